@@ -1,0 +1,40 @@
+package sim
+
+import "encoding/json"
+
+// keptCalls bounds the log, so that a demo left running does not grow.
+const keptCalls = 10_000
+
+// Call is one request that reached a cloud.
+type Call struct {
+	// Cloud is tke, ess, oke or gke.
+	Cloud string `json:"cloud"`
+	// Action is the vendor's name for the call, such as CreateNodePool.
+	Action string `json:"action"`
+	Write  bool   `json:"write"`
+	// Request is a JSON object of the parameters, by their wire names.
+	Request json.RawMessage `json:"request"`
+}
+
+func (w *World) record(call Call) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.calls = append(w.calls, call)
+	if len(w.calls) > keptCalls {
+		w.calls = w.calls[1:]
+	}
+}
+
+// Calls returns the latest calls, oldest first.
+func (w *World) Calls() []Call {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return append([]Call{}, w.calls...)
+}
+
+// ClearCalls empties the log.
+func (w *World) ClearCalls() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.calls = nil
+}

@@ -1,0 +1,110 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Kind is a way for a cloud to fail.
+type Kind string
+
+// The kinds of fault.
+const (
+	Throttle  Kind = "throttle"   // the rate-limit error; nothing happens
+	Error     Kind = "error"      // an internal error; nothing happens
+	Busy      Kind = "busy"       // a write meets the cloud's own work in progress
+	Denied    Kind = "denied"     // the account lacks a permission or a service role
+	Down      Kind = "down"       // the connection drops; nothing happens
+	Hang      Kind = "hang"       // no answer until the caller gives up
+	LoseReply Kind = "lose-reply" // a write takes effect, then the connection drops
+	StockOut  Kind = "stock-out"  // a VM launch finds no capacity
+	Quota     Kind = "quota"      // a VM launch passes the account's quota
+)
+
+var kinds = []Kind{Throttle, Error, Busy, Denied, Down, Hang, LoseReply, StockOut, Quota}
+
+// Fault makes matching calls or launches fail. An empty field matches all.
+type Fault struct {
+	Cloud       string `json:"cloud,omitempty"`
+	Kind        Kind   `json:"kind"`
+	Action      string `json:"action,omitempty"`
+	MachineType string `json:"machineType,omitempty"`
+	Zone        string `json:"zone,omitempty"`
+	// Spot narrows a launch fault to spot or to on-demand VMs.
+	Spot *bool `json:"spot,omitempty"`
+	// Count is how often the fault strikes; 0 means until it is cleared.
+	Count int `json:"count,omitempty"`
+}
+
+// AddFault arms a fault.
+func (w *World) AddFault(f Fault) error {
+	if !slices.Contains(kinds, f.Kind) {
+		return fmt.Errorf("kind %q is not one of %v", f.Kind, kinds)
+	}
+	if f.Count < 0 {
+		return fmt.Errorf("count %d is negative", f.Count)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.faults = append(w.faults, &f)
+	return nil
+}
+
+// ClearFaults disarms every fault.
+func (w *World) ClearFaults() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.faults = nil
+}
+
+// Launch is one attempt to start a VM.
+type Launch struct {
+	Cloud, MachineType, Zone string
+	Spot                     bool
+}
+
+// LaunchFault returns StockOut or Quota if the launch is to fail, else "". It
+// uses up one strike, so call it once per attempt.
+func (w *World) LaunchFault(l Launch) Kind {
+	return w.strike(func(f *Fault) bool { return f.stops(l) })
+}
+
+// SoldOut reports whether the launch would meet a stock-out, without using up
+// a strike. Catalogs that report stock ask it.
+func (w *World) SoldOut(l Launch) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.ContainsFunc(w.faults, func(f *Fault) bool { return f.Kind == StockOut && f.stops(l) })
+}
+
+func (w *World) callFault(c Call) Kind {
+	return w.strike(func(f *Fault) bool {
+		needsWrite := f.Kind == Busy || f.Kind == LoseReply
+		return !f.atLaunch() && (c.Write || !needsWrite) && matches(f.Cloud, c.Cloud) && matches(f.Action, c.Action)
+	})
+}
+
+func (w *World) strike(applies func(*Fault) bool) Kind {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	i := slices.IndexFunc(w.faults, applies)
+	if i < 0 {
+		return ""
+	}
+	f := w.faults[i]
+	if f.Count == 1 {
+		w.faults = slices.Delete(w.faults, i, i+1)
+	} else if f.Count > 1 {
+		f.Count--
+	}
+	return f.Kind
+}
+
+func (f *Fault) atLaunch() bool { return f.Kind == StockOut || f.Kind == Quota }
+
+func (f *Fault) stops(l Launch) bool {
+	return f.atLaunch() && matches(f.Cloud, l.Cloud) && matches(f.MachineType, l.MachineType) &&
+		matches(f.Zone, l.Zone) && (f.Spot == nil || *f.Spot == l.Spot)
+}
+
+func matches(pattern, value string) bool { return pattern == "" || pattern == value }

@@ -1,0 +1,117 @@
+// Package sim is what the four cloud emulators have in common: a clock, a log
+// of calls and the faults that tests inject.
+//
+// An emulator starts no goroutine. It notes when each piece of work is due and
+// catches up with the clock whenever it is asked something.
+package sim
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"time"
+)
+
+// Cloud is one emulated cloud.
+type Cloud interface {
+	// ServeHTTP speaks the vendor's wire protocol.
+	http.Handler
+	// Claims reports whether the request is meant for this cloud. All four
+	// share one listener.
+	Claims(r *http.Request) bool
+	// Pools returns every pool with its live VMs, in a stable order.
+	Pools() []Pool
+	// Resize sets a pool's total size as a console user or an autoscaler would.
+	Resize(id string, size int) error
+	// Remove makes a pool and its VMs vanish at once.
+	Remove(id string) error
+}
+
+// ErrNoPool is what Resize and Remove return for an unknown pool.
+var ErrNoPool = errors.New("no such pool")
+
+// Pool is a node pool as the cloud itself knows it.
+type Pool struct {
+	Cloud string `json:"cloud"`
+	ID    string `json:"id"`
+	Name  string `json:"name"`
+	Nodes []Node `json:"nodes"`
+}
+
+// Node is a live VM: booted, and not yet terminated.
+type Node struct {
+	ID          string  `json:"id"`
+	MachineType string  `json:"machineType"`
+	VCPUs       int     `json:"vcpus"`
+	MemoryGiB   float64 `json:"memoryGib"`
+	// Image is the image's name, not its ID.
+	Image string `json:"image"`
+	Zone  string `json:"zone"`
+	Spot  bool   `json:"spot"`
+	// Baseline is BASELINE_1_1 unless the VM is burstable.
+	Baseline string `json:"baseline"`
+}
+
+// Options tune every emulated cloud alike.
+type Options struct {
+	// Delay is how long a node takes to come up. Other asynchronous work
+	// takes a fraction of it.
+	Delay time.Duration
+	// Latency is added to every call.
+	Latency time.Duration
+	// ForeignPools is how many pools each cluster starts with, as if another
+	// tool had made them.
+	ForeignPools int
+}
+
+// World is the state that the emulated clouds share.
+type World struct {
+	Options
+
+	mu     sync.Mutex
+	ahead  time.Duration
+	calls  []Call
+	faults []*Fault
+}
+
+// NewWorld returns a world with no calls and no faults.
+func NewWorld(opts Options) *World { return &World{Options: opts} }
+
+// Now is the clock that asynchronous work runs on. Signatures are checked
+// against the real one.
+func (w *World) Now() time.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Now().Add(w.ahead)
+}
+
+// Advance moves the clock forward, so that a test need not sleep.
+func (w *World) Advance(d time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.ahead += d
+}
+
+// Serve takes one authenticated call through the log, the latency and the
+// faults. It ends in handle, in refuse (which words Throttle, Error, Busy or
+// Denied as the cloud would) or in a dropped connection. The caller must not
+// hold its own lock.
+func (w *World) Serve(rw http.ResponseWriter, r *http.Request, call Call, refuse func(http.ResponseWriter, Kind), handle func(http.ResponseWriter)) {
+	w.record(call)
+	time.Sleep(w.Latency)
+	switch kind := w.callFault(call); kind {
+	case "":
+		handle(rw)
+	case Hang:
+		<-r.Context().Done()
+		panic(http.ErrAbortHandler)
+	case LoseReply:
+		handle(httptest.NewRecorder())
+		panic(http.ErrAbortHandler)
+	case Down:
+		panic(http.ErrAbortHandler)
+	default:
+		refuse(rw, kind)
+	}
+}
