@@ -1,0 +1,15 @@
+version: v2
+modules:
+  - path: proto
+    lint:
+      use: [STANDARD, COMMENTS]
+      except:
+        # Enums are nested in their messages, so their values need no prefix.
+        - ENUM_VALUE_PREFIX
+        # As in Google's AIPs, methods return the resource or an operation.
+        - RPC_REQUEST_RESPONSE_UNIQUE
+        - RPC_RESPONSE_STANDARD_NAME
+    breaking:
+      use: [FILE]
+  # Third-party imports, printed by tools/protodeps.
+  - path: .protodeps
