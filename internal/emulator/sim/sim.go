@@ -11,6 +11,8 @@ import (
 	"net/http/httptest"
 	"sync"
 	"time"
+
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
 )
 
 // Cloud is one emulated cloud.
@@ -114,4 +116,12 @@ func (w *World) Serve(rw http.ResponseWriter, r *http.Request, call Call, refuse
 	default:
 		refuse(rw, kind)
 	}
+}
+
+// Site is where a config for the emulators points.
+type Site struct {
+	// URL is the emulators' base URL, such as http://127.0.0.1:7070.
+	URL string
+	// Secret stores a secret under a file name, and says where to find it.
+	Secret func(name, value string) *configpb.Secret
 }

@@ -1,0 +1,163 @@
+// Package adapters is the boundary between nodepoold and a cloud. An adapter
+// translates; it does not choose, wait or retry.
+//
+// # The resolved spec
+//
+// Both directions speak one form: a NodePool whose selectors are settled and
+// whose defaults are filled in. Complete makes it, Get reads it back, and the
+// two must be equal, field for field, once the steps have run. That one rule
+// gives the diff, drift, and "applying twice writes nothing". So Complete
+// clears what the cloud does not keep, both sides order lists alike, and Get
+// leaves out our own marker and all that the server adds.
+package adapters
+
+import (
+	"context"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/state"
+)
+
+// Adapter manages the pools of one cluster. Making one calls no cloud. It is
+// safe for concurrent use, and changes nothing that it is given (Complete
+// aside) or has returned.
+type Adapter interface {
+	Planner
+
+	// Catalog returns what the cluster's zones offer. The caller caches it.
+	Catalog(ctx context.Context) (*Catalog, error)
+
+	// Image returns a usable image by its ID, or an Error of class NotFound.
+	// It is asked only for IDs that the catalog does not hold.
+	Image(ctx context.Context, id string) (*pb.Image, error)
+
+	// Get reads one pool afresh: by ref.NativeID, or if that is empty by
+	// ref.NativeName and the marker's UID. It returns an Error of class
+	// NotFound only when the pool is certainly gone, however the cloud words
+	// that. A half-made or half-deleted pool is returned with what there is.
+	Get(ctx context.Context, ref Ref) (*Pool, error)
+
+	// List reads all the cluster's pools, ours or not, or fails: it never
+	// returns a part. It costs no call per node, and none per pool where the
+	// cloud allows.
+	List(ctx context.Context) ([]*Pool, error)
+
+	// Nodes lists a pool's nodes. A Node's name is just its last part; vCPUs
+	// and memory are needed only where the machine type does not imply them.
+	Nodes(ctx context.Context, pool *Pool) ([]*pb.Node, error)
+
+	// Apply advances one step and returns without waiting. It is called again,
+	// a poll interval apart, until the step is Done. A step makes its one
+	// write once: after a crash or a lost reply Apply is called with the memo
+	// as it was before, and must see from run.Live, or by an idempotency
+	// token, that the write has been made.
+	Apply(ctx context.Context, run *Run) (Progress, error)
+}
+
+// Planner is the part of an adapter that does no I/O.
+type Planner interface {
+	// Traits returns what is fixed about the cloud and the cluster.
+	Traits() *Traits
+
+	// Complete turns res.Spec into the resolved spec, in place, or refuses with
+	// a problem.Error what the cloud would refuse or ignore. Each field of
+	// asked is already known to be in Traits.Fields.
+	//
+	// res.Spec arrives as a copy of asked, without other clouds' options and
+	// with these settled:
+	//   - shape: machineTypes; vcpus and memoryGib only for a flexible type
+	//     whose size is not in its name; gpu only if attached; cpuBaseline only
+	//     for a flexible type below BASELINE_1_1; no architecture
+	//   - image: id, or name if the image is PUBLIC and Traits.ImagesByName
+	//   - allocation: capacityType, order, spotOrder, zonePolicy and zones;
+	//     onDemandBase if MIXED; no reservation without a type
+	//   - size: desired; mode is AUTOSCALED or FIXED
+	//   - kubernetesVersion: in full as in Catalog.NodeVersions, if asked for
+	//   - taints: sorted by key, then effect
+	//
+	// Completing a spec that Get read back must leave it as it is.
+	Complete(res *state.Resolution, asked *pb.NodePool, catalog *Catalog) error
+
+	// Steps returns the cloud writes that carry out a change, one step per
+	// write, in order. It refuses with problem.ReplaceNotAllowed a change that
+	// needs a new pool for a reason that Traits.Fields cannot express.
+	Steps(change *Change) ([]*pb.Step, error)
+}
+
+// Canceller is an Adapter whose cloud can stop work that it has begun.
+type Canceller interface {
+	// Cancel asks the cloud to stop the step's work, if it can. It does not wait.
+	Cancel(ctx context.Context, run *Run) error
+}
+
+// Pricer is an Adapter whose cloud quotes one price at a time, so that the
+// catalog cannot hold them.
+type Pricer interface {
+	// Price returns the hourly price of one node.
+	Price(ctx context.Context, machineType, zone string, spot bool) (*pb.Money, error)
+}
+
+// ClusterUpdater is an Adapter whose clusters have settings that the API can change.
+type ClusterUpdater interface {
+	// Settings reads them afresh, into a Cluster that holds nothing else.
+	Settings(ctx context.Context) (*pb.Cluster, error)
+
+	// SettingsSteps puts want into the form that Settings reads back, in place,
+	// and returns the writes that lead there from live, with any warnings.
+	SettingsSteps(live, want *pb.Cluster, catalog *Catalog) (steps []*pb.Step, warnings []string, err error)
+
+	// ApplySettings is Apply for such a step.
+	ApplySettings(ctx context.Context, step *pb.Step, want *pb.Cluster, memo map[string]string) (Progress, error)
+}
+
+// Traits is what is fixed about a cloud and a cluster.
+type Traits struct {
+	// Provider is tke, ess, oke or gke.
+	Provider string
+	// Region and ClusterID are from the config.
+	Region, ClusterID string
+	// Fields is the capability table. A spec that sets a field outside it, or
+	// an enum value that an entry does not list, is refused. The longest
+	// matching path counts.
+	Fields []Field
+	// MaxMachineTypes is how many types one pool can launch from.
+	MaxMachineTypes int
+	// UniformMachineTypes says that they must all be of one size.
+	UniformMachineTypes bool
+	// DefaultImages are tried in order when a spec names no image.
+	DefaultImages []*pb.ImageSelector
+	// ImagesByName says that the cloud takes a public image by name, not ID.
+	ImagesByName bool
+	// MaxNameLength bounds a pool's native name.
+	MaxNameLength int
+}
+
+// Field is one row of a capability table.
+type Field struct {
+	// Path is the field's JSON path in a NodePool. It covers all inside it.
+	Path string
+	// Values lists the enum values that are honoured; nil means all.
+	Values []string
+	// Disruption is what a change does to running nodes.
+	Disruption pb.Change_Disruption
+	// CloudDefault says that when the resolved spec leaves the field unset,
+	// whatever the cloud reads back is right.
+	CloudDefault bool
+	// Note says what the field becomes in the cloud, and any conditions.
+	Note string
+}
+
+// Catalog is what a cluster offers.
+type Catalog struct {
+	// Zones are the cluster's, in order of preference.
+	Zones        []string
+	MachineTypes []*pb.MachineType
+	Images       []*pb.Image
+	// KubernetesVersion is the control plane's, if known.
+	KubernetesVersion string
+	// NodeVersions are those that a pool may have, in the cloud's spelling.
+	NodeVersions []string
+	// Facts are the adapter's own notes for Complete and Apply, such as which
+	// zone a subnet is in.
+	Facts map[string]string
+}

@@ -1,0 +1,98 @@
+package adapters
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/time/rate"
+)
+
+const (
+	// callTimeout bounds one request. The clouds answer at once and work later,
+	// so a longer silence is a fault.
+	callTimeout = 30 * time.Second
+	// maxTries rides out a blip. A longer fault goes back to the operation or
+	// the sync loop, which try again on their own schedule.
+	maxTries = 4
+)
+
+// Env is what an adapter is given besides its config.
+type Env struct {
+	// Gate must carry every call to the cloud.
+	Gate *Gate
+	// HTTP must send it.
+	HTTP *http.Client
+}
+
+// Account says whose rate limit a cluster's calls count against.
+type Account struct {
+	// Key is equal for clusters that share a limit. It holds no secret.
+	Key string
+	// RequestsPerSecond is the limit unless the config sets one.
+	RequestsPerSecond float64
+}
+
+// Call describes one request to a cloud.
+type Call struct {
+	// Action is the vendor's name for it.
+	Action string
+	Write  bool
+}
+
+// Gate is the one place where calls to a cloud account are paced and retried.
+type Gate struct {
+	limiter    *rate.Limiter
+	firstRetry time.Duration
+}
+
+// NewGate returns a gate whose waits between tries start at firstRetry.
+func NewGate(requestsPerSecond float64, burst int, firstRetry time.Duration) *Gate {
+	return &Gate{limiter: rate.NewLimiter(rate.Limit(requestsPerSecond), burst), firstRetry: firstRetry}
+}
+
+// Do makes a call through send, which returns the cloud's request ID and, on
+// failure, an *Error. A throttled call is tried again, and so is a read that
+// got no answer. A write that got none is not: it may have happened, and only
+// the step that made it can tell.
+func (g *Gate) Do(ctx context.Context, call Call, send func(context.Context) (requestID string, err error)) error {
+	waits := backoff.NewExponentialBackOff()
+	waits.InitialInterval, waits.Multiplier = g.firstRetry, 2
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := g.try(ctx, call, send)
+		if class := ClassOf(err); err == nil || class == Throttled || (class == Unavailable && !call.Write) {
+			return struct{}{}, err
+		}
+		return struct{}{}, backoff.Permanent(err)
+	}, backoff.WithBackOff(waits), backoff.WithMaxTries(maxTries))
+	return err
+}
+
+func (g *Gate) try(ctx context.Context, call Call, send func(context.Context) (string, error)) error {
+	if g.limiter.Wait(ctx) != nil {
+		return &Error{Class: Throttled, Action: call.Action, Message: "no time left to wait for the account's rate limit"}
+	}
+	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	requestID, err := send(callCtx)
+	if e, ok := errors.AsType[*Error](err); ok {
+		e.Action = call.Action
+		if e.RequestID == "" {
+			e.RequestID = requestID
+		}
+		requestID = e.RequestID
+	}
+	if note, ok := ctx.Value(writesKey{}).(func(string, error)); ok && call.Write {
+		note(requestID, err)
+	}
+	return err
+}
+
+type writesKey struct{}
+
+// OnWrite returns a context under which note hears of every write that is sent.
+func OnWrite(ctx context.Context, note func(requestID string, err error)) context.Context {
+	return context.WithValue(ctx, writesKey{}, note)
+}

@@ -1,0 +1,158 @@
+package adapters
+
+import (
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/state"
+)
+
+// Marker is stamped on a pool by the call that creates it, in a place that the
+// cloud's list returns and that updates keep. An adopted pool has none.
+type Marker struct {
+	// UID is the pool's uid; ID is the last part of its name.
+	UID, ID string
+}
+
+// Ref finds a pool in a cloud.
+type Ref struct {
+	Marker
+	// NativeName is lower-case letters, digits and hyphens for a pool of ours.
+	NativeName string
+	// NativeID is empty until the cloud has told us.
+	NativeID string
+}
+
+// Pool is a pool as its cloud last described it.
+type Pool struct {
+	Ref
+	// Spec is the resolved spec, read back. Its size.desired is the total that
+	// the cloud aims for. Foreign labels, taints and tags are in it.
+	Spec    *pb.NodePool
+	Phase   Phase
+	Backing pb.NodePoolStatus_Backing
+	// Revision is the cloud's etag, if it has one.
+	Revision string
+
+	// Ready counts the ready nodes, by Readiness.
+	Ready     int32
+	Readiness pb.NodePoolStatus_ReadinessSource
+	// Existing counts the VMs that are booting, ready or being removed, but not
+	// launches that failed.
+	Existing int32
+	// Outdated counts the nodes that differ from what a new one would be; nil
+	// if unknown.
+	Outdated *int32
+
+	// Failure says why the pool is short of nodes or broken, going by the latest
+	// attempt. It is nil once the pool is whole.
+	Failure *Error
+	// FailureID tells one failed attempt from the next, where the cloud does.
+	FailureID string
+	// GaveUp says that the cloud has stopped trying, until the count is sent again.
+	GaveUp bool
+
+	// Drains says that the cloud drains a node before it removes it.
+	Drains bool
+	// Owner names another service that runs this pool, such as ACK. Such a pool
+	// cannot be adopted.
+	Owner string
+}
+
+// Target returns how many nodes the cloud aims for.
+func (p *Pool) Target() int32 { return p.Spec.GetSize().GetDesired() }
+
+// Phase is what a pool itself is doing, whatever its nodes are.
+type Phase int
+
+// The phases.
+const (
+	Settled Phase = iota
+	Creating
+	Updating
+	Deleting
+)
+
+// Kind is a kind of Change.
+type Kind int
+
+// The kinds of change.
+const (
+	// Create makes the pool. If Change.Live is set, an earlier create stopped
+	// half way, and only the steps that are left are wanted.
+	Create Kind = iota + 1
+	// Update writes Change.Fields, and nothing else. A resize is an Update of
+	// size.desired; no other Update sends a node count.
+	Update
+	// Delete removes the pool, its nodes and all that was made for it. Its
+	// last step is Done when they are gone.
+	Delete
+	// RemoveNode terminates Change.Node, in one step that is Done when the node
+	// is gone. The target count falls by one unless Change.Replace is set.
+	RemoveNode
+	// Roll has the cloud drain and replace the outdated nodes, within
+	// Change.Upgrade. Steps returns none where the cloud cannot; nodepoold then
+	// does it with Update and RemoveNode.
+	Roll
+)
+
+// Change is something to be done to one pool.
+type Change struct {
+	Kind Kind
+	Ref  Ref
+	// Want is the pool to be. In an Update its Spec is Live.Spec with only the
+	// changed fields laid over it, so others' changes and tags are still in it,
+	// and a call that has to resend a field takes it from here.
+	Want *state.Resolution
+	// Live is the pool as it is, or nil if the cloud has none.
+	Live *Pool
+	// Fields are the JSON paths of the leaves that an Update changes, such as
+	// "size.min" or "labels". "image" and "allocation.maxSpotPrice" are leaves.
+	Fields  []string
+	Catalog *Catalog
+
+	// Node and Replace are for RemoveNode. The node is known to be the pool's.
+	Node    *pb.Node
+	Replace bool
+	// Upgrade is for Roll, with both numbers set.
+	Upgrade *pb.Upgrade
+}
+
+// Run is one call of Apply.
+type Run struct {
+	// Change has Live read just before the call. Live is nil only in a Create
+	// or a Delete.
+	Change
+	Step *pb.Step
+	// Key is the same in every call for this step, and in no other: at most 48
+	// letters, digits and hyphens. It suits an idempotency token.
+	Key string
+	// Memo is the adapter's to write. It is stored after each call, also one
+	// that fails, and lasts through all the steps of one Change.
+	Memo map[string]string
+}
+
+// Progress is how far a step has come.
+type Progress struct {
+	State StepState
+	// NativeID is the pool's, as soon as a create knows it.
+	NativeID string
+	// Failure, with Done, says that the write took effect but nodes failed to
+	// launch. A write that did not take effect is an error instead.
+	Failure *Error
+	// NodesDone of NodesTotal have been replaced, where the cloud does that.
+	NodesDone, NodesTotal int32
+}
+
+// StepState says what to do next about a step.
+type StepState int
+
+// The step states.
+const (
+	// Working means call again.
+	Working StepState = iota
+	// Launching means call again, but the cloud has accepted the write and its
+	// work is now only to add or remove nodes. A caller who does not wait for
+	// nodes may stop here, if this is the last step.
+	Launching
+	// Done means that Get shows the write, and the next may be made.
+	Done
+)

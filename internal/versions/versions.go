@@ -1,0 +1,32 @@
+// Package versions compares version strings of any vendor's making, by the
+// numbers in them: 8.10 is newer than 8.9, and 1.33.1 is no prefix of 1.33.10.
+package versions
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Compare returns -1, 0 or 1 as a is older than, the same as or newer than b.
+func Compare(a, b string) int { return slices.CompareFunc(numbers(a), numbers(b), compareNumbers) }
+
+// Matches reports whether version starts with the numbers of prefix. An empty
+// prefix matches all; one with text but no numbers matches only itself.
+func Matches(version, prefix string) bool {
+	have, want := numbers(version), numbers(prefix)
+	if len(want) == 0 {
+		return prefix == "" || prefix == version
+	}
+	return len(want) <= len(have) && slices.CompareFunc(have[:len(want)], want, compareNumbers) == 0
+}
+
+func numbers(s string) []string {
+	return strings.FieldsFunc(s, func(r rune) bool { return r < '0' || r > '9' })
+}
+
+// compareNumbers compares digit strings of any length.
+func compareNumbers(a, b string) int {
+	a, b = strings.TrimLeft(a, "0"), strings.TrimLeft(b, "0")
+	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}
