@@ -1,0 +1,174 @@
+package essemu
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+)
+
+const (
+	// keptActivities bounds a group's history.
+	keptActivities = 100
+	// shortestRetry keeps a failing group from spinning when there is no delay.
+	shortestRetry = 50 * time.Millisecond
+	// replayedRetries is how many missed retries are made up for after the
+	// clock has jumped.
+	replayedRetries = 10
+	// suspendAfter is how long launches may fail before ESS gives up.
+	suspendAfter = 7 * 24 * time.Hour
+
+	statusInProgress = "InProgress"
+)
+
+// activity adds or removes instances. A group runs one at a time.
+type activity struct {
+	id, status, cause  string
+	start, end         time.Time
+	adds               bool
+	wanted, totalAfter int
+	instanceIDs        []string
+	// failure is why some or all of the wanted instances were not made.
+	failure *failure
+}
+
+// moment is how long enabling, the periodic check and a failed launch take.
+func (c *Cloud) moment() time.Duration { return c.world.Delay / 4 }
+
+// edited lifts a suspension and has the next periodic check look at the group.
+func (c *Cloud) edited(g *group) {
+	g.modified, g.suspended, g.failingSince = c.now, false, time.Time{}
+	g.checkAt = c.now.Add(c.moment())
+}
+
+// step does the group's next piece of work if it is due, and reports whether
+// there may be more.
+func (c *Cloud) step(g *group) bool {
+	due := func(t time.Time) bool { return !t.IsZero() && !c.now.Before(t) }
+	switch {
+	case g.state == stateGone, g.running != nil && !due(g.running.end):
+		return false
+	case g.running != nil:
+		c.finish(g)
+	case due(g.goneAt):
+		g.state = stateGone
+	case g.state == stateDeleting:
+		for _, in := range g.instances {
+			in.state = stateRemoving
+		}
+		return false
+	case due(g.enableAt):
+		g.state, g.checkAt, g.enableAt = stateActive, g.enableAt, time.Time{}
+	case g.state == stateActive && !g.suspended && due(g.checkAt):
+		c.check(g)
+	default:
+		return false
+	}
+	return true
+}
+
+// check starts an activity if the group is not at its target.
+func (c *Cloud) check(g *group) {
+	at, have, s := g.checkAt, len(g.instances), g.settings
+	g.checkAt = time.Time{}
+	target := s.integerOr("DesiredCapacity", min(max(have, s.integer("MinSize")), s.integer("MaxSize")))
+	const cause = "The capacity of the scaling group differs from its target"
+	switch {
+	case target < have:
+		c.release(g, g.surplus(target), at, cause)
+	case target > have:
+		a := c.begin(g, at, cause, target-have)
+		c.launch(g, a, target)
+		a.end = at.Add(c.world.Delay)
+		if a.instanceIDs == nil {
+			a.end = at.Add(c.moment())
+		}
+	}
+}
+
+// begin starts an activity that changes the group's size by delta.
+func (c *Cloud) begin(g *group, at time.Time, cause string, delta int) *activity {
+	have := len(g.instances)
+	g.running = &activity{
+		id: c.newID("asa"), status: statusInProgress, start: at, adds: delta > 0, wanted: max(delta, -delta),
+		cause: fmt.Sprintf(`%s, changing the Total Capacity from "%d" to "%d".`, cause, have, have+delta),
+	}
+	if len(g.activities) == keptActivities {
+		g.activities = slices.Delete(g.activities, 0, 1)
+	}
+	g.activities = append(g.activities, g.running)
+	return g.running
+}
+
+func (c *Cloud) release(g *group, leaving []*instance, at time.Time, cause string) {
+	a := c.begin(g, at, cause, -len(leaving))
+	a.end = at.Add(c.world.Delay / 2)
+	for _, in := range leaving {
+		in.state = stateRemoving
+		a.instanceIDs = append(a.instanceIDs, in.id)
+	}
+}
+
+// finish ends the running activity and plans the next check.
+func (c *Cloud) finish(g *group) {
+	a := g.running
+	g.running = nil
+	g.instances = slices.DeleteFunc(g.instances, func(in *instance) bool { return in.state == stateRemoving })
+	for _, in := range g.instances {
+		in.state = stateInService
+	}
+	a.totalAfter = len(g.instances)
+	if a.failure == nil {
+		a.status, g.failingSince = "Successful", time.Time{}
+		g.checkAt = latest(g.checkAt, a.end)
+		return
+	}
+	a.status = "Warning"
+	if a.instanceIDs == nil {
+		a.status = "Failed"
+	}
+	if g.failingSince.IsZero() {
+		g.failingSince = a.end
+	}
+	g.suspended = a.end.Sub(g.failingSince) >= suspendAfter
+	retry := max(c.world.Delay, shortestRetry)
+	g.checkAt = latest(g.checkAt, a.end.Add(retry), c.now.Add(-replayedRetries*retry))
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+func (c *Cloud) describeActivities(p params) (object, *failure) {
+	if p["ScalingGroupId"] == "" && !p.has("ScalingActivityId.1") {
+		return nil, missing("ScalingGroupId")
+	}
+	found := members(c, p, func(g *group) []*activity { return g.activities }, func(a *activity) bool {
+		return p.allowsAny("ScalingActivityId", a.id) && p.allows("StatusCode", a.status)
+	})
+	slices.Reverse(found)
+	return page(p, "ScalingActivities", "ScalingActivity", found, viewActivity), nil
+}
+
+func viewActivity(m member[*activity]) object {
+	a := m.item
+	verb, done, outcome := "Remove", "removed", "Destroyed"
+	if a.adds {
+		verb, done, outcome = "Add", "added", "Created"
+	}
+	v := object{
+		"ScalingActivityId": a.id, "ScalingGroupId": m.group.id, "StatusCode": a.status, "Cause": a.cause, "Progress": 0,
+		"StartTime": toMinute(a.start), "ScalingInstanceNumber": a.wanted,
+		"Description": fmt.Sprintf(`%s "%d" ECS instance`, verb, a.wanted),
+	}
+	if a.status == statusInProgress {
+		return v
+	}
+	total := strconv.Itoa(a.totalAfter)
+	v["Progress"], v["EndTime"] = 100, toMinute(a.end)
+	v["TotalCapacity"], v["AutoCreatedCapacity"], v["AttachedCapacity"] = total, total, "0"
+	v[outcome+"Capacity"], v[outcome+"Instances"] = len(a.instanceIDs), wrap(outcome+"Instance", a.instanceIDs)
+	v["StatusMessage"] = fmt.Sprintf(`"%d" ECS instances are %s`, len(a.instanceIDs), done)
+	if a.failure != nil {
+		v["ErrorCode"], v["ErrorMessage"] = a.failure.code, a.failure.message
+	}
+	return v
+}

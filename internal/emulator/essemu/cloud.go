@@ -1,0 +1,231 @@
+// Package essemu emulates Alibaba Cloud's Auto Scaling (ESS 2014-08-28), and
+// the ECS and VPC calls that a node pool needs, on their RPC wire protocol.
+//
+// It refuses a parameter that the vendor does not define, and also those that
+// it does not model: instance patterns and refreshes, weights, launch
+// templates, load balancers and attached instances.
+//
+// Where the vendor's documents are silent, it assumes:
+//   - A new group is unlisted for a tenth of the delay. Then, and while it is
+//     enabling or deleting, changes get IncorrectScalingGroupStatus.
+//   - Deletion protection also stops a forced delete, with
+//     OperationDenied.DeletionProtection.
+//   - The spot mix needs spot switched on in the configuration. Under PRIORITY
+//     and BALANCE every instance is then spot. The on-demand share is rounded
+//     up and defaults to 0 under COST_OPTIMIZED. Compensation also works under
+//     COMPOSABLE, where spot pools count only with lowestPrice.
+//   - A field sent both at the top level and in CapacityOptions must agree.
+//   - Changing a group or a configuration leaves running instances alone:
+//     rebalancing, spot remedy and spot replacement are stored, but do nothing.
+//   - A system disk that the type cannot use, a price limit below the market
+//     and a private pool that does not fit all fail only in the activity.
+//   - An image family is looked up at each launch. Override=true clears the
+//     fields that ModifyScalingConfiguration omits.
+//   - Activities are listed newest first, the bare ScalingGroupName filter
+//     matches substrings, and NextOffset is 0 after the last page.
+//   - A client token outlives what it made, and a nonce can be used once.
+//
+// Prices are plausible, not the vendor's.
+package essemu
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nodepoold/nodepoold/internal/emulator/sim"
+)
+
+const cloudName = "ess"
+
+// Cloud is one Alibaba Cloud account in one region.
+type Cloud struct {
+	world          *sim.World
+	actions        map[string]action
+	types          []*instanceType
+	images         []*image
+	vSwitches      map[string]vSwitch
+	securityGroups map[string]string
+
+	mu sync.Mutex
+	// now is the moment that the groups have caught up with.
+	now    time.Time
+	serial int
+	groups []*group // oldest first
+	nonces recent[struct{}]
+	tokens recent[firstAnswer]
+}
+
+var _ sim.Cloud = (*Cloud)(nil)
+
+// New returns an account that holds w.ForeignPools running groups.
+func New(w *sim.World) *Cloud {
+	c := &Cloud{
+		world:          w,
+		actions:        newActions(),
+		types:          newInstanceTypes(),
+		images:         newImages(),
+		vSwitches:      newVSwitches(),
+		securityGroups: newSecurityGroups(),
+		now:            w.Now(),
+	}
+	for i := range w.ForeignPools {
+		c.seed(fmt.Sprintf("foreign-%d", i+1), 1, []tag{{key: "created-by", value: "terraform"}}, nil)
+	}
+	return c
+}
+
+// AddACKGroup adds a running group that backs an ACK node pool, in the main
+// vSwitches, and returns its ID. ACK's tags are always on the configuration.
+// The vendor does not say whether the group has them too, so tagGroup decides.
+func (c *Cloud) AddACKGroup(name string, size int, tagGroup bool) string {
+	c.lock()
+	defer c.mu.Unlock()
+	ack := []tag{
+		{key: "ack.aliyun.com", value: "c0123456789abcdef0123456789abcdef"},
+		{key: "ack.alibabacloud.com/nodepool-id", value: c.newID("np")},
+	}
+	var groupTags []tag
+	if tagGroup {
+		groupTags = slices.Clone(ack)
+	}
+	return c.seed(name, size, groupTags, ack).id
+}
+
+// seed adds a group whose instances are already in service.
+func (c *Cloud) seed(name string, size int, groupTags, configTags []tag) *group {
+	g := &group{id: c.newID("asg"), vpc: VPCID, state: stateActive, tags: groupTags, created: c.now, modified: c.now}
+	g.settings = params{
+		"ScalingGroupName": name, "MultiAZPolicy": policyBalance,
+		"MinSize": "0", "MaxSize": strconv.Itoa(max(size, 100)), "DesiredCapacity": strconv.Itoa(size),
+	}
+	g.settings.setList("VSwitchIds", VSwitchIDs())
+	settleGroup(g.settings)
+
+	img := c.newestOfFamily(alinux3Family)
+	g.active = &configuration{id: c.newID("asc"), created: c.now, tags: configTags, settings: params{
+		"InstanceTypes.1": "ecs.g6.xlarge", "ImageId": img.id, "SecurityGroupId": SecurityGroupID, "KeyPairName": KeyPairName,
+	}}
+	g.active.fillDefaults(img)
+	g.configurations = []*configuration{g.active}
+
+	for i := range size {
+		at := placement{c.instanceType("ecs.g6.xlarge"), c.vSwitches[VSwitchIDs()[i%len(Zones())]]}
+		c.addInstance(g, at, false, c.now).state = stateInService
+	}
+	c.groups = append(c.groups, g)
+	return g
+}
+
+// Pools returns every scaling group with its booted instances.
+func (c *Cloud) Pools() []sim.Pool {
+	c.lock()
+	defer c.mu.Unlock()
+	pools := make([]sim.Pool, 0, len(c.groups))
+	for _, g := range c.groups {
+		nodes := []sim.Node{}
+		for _, in := range g.instances {
+			if in.state == statePending {
+				continue
+			}
+			nodes = append(nodes, sim.Node{
+				ID: in.id, MachineType: in.typ.id, VCPUs: in.typ.vcpus, MemoryGiB: in.typ.memoryGiB,
+				Image: in.image.name, Zone: in.vSwitch.zone, Spot: in.spot(), Baseline: in.typ.baseline(),
+			})
+		}
+		pools = append(pools, sim.Pool{Cloud: cloudName, ID: g.id, Name: g.name(), Nodes: nodes})
+	}
+	return pools
+}
+
+// Resize sets a group's desired capacity, and widens its bounds if need be.
+func (c *Cloud) Resize(id string, size int) error {
+	c.lock()
+	defer c.mu.Unlock()
+	g := c.group(id)
+	if g == nil {
+		return sim.ErrNoPool
+	}
+	if size < 0 || size > maxGroupSize {
+		return fmt.Errorf("size %d is not between 0 and %d", size, maxGroupSize)
+	}
+	g.settings.setInt("MinSize", min(size, g.settings.integer("MinSize")))
+	g.settings.setInt("MaxSize", max(size, g.settings.integer("MaxSize")))
+	g.settings.setInt("DesiredCapacity", size)
+	c.edited(g)
+	return nil
+}
+
+// Remove makes a group and its instances vanish at once.
+func (c *Cloud) Remove(id string) error {
+	c.lock()
+	defer c.mu.Unlock()
+	g := c.group(id)
+	if g == nil {
+		return sim.ErrNoPool
+	}
+	g.state = stateGone
+	return nil
+}
+
+// lock takes the mutex and catches up with the clock.
+func (c *Cloud) lock() {
+	c.mu.Lock()
+	c.now = c.world.Now()
+	for _, g := range c.groups {
+		for more := true; more; {
+			more = c.step(g)
+		}
+	}
+	c.groups = slices.DeleteFunc(c.groups, func(g *group) bool { return g.state == stateGone })
+}
+
+func (c *Cloud) group(id string) *group {
+	return find(c.groups, func(g *group) bool { return g.id == id })
+}
+
+// newID returns an ID that sorts after all earlier ones of its kind.
+func (c *Cloud) newID(kind string) string {
+	c.serial++
+	return fmt.Sprintf("%s-bp1%017x", kind, c.serial)
+}
+
+func find[T any](all []*T, match func(*T) bool) *T {
+	if i := slices.IndexFunc(all, match); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+func filter[T any](all []T, keep func(T) bool) []T {
+	var kept []T
+	for _, v := range all {
+		if keep(v) {
+			kept = append(kept, v)
+		}
+	}
+	return kept
+}
+
+// recentEntries is the least number of entries that a recent remembers.
+const recentEntries = 10_000
+
+// recent is a map that forgets its oldest entries.
+type recent[V any] struct{ young, old map[string]V }
+
+func (r *recent[V]) get(key string) (V, bool) {
+	v, ok := r.young[key]
+	if !ok {
+		v, ok = r.old[key]
+	}
+	return v, ok
+}
+
+func (r *recent[V]) put(key string, v V) {
+	if r.young == nil || len(r.young) == recentEntries {
+		r.old, r.young = r.young, map[string]V{}
+	}
+	r.young[key] = v
+}

@@ -1,0 +1,314 @@
+package essemu
+
+import (
+	"cmp"
+	"encoding/base64"
+	"slices"
+	"strconv"
+	"time"
+)
+
+const (
+	maxConfigurations = 10
+	maxUserDataBytes  = 16 << 10
+
+	noSpot        = "NoSpot"
+	spotWithLimit = "SpotWithPriceLimit"
+)
+
+type configuration struct {
+	id       string
+	created  time.Time
+	settings params
+	tags     []tag
+}
+
+func (g *group) configuration(id string) *configuration {
+	return find(g.configurations, func(cfg *configuration) bool { return cfg.id == id })
+}
+
+func (cfg *configuration) name() string { return cfg.settings["ScalingConfigurationName"] }
+
+// listOr reads a list, or else the single parameter that it stands in for.
+func (cfg *configuration) listOr(list, single string) []string {
+	if values := cfg.settings.list(list); values != nil || cfg.settings[single] == "" {
+		return values
+	}
+	return []string{cfg.settings[single]}
+}
+
+func (cfg *configuration) types() []string { return cfg.listOr("InstanceTypes", "InstanceType") }
+
+func (cfg *configuration) fillDefaults(img *image) {
+	s := cfg.settings
+	s.fill(params{
+		"ScalingConfigurationName": cfg.id, "SpotStrategy": noSpot, "IoOptimized": "optimized", "DeletionProtection": "false",
+		"InternetChargeType": "PayByTraffic", "InternetMaxBandwidthIn": "200", "InternetMaxBandwidthOut": "0",
+		"SystemDisk.Size": strconv.Itoa(max(40, img.sizeGiB)),
+	})
+	if !s.has("SystemDiskCategories.1") {
+		s.fill(params{"SystemDisk.Category": "cloud_efficiency"})
+	}
+	if s["SystemDisk.Category"] == "cloud_essd" {
+		s.fill(params{"SystemDisk.PerformanceLevel": "PL0"})
+	}
+	if s["SpotStrategy"] != noSpot {
+		s.fill(params{"SpotDuration": "1", "SpotInterruptionBehavior": "Terminate"})
+	}
+}
+
+// imageOf returns the image that an instance launched now would get, or nil.
+func (c *Cloud) imageOf(s params) *image {
+	switch {
+	case s["ImageId"] != "":
+		return find(c.images, func(img *image) bool { return img.id == s["ImageId"] })
+	case s["ImageName"] != "":
+		return find(c.images, func(img *image) bool { return img.name == s["ImageName"] })
+	}
+	return c.newestOfFamily(s["ImageFamily"])
+}
+
+// settleConfiguration checks a configuration and adds its defaults.
+func (c *Cloud) settleConfiguration(g *group, cfg *configuration) *failure {
+	s := cfg.settings
+	if cmp.Or(s["ImageId"], s["ImageName"], s["ImageFamily"]) == "" {
+		return missing("ImageId")
+	}
+	img := c.imageOf(s)
+	if img == nil || img.status != statusAvailable {
+		return notFound("ImageId", "image")
+	}
+	cfg.fillDefaults(img)
+	switch {
+	case !validName.MatchString(cfg.name()):
+		return invalid("ScalingConfigurationName")
+	case slices.ContainsFunc(g.configurations, func(o *configuration) bool { return o.id != cfg.id && o.name() == cfg.name() }):
+		return duplicate("ScalingConfigurationName")
+	case s.integer("SystemDisk.Size") < img.sizeGiB:
+		return invalid("SystemDisk.Size")
+	case !s.allows("KeyPairName", KeyPairName):
+		return badRequest("InvalidKeyPairName.NotFound", "The specified KeyPairName does not exist in our records.")
+	case !s.allows("RamRoleName", RAMRoleName):
+		return badRequest("InvalidRamRole.NotFound", "The specified RamRoleName does not exist.")
+	}
+	var badTags *failure
+	if s.has("Tags") {
+		cfg.tags, badTags = parseConfigurationTags(s["Tags"])
+	}
+	return cmp.Or(
+		s.exclusive("ImageId", "ImageFamily"), s.exclusive("SecurityGroupId", "SecurityGroupIds"),
+		s.exclusive("SystemDisk.Category", "SystemDiskCategories"), s.exclusive("PrivatePoolOptions", "ResourcePoolOptions"),
+		c.checkTypes(cfg.types(), img), c.checkSecurityGroups(g, cfg.listOr("SecurityGroupIds", "SecurityGroupId")),
+		checkUserData(s["UserData"]), checkPriceLimits(cfg), checkPrivatePools(s), badTags,
+	)
+}
+
+func (c *Cloud) checkTypes(ids []string, img *image) *failure {
+	if ids == nil {
+		return missing("InstanceType")
+	}
+	for _, id := range ids {
+		t := c.instanceType(id)
+		if t == nil || repeats(ids) {
+			return invalid("InstanceTypes")
+		}
+		if t.arm != img.arm {
+			return badRequest("InvalidImageId.InstanceTypeMismatch", "The specified image does not support the specified instance type.")
+		}
+	}
+	return nil
+}
+
+func (c *Cloud) checkSecurityGroups(g *group, ids []string) *failure {
+	if ids == nil {
+		return missing("SecurityGroupId")
+	}
+	for _, id := range ids {
+		switch vpc, ok := c.securityGroups[id]; {
+		case !ok:
+			return notFound("SecurityGroupId", "security group")
+		case g.vpc == "":
+			return badRequest("InvalidSecurityGroupId.IncorrectNetworkType", "The network type of specified security Group does not support this action.")
+		case vpc != g.vpc:
+			return badRequest("InvalidSecurityGroupId.VPCMismatch", "The specified security group and the specified virtual switch are not in the same VPC.")
+		}
+	}
+	return nil
+}
+
+func checkUserData(encoded string) *failure {
+	raw, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return badRequest("InvalidUserData.Base64FormatInvalid", "The specified parameter UserData must be base64 encoded.")
+	}
+	if len(raw) > maxUserDataBytes {
+		return badRequest("InvalidUserData.SizeExceeded", "The specified parameter UserData exceeds the size.")
+	}
+	return nil
+}
+
+// priceLimit returns the type's hourly spot limit, or 0 if it has none.
+func (cfg *configuration) priceLimit(typeID string) float64 {
+	for _, limit := range cfg.settings.items("SpotPriceLimit") {
+		if limit["InstanceType"] == typeID {
+			return limit.number("PriceLimit")
+		}
+	}
+	return 0
+}
+
+func checkPriceLimits(cfg *configuration) *failure {
+	if cfg.settings["SpotStrategy"] != spotWithLimit {
+		return nil
+	}
+	for _, id := range cfg.types() {
+		if cfg.priceLimit(id) == 0 {
+			return missing("SpotPriceLimit.N.PriceLimit")
+		}
+	}
+	return nil
+}
+
+func checkPrivatePools(s params) *failure {
+	switch {
+	case s["PrivatePoolOptions.MatchCriteria"] == "Target" && s["PrivatePoolOptions.Id"] == "":
+		return missing("PrivatePoolOptions.Id")
+	case s["ResourcePoolOptions.Strategy"] == "PrivatePoolOnly" && !s.has("ResourcePoolOptions.PrivatePoolIds.1"):
+		return missing("ResourcePoolOptions.PrivatePoolIds")
+	}
+	return nil
+}
+
+func (c *Cloud) createConfiguration(p params) (object, *failure) {
+	g, f := c.steadyGroup(p)
+	if f != nil {
+		return nil, f
+	}
+	if len(g.configurations) >= maxConfigurations {
+		return nil, badRequest("QuotaExceeded.ScalingConfiguration", "Scaling configuration quota exceeded in the specified scaling group.")
+	}
+	cfg := &configuration{id: c.newID("asc"), created: c.now, settings: p}
+	if f := c.settleConfiguration(g, cfg); f != nil {
+		return nil, f
+	}
+	g.configurations = append(g.configurations, cfg)
+	return object{"ScalingConfigurationId": cfg.id}, nil
+}
+
+func (c *Cloud) namedConfiguration(p params) (*group, *configuration, *failure) {
+	for _, g := range c.groups {
+		if cfg := g.configuration(p["ScalingConfigurationId"]); cfg != nil {
+			return g, cfg, nil
+		}
+	}
+	return nil, nil, notFound("ScalingConfigurationId", "scaling configuration")
+}
+
+func (c *Cloud) modifyConfiguration(p params) (object, *failure) {
+	g, cfg, f := c.namedConfiguration(p)
+	if f != nil {
+		return nil, f
+	}
+	changed := *cfg
+	if p.flag("Override") {
+		changed.settings, changed.tags = params{"ScalingConfigurationName": cfg.name()}, nil
+	}
+	changed.settings = changed.settings.with(p)
+	// Sending one way to say something replaces the other ways.
+	for _, ways := range [][]string{
+		{"ImageId", "ImageName", "ImageFamily"}, {"SecurityGroupId", "SecurityGroupIds"}, {"SystemDisk.Category", "SystemDiskCategories"},
+	} {
+		if omitted := filter(ways, func(name string) bool { return !p.has(name) && !p.has(name+".1") }); len(omitted) < len(ways) {
+			changed.settings.drop(omitted...)
+		}
+	}
+	if f := c.settleConfiguration(g, &changed); f != nil {
+		return nil, f
+	}
+	*cfg = changed
+	c.edited(g)
+	return nil, nil
+}
+
+func (c *Cloud) deleteConfiguration(p params) (object, *failure) {
+	g, cfg, f := c.namedConfiguration(p)
+	switch {
+	case f != nil:
+		return nil, f
+	case cfg == g.active:
+		return nil, badRequest("IncorrectScalingConfigurationLifecycleState", "The current lifecycle state of specified scaling configuration does not support this action.")
+	case slices.ContainsFunc(g.instances, func(in *instance) bool { return in.configurationID == cfg.id }):
+		return nil, instanceInUse()
+	}
+	g.configurations = filter(g.configurations, func(o *configuration) bool { return o != cfg })
+	return nil, nil
+}
+
+// member is something that belongs to a group.
+type member[T any] struct {
+	group *group
+	item  T
+}
+
+// members lists what matches, in the group that the request names or in all.
+func members[T any](c *Cloud, p params, of func(*group) []T, keep func(T) bool) []member[T] {
+	var found []member[T]
+	for _, g := range c.groups {
+		if p.allows("ScalingGroupId", g.id) {
+			for _, item := range filter(of(g), keep) {
+				found = append(found, member[T]{g, item})
+			}
+		}
+	}
+	return found
+}
+
+func (c *Cloud) describeConfigurations(p params) (object, *failure) {
+	found := members(c, p, func(g *group) []*configuration { return g.configurations }, func(cfg *configuration) bool {
+		return p.allowsAny("ScalingConfigurationId", cfg.id) && p.allowsAny("ScalingConfigurationName", cfg.name())
+	})
+	return page(p, "ScalingConfigurations", "ScalingConfiguration", found, c.viewConfiguration), nil
+}
+
+func (c *Cloud) viewConfiguration(m member[*configuration]) object {
+	cfg, s := m.item, m.item.settings
+	v := object{
+		"ScalingConfigurationId": cfg.id, "ScalingGroupId": m.group.id, "CreationTime": toMinute(cfg.created),
+		"LifecycleState": stateInactive, "LoadBalancerWeight": 50, "PasswordInherit": false,
+		"InstanceType": cfg.types()[0], "InstanceTypes": wrap("InstanceType", cfg.types()),
+		"SecurityGroupIds":     wrap("SecurityGroupId", s.list("SecurityGroupIds")),
+		"SystemDiskCategories": wrap("SystemDiskCategory", s.list("SystemDiskCategories")),
+		"DataDisks":            wrap("DataDisk", render(s.items("DataDisk"), viewDataDisk)),
+		"Tags":                 wrap("Tag", render(cfg.tags, func(t tag) object { return object{"Key": t.key, "Value": t.value} })),
+		"SpotPriceLimit": wrap("SpotPriceModel", render(s.items("SpotPriceLimit"), func(l params) object {
+			return object{"InstanceType": l["InstanceType"], "PriceLimit": l.number("PriceLimit")}
+		})),
+		"CustomPriorities": wrap("CustomPriority", render(s.items("CustomPriorities"), func(l params) object {
+			return object{"InstanceType": l["InstanceType"], "VswitchId": l["VswitchId"]}
+		})),
+	}
+	show(v, s, asText, `ScalingConfigurationName ImageFamily SecurityGroupId KeyPairName RamRoleName UserData
+		InstanceName InstanceDescription HostName ResourceGroupId IoOptimized HttpEndpoint HttpTokens CreditSpecification
+		InternetChargeType SpotStrategy SpotInterruptionBehavior SecurityEnhancementStrategy
+		PrivatePoolOptions.MatchCriteria PrivatePoolOptions.Id SystemDisk.KMSKeyId
+		SystemDiskCategory=SystemDisk.Category SystemDiskPerformanceLevel=SystemDisk.PerformanceLevel`)
+	show(v, s, params.integer, `InternetMaxBandwidthIn InternetMaxBandwidthOut SpotDuration SystemDiskSize=SystemDisk.Size`)
+	show(v, s, params.flag, `DeletionProtection SystemDisk.Encrypted`)
+	if cfg == m.group.active {
+		v["LifecycleState"] = stateActive
+	}
+	if img := c.imageOf(s); s["ImageFamily"] == "" {
+		v["ImageId"], v["ImageName"], v["ImageOwnerAlias"] = img.id, img.name, img.owner
+	}
+	if pools := s.under("ResourcePoolOptions"); len(pools) > 0 {
+		v["ResourcePoolOptions"] = object{"Strategy": pools["Strategy"], "PrivatePoolIds": wrap("PrivatePoolId", pools.list("PrivatePoolIds"))}
+	}
+	return v
+}
+
+func viewDataDisk(d params) object {
+	v := object{"DeleteWithInstance": d["DeleteWithInstance"] != "false", "Categories": wrap("Category", d.list("Categories"))}
+	show(v, d, asText, `Category PerformanceLevel Encrypted DiskName Device KMSKeyId`)
+	show(v, d, params.integer, `Size`)
+	return v
+}

@@ -1,0 +1,92 @@
+package essemu
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+)
+
+const (
+	statePending   = "Pending"
+	stateInService = "InService"
+	stateRemoving  = "Removing"
+)
+
+// instance is a VM, as fixed at its launch.
+type instance struct {
+	placement
+	id, state, address          string
+	configurationID, activityID string
+	spotStrategy                string
+	image                       *image
+	created                     time.Time
+}
+
+func (in *instance) spot() bool { return in.spotStrategy != noSpot }
+
+func (g *group) count(state string) int {
+	return len(filter(g.instances, func(in *instance) bool { return in.state == state }))
+}
+
+func (c *Cloud) addInstance(g *group, at placement, spot bool, now time.Time) *instance {
+	in := &instance{
+		placement: at, id: c.newID("i"), state: statePending, created: now,
+		configurationID: g.active.id, image: c.imageOf(g.active.settings), spotStrategy: noSpot,
+	}
+	in.address = fmt.Sprintf("10.%d.%d.%d", at.vSwitch.octet, c.serial/250%256, c.serial%250+1)
+	if spot {
+		in.spotStrategy = g.active.settings["SpotStrategy"]
+	}
+	g.instances = append(g.instances, in)
+	return in
+}
+
+func (c *Cloud) describeInstances(p params) (object, *failure) {
+	found := members(c, p, func(g *group) []*instance { return g.instances }, func(in *instance) bool {
+		return p.allowsAny("InstanceId", in.id) && p.allows("ScalingConfigurationId", in.configurationID) &&
+			p.allows("ScalingActivityId", in.activityID) && p.allows("LifecycleState", in.state) &&
+			p.allowsAny("LifecycleStates", in.state) && p.allows("HealthStatus", "Healthy") && p.allows("CreationType", "AutoCreated")
+	})
+	body := page(p, "ScalingInstances", "ScalingInstance", found, func(m member[*instance]) object {
+		in := m.item
+		return object{
+			"InstanceId": in.id, "ScalingGroupId": m.group.id, "ScalingConfigurationId": in.configurationID,
+			"ScalingActivityId": in.activityID, "InstanceType": in.typ.id, "ZoneId": in.vSwitch.zone,
+			"PrivateIpAddress": in.address, "SpotStrategy": in.spotStrategy, "LifecycleState": in.state,
+			"HealthStatus": "Healthy", "CreationType": "AutoCreated", "Entrusted": true, "WarmupState": "NoNeedWarmup",
+			"LoadBalancerWeight": 50, "CreationTime": toMinute(in.created), "CreatedTime": toSecond(in.created),
+		}
+	})
+	body["TotalSpotCount"] = len(filter(found, func(m member[*instance]) bool { return m.item.spot() }))
+	return body, nil
+}
+
+func (c *Cloud) removeInstances(p params) (object, *failure) {
+	g, f := c.steadyGroup(p)
+	switch {
+	case f != nil:
+		return nil, f
+	case g.state != stateActive:
+		return nil, wrongGroupStatus()
+	case g.running != nil:
+		return nil, activityInProgress()
+	}
+	ids := p.list("InstanceId")
+	leaving := filter(g.instances, func(in *instance) bool { return slices.Contains(ids, in.id) })
+	for _, id := range ids {
+		known := slices.ContainsFunc(leaving, func(in *instance) bool { return in.id == id })
+		if !known && (leaving == nil || !p.flag("IgnoreInvalidInstance")) {
+			return nil, &failure{http.StatusNotFound, "InvalidInstanceId.NotFound", fmt.Sprintf("Instance %q does not exist.", id)}
+		}
+	}
+	s := g.settings
+	if len(g.instances)-len(leaving) < s.integer("MinSize") {
+		return nil, badRequest("IncorrectCapacity.MinSize", "To remove the instances, the total capacity will be lesser than the MinSize.")
+	}
+	if s.has("DesiredCapacity") && p["DecreaseDesiredCapacity"] != "false" {
+		s.setInt("DesiredCapacity", max(s.integer("MinSize"), s.integer("DesiredCapacity")-len(leaving)))
+	}
+	c.release(g, leaving, c.now, "A user requests to remove instances")
+	return object{"ScalingActivityId": g.running.id}, nil
+}
