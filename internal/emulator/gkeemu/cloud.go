@@ -1,0 +1,164 @@
+package gkeemu
+
+import (
+	"crypto/rand"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	pb "cloud.google.com/go/container/apiv1/containerpb"
+
+	"github.com/nodepoold/nodepoold/internal/emulator/sim"
+)
+
+const cloudName = "gke"
+
+// Cloud is an emulated Google Cloud project.
+type Cloud struct {
+	w           *sim.World
+	routes      []route
+	tokenSecret []byte
+
+	mu sync.Mutex
+	// now is the moment being played: an operation's next step while the cloud
+	// catches up, and the world's clock afterwards.
+	now        time.Time
+	serial     int
+	clusters   map[string]*cluster
+	groups     map[groupKey]*group
+	operations []*operation
+	zoneOps    []*zoneOperation
+}
+
+var _ sim.Cloud = (*Cloud)(nil)
+
+// New returns a project with three clusters. The main one holds the world's
+// foreign pools, and otherwise none.
+func New(w *sim.World) *Cloud {
+	c := &Cloud{w: w, tokenSecret: []byte(rand.Text()), now: w.Now(), clusters: newClusters(), groups: map[groupKey]*group{}}
+	c.routes = c.newRoutes()
+	for i := range w.ForeignPools {
+		c.addForeignPool(fmt.Sprintf("foreign-%d", i+1))
+	}
+	return c
+}
+
+// addForeignPool makes a pool with one running node in each zone.
+func (c *Cloud) addForeignPool(name string) {
+	cl := c.clusters[Cluster]
+	spec := &pb.NodePool{Name: name, InitialNodeCount: 1, Config: &pb.NodeConfig{
+		MachineType:    "e2-standard-4",
+		Labels:         map[string]string{"team": "platform"},
+		ResourceLabels: map[string]string{"goog-terraform-provisioned": "true"},
+	}}
+	cl.fillDefaults(spec)
+	addServerValues(spec)
+	for _, g := range c.addPool(cl, spec).groups {
+		c.addInstance(g).booted = true
+	}
+}
+
+// lock takes the cloud's lock and plays all that has fallen due.
+func (c *Cloud) lock() {
+	c.mu.Lock()
+	now := c.w.Now()
+	for _, op := range c.operations {
+		for op.next != nil && !op.due.After(now) {
+			c.now = op.due
+			if op.pool != nil {
+				c.settle(op.pool, now)
+			}
+			op.step()
+		}
+	}
+	c.now = now
+	for _, p := range c.allPools() {
+		c.settle(p, now)
+	}
+}
+
+// allPools returns the pools by cluster name, then oldest first.
+func (c *Cloud) allPools() []*pool {
+	var pools []*pool
+	for _, name := range slices.Sorted(maps.Keys(c.clusters)) {
+		pools = append(pools, c.clusters[name].pools...)
+	}
+	return pools
+}
+
+// brief is how long work takes that boots no VM.
+func (c *Cloud) brief() time.Duration { return c.w.Delay / 4 }
+
+// hash returns eight hex digits that no earlier call returned.
+func (c *Cloud) hash() string {
+	c.serial++
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte{byte(c.serial), byte(c.serial >> 8), byte(c.serial >> 16), byte(c.serial >> 24)}))
+}
+
+// Pools returns every pool with the VMs that have booted.
+func (c *Cloud) Pools() []sim.Pool {
+	c.lock()
+	defer c.mu.Unlock()
+	pools := []sim.Pool{}
+	for _, p := range c.allPools() {
+		nodes := []sim.Node{}
+		for g, vm := range p.instances() {
+			if vm.booted {
+				t := vm.template
+				nodes = append(nodes, sim.Node{
+					ID: vm.name, MachineType: t.machine.name, VCPUs: t.machine.vcpus, MemoryGiB: float64(t.machine.memoryMiB) / 1024,
+					Image: t.image, Zone: g.zone, Spot: t.spot, Baseline: t.machine.baseline(),
+				})
+			}
+		}
+		pools = append(pools, sim.Pool{Cloud: cloudName, ID: p.id(), Name: p.spec.Name, Nodes: nodes})
+	}
+	return pools
+}
+
+// Resize spreads size over the pool's instance groups, as the autoscaler would.
+// It leaves initialNodeCount stale.
+func (c *Cloud) Resize(id string, size int) error {
+	c.lock()
+	defer c.mu.Unlock()
+	p, err := c.poolByID(id)
+	if err != nil {
+		return err
+	}
+	zones := len(p.groups)
+	if size < 0 || size > zones*maxNodesPerZone {
+		return fmt.Errorf("size %d is not between 0 and %d", size, zones*maxNodesPerZone)
+	}
+	for i, g := range p.groups {
+		c.resizeGroup(g, (size+zones-1-i)/zones)
+	}
+	return nil
+}
+
+// Remove makes a pool vanish, and fails the operation that runs on it.
+func (c *Cloud) Remove(id string) error {
+	c.lock()
+	defer c.mu.Unlock()
+	p, err := c.poolByID(id)
+	if err != nil {
+		return err
+	}
+	if p.op != nil {
+		p.op.due = c.now
+		p.op.abort("The node pool was deleted.")
+	}
+	c.dropPool(p)
+	return nil
+}
+
+func (c *Cloud) poolByID(id string) (*pool, error) {
+	for _, p := range c.allPools() {
+		if p.id() == id {
+			return p, nil
+		}
+	}
+	return nil, sim.ErrNoPool
+}
