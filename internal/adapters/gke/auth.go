@@ -1,0 +1,121 @@
+package gke
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"net/http"
+	"net/url"
+	"sync"
+
+	"cloud.google.com/go/auth"
+	"cloud.google.com/go/auth/credentials"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+const keyPath = "credentials.serviceAccountKey"
+
+// tokenSource gives out access tokens, which Google's library caches.
+type tokenSource struct {
+	options *credentials.DetectOptions
+
+	mu sync.Mutex
+	// provider is nil until an ambient identity has been found.
+	provider auth.TokenProvider
+}
+
+func newTokenSource(cfg *configpb.Gke, client *http.Client) (*tokenSource, error) {
+	s := &tokenSource{options: &credentials.DetectOptions{
+		Scopes:              []string{scopePrefix + "cloud-platform"},
+		Client:              client,
+		Logger:              silent,
+		DisableAsyncRefresh: true,
+	}}
+	if cfg.GetAmbientIdentity() {
+		return s, nil
+	}
+	key, err := cfg.GetCredentials().GetServiceAccountKey().Read()
+	if err == nil {
+		err = checkKey(key)
+	}
+	if err == nil {
+		s.provider, err = credentials.NewCredentialsFromJSON(credentials.ServiceAccount, []byte(key), s.options)
+	}
+	if err != nil {
+		return nil, problem.Field(problem.InvalidSpec, keyPath, "%v", err)
+	}
+	return s, nil
+}
+
+// checkKey finds at start-up what the library would find at the first call, in
+// words that quote nothing from the key.
+func checkKey(text string) error {
+	var key struct {
+		Type       string `json:"type"`
+		Email      string `json:"client_email"`
+		PrivateKey string `json:"private_key"`
+	}
+	if json.Unmarshal([]byte(text), &key) != nil || key.Type != "service_account" || key.Email == "" {
+		return errors.New(`must be a service account's JSON key, with "type": "service_account" and a client_email`)
+	}
+	if block, _ := pem.Decode([]byte(key.PrivateKey)); block != nil {
+		_, notPKCS8 := x509.ParsePKCS8PrivateKey(block.Bytes)
+		_, notPKCS1 := x509.ParsePKCS1PrivateKey(block.Bytes)
+		if notPKCS8 == nil || notPKCS1 == nil {
+			return nil
+		}
+	}
+	return errors.New("its private_key is not a private key in PEM form")
+}
+
+// token returns an access token, or an *adapters.Error.
+func (s *tokenSource) token(ctx context.Context) (string, error) {
+	provider, err := s.find()
+	if err != nil {
+		return "", adapters.Errorf(adapters.Auth, "no ambient identity: %v", err)
+	}
+	token, err := provider.Token(ctx)
+	if err != nil {
+		return "", scrub(tokenError(err), "")
+	}
+	return token.Value, nil
+}
+
+func (s *tokenSource) find() (auth.TokenProvider, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.provider == nil {
+		found, err := credentials.DetectDefault(s.options)
+		if err != nil {
+			return nil, err
+		}
+		s.provider = found
+	}
+	return s.provider, nil
+}
+
+func tokenError(err error) *adapters.Error {
+	if refusal, ok := errors.AsType[*auth.Error](err); ok && refusal.Response != nil {
+		var body struct {
+			Code        string `json:"error"`
+			Description string `json:"error_description"`
+		}
+		if json.Unmarshal(refusal.Body, &body) != nil || body.Description == "" {
+			body.Description = refusal.Response.Status
+		}
+		e := &adapters.Error{Class: adapters.Auth, Code: body.Code, Message: "Google gave no access token: " + body.Description}
+		if refusal.Temporary() || refusal.Response.StatusCode >= http.StatusInternalServerError {
+			e.Class = adapters.Unavailable
+		}
+		return e
+	}
+	if _, ok := errors.AsType[*url.Error](err); ok || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return adapters.Unreachable(err)
+	}
+	return adapters.Errorf(adapters.Auth, "cannot get an access token: %v", err)
+}

@@ -1,0 +1,151 @@
+package gke
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"golang.org/x/sync/errgroup"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/versions"
+)
+
+// The keys of Catalog.Facts. Each is present only where it holds.
+const (
+	factAutopilot   = "autopilot"
+	factChannel     = "releaseChannel"
+	factDataplaneV2 = "dataplaneV2"
+	factDiskDriver  = "diskCsiDriver"
+)
+
+const (
+	imageCOS = "COS_CONTAINERD"
+
+	// maxSkew is how many minor versions nodes may be behind the control plane.
+	maxSkew = 2
+
+	autopilotRefusal = "cluster %s is an Autopilot cluster, whose nodes and add-ons Google manages; nodepoold needs a Standard cluster"
+)
+
+// Catalog returns what the cluster's zones offer.
+func (a *Adapter) Catalog(ctx context.Context) (*adapters.Catalog, error) {
+	cluster, err := a.getCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	zones := slices.Sorted(slices.Values(cluster.GetLocations()))
+	offers := make([]zoneOffer, len(zones))
+	var server *containerpb.ServerConfig
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.Go(func() (err error) {
+		server, err = read(ctx, a, "GetServerConfig", a.sdk.GetServerConfig, &containerpb.GetServerConfigRequest{Name: a.location})
+		return err
+	})
+	for i, zone := range zones {
+		calls.Go(func() (err error) {
+			offers[i], err = a.offer(ctx, zone)
+			return err
+		})
+	}
+	if err := calls.Wait(); err != nil {
+		return nil, err
+	}
+	return &adapters.Catalog{
+		Zones:             zones,
+		MachineTypes:      machineTypes(offers),
+		Images:            images(server.GetValidImageTypes()),
+		KubernetesVersion: cluster.GetCurrentMasterVersion(),
+		NodeVersions:      nodeVersions(cluster, server),
+		Facts:             facts(cluster),
+	}, nil
+}
+
+// Image finds nothing: a GKE pool takes an image type, not an image.
+func (a *Adapter) Image(_ context.Context, id string) (*pb.Image, error) {
+	return nil, adapters.Errorf(adapters.NotFound, "GKE takes no image ID such as %q; use image.os or image.name", id)
+}
+
+func (a *Adapter) getCluster(ctx context.Context) (*containerpb.Cluster, error) {
+	return read(ctx, a, "GetCluster", a.sdk.GetCluster, &containerpb.GetClusterRequest{Name: a.cluster})
+}
+
+func (a *Adapter) offer(ctx context.Context, zone string) (zoneOffer, error) {
+	path := zoneRef{a.project, zone}.path()
+	machines, err := computeList[machineType](ctx, a, get(actionListMachineTypes, path+"/machineTypes"))
+	if err != nil {
+		return zoneOffer{}, err
+	}
+	accelerators, err := computeList[acceleratorType](ctx, a, get(actionListAcceleratorTypes, path+"/acceleratorTypes"))
+	return zoneOffer{zone, machines, accelerators}, err
+}
+
+// images leaves out the Docker-era types and those that need an allow-listed project.
+func images(imageTypes []string) []*pb.Image {
+	var out []*pb.Image
+	for _, name := range imageTypes {
+		image := &pb.Image{Name: strings.ToUpper(name), Source: pb.Image_PUBLIC}
+		switch image.GetName() {
+		case imageCOS:
+			image.Os = &pb.Os{Family: "cos"}
+		case "UBUNTU_CONTAINERD":
+			image.Os = &pb.Os{Family: "ubuntu"}
+		case "WINDOWS_LTSC_CONTAINERD":
+			image.Os, image.Architecture, image.Gpu = &pb.Os{Family: "windows"}, pb.Shape_X86_64, new(false)
+		default:
+			if !strings.HasSuffix(image.GetName(), "_CONTAINERD") || strings.HasPrefix(image.GetName(), "CUSTOM") {
+				continue
+			}
+		}
+		out = append(out, image)
+	}
+	return out
+}
+
+// nodeVersions returns the versions that a pool may have, newest first.
+func nodeVersions(cluster *containerpb.Cluster, server *containerpb.ServerConfig) []string {
+	master, valid := cluster.GetCurrentMasterVersion(), server.GetValidNodeVersions()
+	for _, channel := range server.GetChannels() {
+		if channel.GetChannel() == cluster.GetReleaseChannel().GetChannel() {
+			valid = channel.GetValidVersions()
+		}
+	}
+	valid = slices.DeleteFunc(append([]string{master}, valid...), func(v string) bool {
+		return versions.Compare(v, master) > 0 || minorsBehind(v, master) > maxSkew
+	})
+	slices.SortFunc(valid, func(a, b string) int { return versions.Compare(b, a) })
+	return slices.Compact(valid)
+}
+
+func minorsBehind(version, master string) int { return minor(master) - minor(version) }
+
+// minor returns 33 for 1.33.4-gke.1, and 0 for what is no version.
+func minor(version string) int {
+	_, rest, _ := strings.Cut(version, ".")
+	digits, _, _ := strings.Cut(rest, ".")
+	n, err := strconv.Atoi(digits)
+	if err != nil {
+		return 0
+	}
+	return n
+}
+
+func facts(cluster *containerpb.Cluster) map[string]string {
+	out := map[string]string{}
+	for fact, holds := range map[string]bool{
+		factAutopilot:   cluster.GetAutopilot().GetEnabled(),
+		factDataplaneV2: cluster.GetNetworkConfig().GetDatapathProvider() == containerpb.DatapathProvider_ADVANCED_DATAPATH,
+		factDiskDriver:  cluster.GetAddonsConfig().GetGcePersistentDiskCsiDriverConfig().GetEnabled(),
+	} {
+		if holds {
+			out[fact] = "true"
+		}
+	}
+	if channel := cluster.GetReleaseChannel().GetChannel(); channel != containerpb.ReleaseChannel_UNSPECIFIED {
+		out[factChannel] = channel.String()
+	}
+	return out
+}

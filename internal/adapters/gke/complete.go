@@ -1,0 +1,317 @@
+package gke
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/state"
+)
+
+// GKE's defaults and limits.
+const (
+	defaultDiskGiB        = 100
+	minDiskGiB            = 12
+	defaultPoolSoak       = time.Hour
+	defaultReservationKey = "compute.googleapis.com/reservation-name"
+	maxUpgradeParallelism = 20
+	maxLabelCharacters    = 1024
+	maxNodesPerZone       = 1000
+	// maxTags is Google's 64, less the two that GKE may add.
+	maxTags = 62
+)
+
+// draft is a spec on its way to being resolved.
+type draft struct {
+	spec, asked *pb.NodePool
+	machine     *pb.MachineType
+	catalog     *adapters.Catalog
+}
+
+// Complete turns res.Spec into the form that Get reads back, or refuses it.
+func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *adapters.Catalog) error {
+	if catalog.Facts[factAutopilot] != "" {
+		return problem.New(problem.Unsupported, autopilotRefusal, a.traits.ClusterID)
+	}
+	d := draft{spec: res.GetSpec(), asked: asked, machine: machineOf(res), catalog: catalog}
+	d.spec.Gke = cmp.Or(d.spec.GetGke(), &pb.GkeOptions{})
+	d.spec.DeletionProtection = false
+	for _, part := range []func() error{
+		d.image, d.capacity, d.reservation, d.size, d.queued, d.upgrade, d.management,
+		d.gpus, d.isolation, d.bootDisk, d.labels, d.taints, d.tags,
+	} {
+		if err := part(); err != nil {
+			return err
+		}
+	}
+	d.spec.Gke.OauthScopes = resolvedScopes(d.spec.GetGke().GetOauthScopes())
+	d.spec.Gke.ServiceAccount = unless(d.spec.GetGke().GetServiceAccount(), "default")
+	return nil
+}
+
+// machineOf returns a pool's one machine type.
+func machineOf(res *state.Resolution) *pb.MachineType {
+	if machines := res.GetMachines(); len(machines) > 0 {
+		return machines[0]
+	}
+	return nil
+}
+
+func typeName(spec *pb.NodePool) string { return cmp.Or(spec.GetShape().GetMachineTypes()...) }
+
+func isSpot(spec *pb.NodePool) bool {
+	return spec.GetAllocation().GetCapacityType() == pb.Allocation_SPOT
+}
+
+func isAutoscaled(spec *pb.NodePool) bool { return spec.GetSize().GetMode() == pb.Size_AUTOSCALED }
+
+// unless clears a value that only spells out the default.
+func unless(value, byDefault string) string {
+	if value == byDefault {
+		return ""
+	}
+	return value
+}
+
+func (d draft) image() error {
+	if d.spec.GetImage().GetName() == "" {
+		return problem.Field(problem.Unsupported, "image.id", "GKE takes an image type, not an image of your own; use image.os, or image.name such as %s", imageCOS)
+	}
+	return nil
+}
+
+func (d draft) capacity() error {
+	if d.spec.GetGke().GetPreemptible() && !isSpot(d.asked) {
+		return problem.Clash(problem.InvalidSpec, "gke.preemptible", "allocation.capacityType", "preemptible VMs are a kind of spot; set SPOT")
+	}
+	// The pool may have fallen back to on-demand.
+	d.spec.Gke.Preemptible = d.spec.GetGke().GetPreemptible() && isSpot(d.spec)
+
+	allocation := d.spec.GetAllocation()
+	if allocation.GetZonePolicy() == pb.Allocation_ANY && !isAutoscaled(d.spec) {
+		return problem.Clash(problem.Unsupported, "allocation.zonePolicy", "size.mode", "on GKE only the autoscaler picks zones; use AUTOSCALED or BALANCED")
+	}
+	allocation.Order, allocation.SpotOrder, allocation.FallBackToOnDemand = 0, 0, false
+	allocation.Zones = sorted(allocation.GetZones())
+	return nil
+}
+
+func sorted(values []string) []string { return slices.Sorted(slices.Values(values)) }
+
+func (d draft) reservation() error {
+	reservation := d.spec.GetAllocation().GetReservation()
+	if isSpot(d.spec) && usesReservations(reservation) {
+		return problem.Clash(problem.Unsupported, "allocation.reservation.type", "allocation.capacityType", "spot VMs cannot use reservations; use ON_DEMAND or NO_RESERVATION")
+	}
+	if reservation.GetType() == pb.Reservation_SPECIFIC_RESERVATION {
+		reservation.Names = sorted(reservation.GetNames())
+	} else if d.spec.GetGke().GetReservationKey() != "" {
+		return problem.Clash(problem.InvalidSpec, "gke.reservationKey", "allocation.reservation.type", "a key needs SPECIFIC_RESERVATION")
+	}
+	d.spec.Gke.ReservationKey = unless(d.spec.GetGke().GetReservationKey(), defaultReservationKey)
+	return nil
+}
+
+func usesReservations(r *pb.Reservation) bool {
+	return r.GetType() == pb.Reservation_ANY_RESERVATION || r.GetType() == pb.Reservation_SPECIFIC_RESERVATION
+}
+
+func (d draft) size() error {
+	size, perZone := d.spec.GetSize(), d.spec.GetGke().GetPerZoneLimits()
+	zones := int32(len(d.spec.GetAllocation().GetZones()))
+	switch {
+	case perZone == nil && !isAutoscaled(d.spec):
+		size.Min, size.Max = nil, nil
+		return nil
+	case perZone == nil && size.GetMax() == 0:
+		return problem.Field(problem.InvalidSpec, "size.max", "GKE's autoscaler needs a maximum of at least 1")
+	case perZone == nil:
+		size.Min = new(size.GetMin())
+	case !isAutoscaled(d.spec):
+		return problem.Clash(problem.InvalidSpec, "gke.perZoneLimits", "size.mode", "they are the autoscaler's limits; set AUTOSCALED")
+	case size.Max != nil:
+		return problem.Clash(problem.InvalidSpec, "gke.perZoneLimits", "size.max", "GKE takes total or per-zone limits, never both")
+	case size.Min != nil:
+		return problem.Clash(problem.InvalidSpec, "gke.perZoneLimits", "size.min", "GKE takes total or per-zone limits, never both")
+	case perZone.GetMin() > perZone.GetMax():
+		return problem.Clash(problem.InvalidSpec, "gke.perZoneLimits.min", "gke.perZoneLimits.max", "%d is above %d", perZone.GetMin(), perZone.GetMax())
+	}
+	// GKE does not start a pool at its minimum, so we do, in whole nodes per zone.
+	if asked := d.asked.GetSize(); (asked == nil || asked.Desired == nil) && zones > 0 {
+		start := max(perZone.GetMin(), (size.GetMin()+zones-1)/zones) * zones
+		if perZone != nil || start <= size.GetMax() {
+			size.Desired = new(start)
+		}
+	}
+	return nil
+}
+
+func (d draft) queued() error {
+	const path = "gke.queuedProvisioning"
+	allocation := d.spec.GetAllocation()
+	switch {
+	case !d.spec.GetGke().GetQueuedProvisioning():
+		return nil
+	case !isAutoscaled(d.spec):
+		return problem.Clash(problem.InvalidSpec, path, "size.mode", "the autoscaler serves the queue; set AUTOSCALED")
+	case d.spec.GetSize().GetMin() > 0:
+		return problem.Clash(problem.InvalidSpec, path, "size.min", "nodes come only through the queue; the minimum must be 0")
+	case d.spec.GetGke().GetPerZoneLimits().GetMin() > 0:
+		return problem.Clash(problem.InvalidSpec, path, "gke.perZoneLimits.min", "nodes come only through the queue; the minimum must be 0")
+	case isSpot(d.spec):
+		return problem.Clash(problem.Unsupported, path, "allocation.capacityType", "the queue has no spot VMs; use ON_DEMAND")
+	case usesReservations(allocation.GetReservation()):
+		return problem.Clash(problem.Unsupported, path, "allocation.reservation.type", "the queue uses no reservation; use NO_RESERVATION")
+	}
+	allocation.Reservation = &pb.Reservation{Type: pb.Reservation_NO_RESERVATION}
+	return nil
+}
+
+func (d draft) upgrade() error {
+	upgrade := cmp.Or(d.spec.GetUpgrade(), &pb.Upgrade{})
+	if blueGreen := d.spec.GetGke().GetBlueGreen(); blueGreen != nil {
+		if upgrade.MaxSurge != nil || upgrade.MaxUnavailable != nil {
+			return problem.Clash(problem.InvalidSpec, "gke.blueGreen", "upgrade", "a pool has surge or blue-green upgrades, not both")
+		}
+		d.spec.Upgrade = nil
+		fillBlueGreen(blueGreen)
+		return nil
+	}
+	upgrade.MaxSurge = cmp.Or(upgrade.MaxSurge, new(int32(1)))
+	upgrade.MaxUnavailable = new(upgrade.GetMaxUnavailable())
+	if n := upgrade.GetMaxSurge() + upgrade.GetMaxUnavailable(); n < 1 || n > maxUpgradeParallelism {
+		return problem.Clash(problem.InvalidSpec, "upgrade.maxSurge", "upgrade.maxUnavailable", "GKE replaces 1 to %d nodes at once, and these add up to %d", maxUpgradeParallelism, n)
+	}
+	d.spec.Upgrade = upgrade
+	return nil
+}
+
+func fillBlueGreen(b *pb.GkeOptions_BlueGreen) {
+	if b.GetBatch() == nil {
+		b.Batch = &pb.GkeOptions_BlueGreen_BatchNodeCount{BatchNodeCount: 1}
+	}
+	b.BatchSoakDuration = cmp.Or(b.GetBatchSoakDuration(), durationpb.New(0))
+	b.PoolSoakDuration = cmp.Or(b.GetPoolSoakDuration(), durationpb.New(defaultPoolSoak))
+}
+
+func (d draft) management() error {
+	options := d.spec.GetGke()
+	options.AutoRepair = cmp.Or(options.AutoRepair, new(true))
+	options.AutoUpgrade = cmp.Or(options.AutoUpgrade, new(true))
+	if channel := d.catalog.Facts[factChannel]; channel != "" && !options.GetAutoUpgrade() {
+		return problem.Field(problem.Unsupported, "gke.autoUpgrade", "must be true while the cluster is in the %s release channel", channel)
+	}
+	return nil
+}
+
+func (d draft) gpus() error {
+	options := d.spec.GetGke()
+	switch driver := options.GetGpuDriverVersion(); {
+	case d.machine.GetGpu() == nil && driver != pb.GkeOptions_GPU_DRIVER_VERSION_UNSPECIFIED:
+		return problem.Clash(problem.InvalidSpec, "gke.gpuDriverVersion", "shape.gpu", "%s has no GPU", typeName(d.spec))
+	case driver == pb.GkeOptions_LATEST && d.spec.GetImage().GetName() != imageCOS:
+		return problem.Clash(problem.Unsupported, "gke.gpuDriverVersion", "image", "GKE has the LATEST driver only for cos")
+	case d.machine.GetGpu() != nil:
+		options.GpuDriverVersion = cmp.Or(driver, pb.GkeOptions_DEFAULT)
+	}
+	return nil
+}
+
+// isolation checks sandboxes and sole-tenant nodes.
+func (d draft) isolation() error {
+	sandbox, soleTenant := d.spec.GetGke().GetSandbox() == pb.GkeOptions_GVISOR, d.spec.GetGke().GetNodeGroup() != ""
+	switch {
+	case sandbox && d.spec.GetImage().GetName() != imageCOS:
+		return problem.Clash(problem.Unsupported, "gke.sandbox", "image", "gVisor runs only on cos")
+	case sandbox && d.machine.GetBurstable():
+		return problem.Clash(problem.Unsupported, "gke.sandbox", "shape", "gVisor does not run on the shared-core type %s", typeName(d.spec))
+	case soleTenant && d.machine.GetBurstable():
+		return problem.Clash(problem.Unsupported, "gke.nodeGroup", "shape", "sole-tenant nodes do not run the shared-core type %s", typeName(d.spec))
+	case soleTenant && isSpot(d.spec):
+		return problem.Clash(problem.Unsupported, "gke.nodeGroup", "allocation.capacityType", "sole-tenant nodes run no spot VMs; use ON_DEMAND")
+	case soleTenant && d.spec.GetAllocation().GetReservation().GetType() == pb.Reservation_SPECIFIC_RESERVATION:
+		return problem.Clash(problem.Unsupported, "gke.nodeGroup", "allocation.reservation.type", "VMs on sole-tenant nodes use no reservation")
+	}
+	return nil
+}
+
+// bootDisk spells out both defaults, so that a move to a series that takes only
+// Hyperdisk changes the disk with the machine.
+func (d draft) bootDisk() error {
+	types := diskTypes(typeName(d.spec))
+	disk := &pb.BootDisk{
+		SizeGib: cmp.Or(d.spec.GetBootDisk().GetSizeGib(), defaultDiskGiB),
+		Type:    cmp.Or(d.spec.GetBootDisk().GetType(), types[0]),
+	}
+	if disk.GetSizeGib() < minDiskGiB {
+		return problem.Field(problem.InvalidSpec, "bootDisk.sizeGib", "GKE needs at least %d GiB", minDiskGiB)
+	}
+	if !slices.Contains(types, disk.GetType()) {
+		return problem.Clash(problem.InvalidSpec, "bootDisk.type", "shape", "%s boots from %s, not %q", typeName(d.spec), strings.Join(types, ", "), disk.GetType())
+	}
+	d.spec.BootDisk = disk
+	return nil
+}
+
+var (
+	kubernetesLabel = regexp.MustCompile(`(^|\.)(kubernetes|k8s)\.io/`)
+	openLabel       = regexp.MustCompile(`(^|\.)(node|kubelet|node-restriction)\.kubernetes\.io/`)
+)
+
+func (d draft) labels() error {
+	characters := 0
+	for _, key := range slices.Sorted(maps.Keys(d.spec.GetLabels())) {
+		if serverLabel(key) || (kubernetesLabel.MatchString(key) && !openLabel.MatchString(key)) {
+			return problem.Field(problem.InvalidSpec, "labels", "the key %q is reserved on GKE; use another prefix", key)
+		}
+		characters += len(key) + len(d.spec.GetLabels()[key])
+	}
+	if characters > maxLabelCharacters {
+		return problem.Field(problem.InvalidSpec, "labels", "GKE takes %d characters in all, and these have %d", maxLabelCharacters, characters)
+	}
+	return nil
+}
+
+func (d draft) taints() error {
+	for _, taint := range d.spec.GetTaints() {
+		if serverTaint(taint, d.machine.GetGpu() != nil) {
+			return ownTaintError(taint)
+		}
+	}
+	return nil
+}
+
+func ownTaintError(taint *pb.Taint) error {
+	return problem.Field(problem.InvalidSpec, "taints", "GKE itself sets the taint %s with NO_SCHEDULE where it applies; leave it out", taint.GetKey())
+}
+
+var (
+	tagKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
+	tagValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+)
+
+func (d draft) tags() error {
+	tags := d.spec.GetTags()
+	if len(tags) > maxTags {
+		return problem.Field(problem.InvalidSpec, "tags", "GKE has room for %d beside its own, and these are %d", maxTags, len(tags))
+	}
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		switch {
+		case serverTag(key):
+			return problem.Field(problem.InvalidSpec, "tags", "the key %q is reserved on GKE; use another prefix", key)
+		case !tagKey.MatchString(key):
+			return problem.Field(problem.InvalidSpec, "tags", "on GKE the key %q must start with a letter and be at most 63 lower-case letters, digits, _ and -", key)
+		case !tagValue.MatchString(tags[key]):
+			return problem.Field(problem.InvalidSpec, "tags", "on GKE the value of %q must be at most 63 lower-case letters, digits, _ and -", key)
+		}
+	}
+	return nil
+}

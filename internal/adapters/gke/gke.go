@@ -1,0 +1,131 @@
+// Package gke manages the node pools of a GKE Standard cluster.
+//
+// GKE describes a pool's nodes but does not count them, so each read joins the
+// pool with its Compute instance groups, one per zone. No GKE write takes an
+// idempotency token or a field mask: a step sends one kind of change, and looks
+// at the pool and its operations before it does.
+package gke
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	container "cloud.google.com/go/container/apiv1"
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"github.com/googleapis/gax-go/v2"
+	"github.com/googleapis/gax-go/v2/callctx"
+	"google.golang.org/api/option"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+)
+
+const (
+	containerEndpoint = "https://container.googleapis.com"
+	computeEndpoint   = "https://compute.googleapis.com"
+
+	// requestsPerSecond leaves most of a project's 3,000 GKE requests a minute
+	// to its other users.
+	requestsPerSecond = 20
+)
+
+// silent replaces the SDKs' logger, whose debug level prints tokens.
+var silent = slog.New(slog.DiscardHandler)
+
+// Adapter manages the pools of one cluster.
+type Adapter struct {
+	traits *adapters.Traits
+	gate   *adapters.Gate
+	tokens *tokenSource
+	sdk    *container.ClusterManagerClient
+
+	http       *http.Client
+	computeURL string
+
+	project string
+	// location and cluster are resource names.
+	location, cluster string
+}
+
+var (
+	_ adapters.Adapter        = (*Adapter)(nil)
+	_ adapters.Canceller      = (*Adapter)(nil)
+	_ adapters.ClusterUpdater = (*Adapter)(nil)
+)
+
+// New returns the adapter of one cluster. It calls no cloud.
+func New(cfg *configpb.Gke, env adapters.Env) (*Adapter, error) {
+	tokens, err := newTokenSource(cfg, env.HTTP)
+	if err != nil {
+		return nil, err
+	}
+	// Given an HTTP client, the SDK looks for no credentials of its own.
+	sdk, err := container.NewClusterManagerRESTClient(context.Background(),
+		option.WithHTTPClient(env.HTTP), option.WithLogger(silent),
+		option.WithEndpoint(cmp.Or(cfg.GetEndpoint(), containerEndpoint)))
+	if err != nil {
+		return nil, fmt.Errorf("making the GKE client: %w", err)
+	}
+	// The default options retry, DeleteNodePool included. That is the gate's job.
+	*sdk.CallOptions = container.ClusterManagerCallOptions{}
+
+	location := "projects/" + cfg.GetProject() + "/locations/" + cfg.GetLocation()
+	return &Adapter{
+		traits:     newTraits(cfg),
+		gate:       env.Gate,
+		tokens:     tokens,
+		sdk:        sdk,
+		http:       env.HTTP,
+		computeURL: cmp.Or(cfg.GetEndpoint(), computeEndpoint) + "/compute/v1/",
+		project:    cfg.GetProject(),
+		location:   location,
+		cluster:    location + "/clusters/" + cfg.GetClusterId(),
+	}, nil
+}
+
+// Account returns the rate limit that a cluster shares with the rest of its project.
+func Account(cfg *configpb.Gke) adapters.Account {
+	return adapters.Account{Key: "gke/" + cfg.GetEndpoint() + "/" + cfg.GetProject(), RequestsPerSecond: requestsPerSecond}
+}
+
+func (a *Adapter) poolName(id string) string { return a.cluster + "/nodePools/" + id }
+
+// do takes one request through the gate, with a token, and classifies its error.
+func (a *Adapter) do(ctx context.Context, call adapters.Call, send func(ctx context.Context, authorization string) (requestID string, err error)) error {
+	return a.gate.Do(ctx, call, func(ctx context.Context) (string, error) {
+		token, err := a.tokens.token(ctx)
+		if err != nil {
+			return "", err
+		}
+		requestID, err := send(ctx, "Bearer "+token)
+		if err != nil {
+			return "", scrub(classify(err), token)
+		}
+		return requestID, nil
+	})
+}
+
+// method is a call of the GKE SDK.
+type method[Request, Reply any] func(context.Context, Request, ...gax.CallOption) (Reply, error)
+
+// read makes a GKE call that changes nothing.
+func read[Request, Reply any](ctx context.Context, a *Adapter, action string, m method[Request, Reply], req Request) (reply Reply, err error) {
+	err = a.do(ctx, adapters.Call{Action: action}, func(ctx context.Context, authorization string) (_ string, err error) {
+		reply, err = m(callctx.SetHeaders(ctx, "Authorization", authorization), req)
+		return "", err
+	})
+	return reply, err
+}
+
+// write makes a GKE call that starts an operation. GKE has no request IDs, so
+// the operation's name stands in for one.
+func write[Request any](ctx context.Context, a *Adapter, action string, m method[Request, *containerpb.Operation], req Request) (op *containerpb.Operation, err error) {
+	err = a.do(ctx, adapters.Call{Action: action, Write: true}, func(ctx context.Context, authorization string) (_ string, err error) {
+		op, err = m(callctx.SetHeaders(ctx, "Authorization", authorization), req)
+		return op.GetName(), err
+	})
+	return op, err
+}

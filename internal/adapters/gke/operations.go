@@ -1,0 +1,106 @@
+package gke
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"github.com/googleapis/gax-go/v2/callctx"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+func running(op *containerpb.Operation) bool {
+	return op != nil && op.GetStatus() != containerpb.Operation_DONE
+}
+
+// operation returns an operation by its bare name: nil if there is no name, or
+// if GKE has forgotten it.
+func (a *Adapter) operation(ctx context.Context, name string) (*containerpb.Operation, error) {
+	if name == "" {
+		return nil, nil
+	}
+	op, err := read(ctx, a, "GetOperation", a.sdk.GetOperation, &containerpb.GetOperationRequest{Name: a.location + "/operations/" + name})
+	if hasCode(err, codeNotFound) {
+		return nil, nil
+	}
+	return op, err
+}
+
+// latestOperation returns the operation that is running on a pool, or else its
+// last one, or nil. With no pool it looks at the cluster's own. It is how a
+// write is found whose reply was lost. Repairs do not count: they run beside
+// other work.
+func (a *Adapter) latestOperation(ctx context.Context, pool string) (*containerpb.Operation, error) {
+	reply, err := read(ctx, a, "ListOperations", a.sdk.ListOperations, &containerpb.ListOperationsRequest{Parent: a.location})
+	if err != nil {
+		return nil, err
+	}
+	// A link has the project's number for its ID, and "zones" for a zonal location.
+	tail := "/" + a.traits.Region + "/clusters/" + a.traits.ClusterID
+	if pool != "" {
+		tail += "/nodePools/" + pool
+	}
+	var latest *containerpb.Operation
+	for _, op := range reply.GetOperations() {
+		if !strings.HasSuffix(op.GetTargetLink(), tail) || op.GetOperationType() == containerpb.Operation_AUTO_REPAIR_NODES {
+			continue
+		}
+		if running(op) {
+			return op, nil
+		}
+		if latest == nil || !startTime(op).Before(startTime(latest)) {
+			latest = op
+		}
+	}
+	return latest, nil
+}
+
+func startTime(op *containerpb.Operation) time.Time {
+	t, err := time.Parse(time.RFC3339Nano, op.GetStartTime())
+	if err != nil {
+		return time.Time{}
+	}
+	return t
+}
+
+// withNodeCounts adds how many nodes an upgrade has recreated so far.
+func withNodeCounts(progress adapters.Progress, op *containerpb.Operation) adapters.Progress {
+	for _, metric := range op.GetProgress().GetMetrics() {
+		switch metric.GetName() {
+		case "NODES_DONE":
+			progress.NodesDone = int32(metric.GetIntValue())
+		case "NODES_TOTAL":
+			progress.NodesTotal = int32(metric.GetIntValue())
+		}
+	}
+	return progress
+}
+
+// Cancel stops an update that is recreating nodes, which is all that GKE can
+// stop. Nodes that are already new stay so.
+func (a *Adapter) Cancel(ctx context.Context, run *adapters.Run) error {
+	if e := stepEdit(run.Step); e == nil || !e.rolls {
+		return nil
+	}
+	op, err := a.operation(ctx, run.Memo[run.Key])
+	// With no reply to go by, an upgrade is ours only if the pool shows our change.
+	if err == nil && op == nil && run.Reached() {
+		op, err = a.latestOperation(ctx, nativeName(run.Ref))
+	}
+	if err != nil || !running(op) || op.GetStatus() == containerpb.Operation_ABORTING || op.GetOperationType() != containerpb.Operation_UPGRADE_NODES {
+		return err
+	}
+	req := &containerpb.CancelOperationRequest{Name: a.location + "/operations/" + op.GetName()}
+	err = a.do(ctx, adapters.Call{Action: actionCancel, Write: true}, func(ctx context.Context, authorization string) (string, error) {
+		return op.GetName(), a.sdk.CancelOperation(callctx.SetHeaders(ctx, "Authorization", authorization), req)
+	})
+	if err != nil {
+		// GKE refuses to cancel what has just ended.
+		if now, failed := a.operation(ctx, op.GetName()); failed == nil && !running(now) {
+			return nil
+		}
+	}
+	return err
+}
