@@ -1,0 +1,244 @@
+package oke
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/state"
+)
+
+const (
+	minBootGiB = 50
+	maxBootGiB = 32768
+	// defaultGrace is how long OKE drains a node unless told otherwise.
+	defaultGrace = time.Hour
+	// maxMetadataBytes is OCI's limit on an instance's metadata, and
+	// metadataReserve the part of it that the join script and the CA take.
+	maxMetadataBytes = 32000
+	metadataReserve  = 8000
+)
+
+// Complete turns res.Spec into what Get will read back, or refuses it.
+func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *adapters.Catalog) error {
+	spec := res.GetSpec()
+	spec.Allocation = cmp.Or(spec.GetAllocation(), &pb.Allocation{})
+	spec.Oke = cmp.Or(spec.GetOke(), &pb.OkeOptions{})
+	if err := cmp.Or(
+		checkBurstable(res, catalog),
+		checkOCIDs(pathImage, kindImage, spec.GetImage().GetId()),
+		checkBootDisk(spec),
+		checkTags(spec),
+		checkKubelet(spec),
+		completeSpot(spec, asked),
+		completePlacement(spec, asked),
+		a.completePodNetwork(spec, catalog),
+		checkEviction(spec.GetOke().GetEviction()),
+	); err != nil {
+		return err
+	}
+	spec.KubernetesVersion = cmp.Or(res.GetKubernetesVersion(), spec.GetKubernetesVersion(), catalog.KubernetesVersion)
+
+	// The rest is nodepoold's to act on; OCI keeps none of it.
+	spec.Allocation = &pb.Allocation{
+		CapacityType: spec.Allocation.GetCapacityType(),
+		Zones:        spec.Allocation.GetZones(),
+		Reservation:  spec.Allocation.GetReservation(),
+	}
+	spec.Size = fixedSize(spec.GetSize().GetDesired())
+	spec.Upgrade, spec.DeletionProtection = nil, false
+	normalize(spec)
+	return nil
+}
+
+func fixedSize(n int32) *pb.Size { return &pb.Size{Desired: &n, Mode: pb.Size_FIXED} }
+
+// normalize gives a spec the one form that Complete and Get share: sets are
+// sorted, and what equals its default is left out.
+func normalize(spec *pb.NodePool) {
+	options := spec.GetOke()
+	slices.Sort(options.GetFaultDomains())
+	slices.Sort(options.GetPodNetwork().GetSubnetIds())
+	slices.Sort(options.GetPodNetwork().GetNsgIds())
+	if eviction := options.GetEviction(); eviction != nil {
+		if eviction.GetGraceDuration().AsDuration() == defaultGrace {
+			eviction.GraceDuration = nil
+		}
+		if proto.Size(eviction) == 0 {
+			options.Eviction = nil
+		}
+	}
+	if proto.Size(options) == 0 {
+		spec.Oke = nil
+	}
+	if proto.Size(spec.GetBootDisk()) == 0 {
+		spec.BootDisk = nil
+	}
+}
+
+func checkBurstable(res *state.Resolution, catalog *adapters.Catalog) error {
+	spec := res.GetSpec()
+	switch image := res.GetImage(); {
+	case !burstable(spec):
+		return nil
+	case catalog.Facts[factEnhanced] == "":
+		return problem.Field(problem.Unsupported, pathBaseline, "burstable nodes are self-managed, which OKE allows on enhanced clusters only; this one is basic")
+	case spec.GetAllocation().GetCapacityType() == pb.Allocation_SPOT:
+		return problem.Clash(problem.Unsupported, pathBaseline, pathCapacityType, "OCI has no preemptible burstable instances; use ON_DEMAND")
+	case usesReservation(spec):
+		return problem.Clash(problem.Unsupported, pathBaseline, pathReservation, "burstable instances cannot use reserved capacity")
+	case proto.Size(spec.GetOke().GetEviction()) > 0:
+		return problem.Clash(problem.Unsupported, pathBaseline, pathEviction, "OKE does not drain self-managed nodes")
+	case image.GetSource() == pb.Image_PUBLIC && image.GetKubernetesVersion() == "":
+		return problem.Clash(problem.Unsupported, pathBaseline, pathImage, "a self-managed node needs an image with OKE's software in it, which %s lacks", image.GetName())
+	}
+	return checkBurstableSize(spec.GetShape(), catalog)
+}
+
+func checkBurstableSize(shape *pb.Shape, catalog *adapters.Catalog) error {
+	name, baseline, ocpus := shapeName(shape), shape.GetCpuBaseline(), ocpusOf(shape)
+	var able []string
+	for _, t := range catalog.MachineTypes {
+		if slices.Contains(t.GetFlex().GetBaselines(), baseline) {
+			able = append(able, t.GetName())
+		}
+	}
+	if !slices.Contains(able, name) {
+		return problem.Clash(problem.Unsupported, pathBaseline, "shape.machineTypes", "%s cannot run at %s; these can: %s", name, baseline, strings.Join(able, ", "))
+	}
+	share := map[pb.Shape_CpuBaseline]float32{pb.Shape_BASELINE_1_2: 0.5, pb.Shape_BASELINE_1_8: 0.125}[baseline]
+	if floor := numberFact(catalog, factMinBaseline+name); ocpus*share < floor {
+		return problem.Clash(problem.InvalidSpec, pathBaseline, "shape.vcpus", "%s needs at least %d vCPUs at %s", name, vcpusOf(name, floor/share), baseline)
+	}
+	switch limit, known := burstableLimits[name]; {
+	case known && ocpus > limit.ocpus:
+		return problem.Clash(problem.InvalidSpec, pathBaseline, "shape.vcpus", "a burstable %s has at most %d vCPUs", name, vcpusOf(name, limit.ocpus))
+	case known && shape.GetMemoryGib() > float64(limit.memory):
+		return problem.Clash(problem.InvalidSpec, pathBaseline, "shape.memoryGib", "a burstable %s has at most %g GiB", name, limit.memory)
+	}
+	return nil
+}
+
+func usesReservation(spec *pb.NodePool) bool {
+	kind := spec.GetAllocation().GetReservation().GetType()
+	return kind == pb.Reservation_ANY_RESERVATION || kind == pb.Reservation_SPECIFIC_RESERVATION
+}
+
+func checkBootDisk(spec *pb.NodePool) error {
+	if size := spec.GetBootDisk().GetSizeGib(); size != 0 && (size < minBootGiB || size > maxBootGiB) {
+		return problem.Field(problem.InvalidSpec, pathBootSize, "OCI takes %d to %d GiB, not %d", minBootGiB, maxBootGiB, size)
+	}
+	return nil
+}
+
+// checkKubelet refuses labels and taints with which a node would never join.
+func checkKubelet(spec *pb.NodePool) error {
+	for _, key := range slices.Sorted(maps.Keys(spec.GetLabels())) {
+		if kubernetesLabel(key) && !inDomain(key, "node.kubernetes.io") && !inDomain(key, "kubelet.kubernetes.io") && !slices.Contains(kubeletLabels, key) {
+			return problem.Field(problem.InvalidSpec, pathLabels, "the kubelet refuses to start with the label %q; use a prefix of your own, or node.kubernetes.io/", key)
+		}
+	}
+	// Taints appear twice in the script, which is in base64, and once in a key.
+	size := len(adapters.FormatLabels(spec.GetLabels())) + 4*len(adapters.FormatTaints(spec.GetTaints()))
+	if size > maxMetadataBytes-metadataReserve {
+		return problem.Clash(problem.InvalidSpec, pathLabels, pathTaints, "together they do not fit in a node's %d bytes of metadata; use fewer or shorter ones", maxMetadataBytes)
+	}
+	return nil
+}
+
+// kubeletLabels are the other labels in Kubernetes' domains that a kubelet may
+// give its own node.
+var kubeletLabels = []string{
+	"kubernetes.io/hostname", "kubernetes.io/arch", "kubernetes.io/os",
+	"topology.kubernetes.io/region", "topology.kubernetes.io/zone",
+	"beta.kubernetes.io/arch", "beta.kubernetes.io/os", "beta.kubernetes.io/instance-type",
+	"failure-domain.beta.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone",
+}
+
+func kubernetesLabel(key string) bool {
+	return inDomain(key, "kubernetes.io") || inDomain(key, "k8s.io")
+}
+
+func inDomain(key, domain string) bool {
+	prefix, _, found := strings.Cut(key, "/")
+	return found && strings.HasSuffix("."+prefix, "."+domain)
+}
+
+func completeSpot(spec, asked *pb.NodePool) error {
+	switch {
+	case spec.GetAllocation().GetCapacityType() == pb.Allocation_SPOT:
+		if usesReservation(spec) {
+			return problem.Clash(problem.Unsupported, pathReservation, pathCapacityType, "preemptible instances cannot use reserved capacity")
+		}
+	case asked.GetAllocation().GetCapacityType() == pb.Allocation_SPOT: // The pool fell back to on demand.
+		spec.Oke.PreserveBootVolume = false
+	case spec.GetOke().GetPreserveBootVolume():
+		return problem.Clash(problem.InvalidSpec, pathPreserveBoot, pathCapacityType, "only SPOT nodes are reclaimed")
+	}
+	return nil
+}
+
+// completePlacement sorts the zones, each with its reservation, so that listing
+// them in another order is no change.
+func completePlacement(spec, asked *pb.NodePool) error {
+	allocation := spec.GetAllocation()
+	zones := allocation.GetZones()
+	allocation.Zones = sorted(zones)
+	if named := asked.GetAllocation().GetZones(); slices.Equal(sorted(named), allocation.Zones) {
+		zones = named
+	}
+	switch reservation := allocation.GetReservation(); {
+	case reservation.GetType() == pb.Reservation_SPECIFIC_RESERVATION:
+		names := slices.Clone(reservation.GetNames())
+		if len(names) != len(zones) {
+			return problem.Clash(problem.InvalidSpec, pathReservation+".names", pathZones, "a reservation lies in one availability domain, so give one for each of %s, in that order", strings.Join(zones, ", "))
+		}
+		for i, zone := range allocation.Zones {
+			reservation.Names[i] = names[slices.Index(zones, zone)]
+		}
+		return checkOCIDs(pathReservation+".names", kindReservation, names...)
+	case reservation.GetType() == pb.Reservation_ANY_RESERVATION, burstable(spec):
+		allocation.Reservation = nil // It is what OCI does unasked.
+	}
+	return nil
+}
+
+func (a *Adapter) completePodNetwork(spec *pb.NodePool, catalog *adapters.Catalog) error {
+	network := cmp.Or(spec.GetOke().GetPodNetwork(), &pb.OkeOptions_PodNetwork{})
+	if catalog.Facts[factNativePods] == "" {
+		if proto.Size(network) > 0 {
+			return problem.Field(problem.Unsupported, pathPodNetwork, "needs a cluster with VCN-native pod networking; this one uses the flannel overlay")
+		}
+		spec.Oke.PodNetwork = nil
+		return nil
+	}
+	spec.Oke.PodNetwork = network
+	if len(network.GetSubnetIds()) == 0 {
+		network.SubnetIds = slices.Clone(a.cfg.GetPodSubnets())
+	}
+	if len(network.GetSubnetIds()) == 0 {
+		return problem.Field(problem.InvalidSpec, pathPodNetwork+".subnetIds", "is required: the cluster has VCN-native pods, and its config has no podSubnets")
+	}
+	limit := podLimit(spec.GetShape(), catalog)
+	if network.MaxPodsPerNode = cmp.Or(network.GetMaxPodsPerNode(), limit); network.MaxPodsPerNode > limit {
+		return problem.Clash(problem.InvalidSpec, pathPodNetwork+".maxPodsPerNode", pathShape, "the VNICs of a %s of this size hold %d pods; ask for fewer, or for more vCPUs", shapeName(spec.GetShape()), limit)
+	}
+	return cmp.Or(
+		checkOCIDs(pathPodNetwork+".subnetIds", kindSubnet, network.GetSubnetIds()...),
+		checkOCIDs(pathPodNetwork+".nsgIds", kindNSG, network.GetNsgIds()...),
+	)
+}
+
+func checkEviction(eviction *pb.OkeOptions_Eviction) error {
+	if grace := eviction.GetGraceDuration().AsDuration(); grace%time.Minute != 0 {
+		return problem.Field(problem.InvalidSpec, pathEviction+".graceDuration", "OKE takes whole minutes, not %s", grace)
+	}
+	return nil
+}

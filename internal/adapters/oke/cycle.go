@@ -1,0 +1,96 @@
+package oke
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// memoToCycle holds how many nodes were outdated when a roll began.
+const memoToCycle = "toCycle"
+
+// cycleNodes has OKE drain and replace the nodes that differ from the pool.
+func (a *Adapter) cycleNodes(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+	left := val(cmp.Or(run.Live.Outdated, new(run.Live.Target())))
+	if run.Memo[memoToCycle] == "" {
+		run.Memo[memoToCycle] = strconv.Itoa(int(left))
+	}
+	total, _ := strconv.ParseInt(run.Memo[memoToCycle], 10, 32)
+	progress := adapters.Progress{NodesTotal: int32(total), NodesDone: max(int32(total)-left, 0)}
+
+	advance := a.followCycling
+	if run.Memo[run.Key] == "" {
+		advance = a.startCycling
+	}
+	finished, err := advance(ctx, run)
+	if finished {
+		progress.State, progress.NodesDone = adapters.Done, progress.NodesTotal
+	}
+	return progress, err
+}
+
+func (a *Adapter) startCycling(ctx context.Context, run *adapters.Run) (finished bool, err error) {
+	id, err := a.pendingCycling(ctx, run)
+	if err != nil || id != "" { // Ours, if a reply was lost; in any case it does the job.
+		run.Memo[run.Key] = id
+		return false, err
+	}
+	if idle, err := a.idleNodePool(ctx, run); idle == nil {
+		return false, err
+	}
+	if outdated := run.Live.Outdated; outdated != nil && *outdated == 0 {
+		return true, nil
+	}
+	return false, a.putNodePool(ctx, run, ce.UpdateNodePoolDetails{NodePoolCyclingDetails: cyclingDetails(run.Upgrade, run.Live.Target())})
+}
+
+func (a *Adapter) followCycling(ctx context.Context, run *adapters.Run) (finished bool, err error) {
+	w, err := a.follow(ctx, run)
+	switch {
+	case w.failure != nil:
+		return false, w.failure
+	case !w.ended:
+		return false, err
+	case w.OperationType == ce.WorkRequestOperationTypeNodepoolCycling:
+		return true, nil
+	}
+	// That was the update alone, and the cycling is a work request of its own.
+	all, err := a.workRequests(ctx, run.Live.NativeID)
+	if err != nil {
+		return false, err
+	}
+	all = slices.DeleteFunc(all, func(s ce.WorkRequestSummary) bool { return val(s.TimeAccepted).Before(val(w.TimeAccepted).Time) })
+	slices.SortStableFunc(all, func(a, b ce.WorkRequestSummary) int { return val(b.TimeAccepted).Compare(val(a.TimeAccepted).Time) })
+	if i := indexOfWork(all, ce.WorkRequestOperationTypeNodepoolCycling); i >= 0 {
+		run.Memo[run.Key] = val(all[i].Id)
+		return false, nil
+	}
+	return run.Live.Phase == adapters.Settled && val(run.Live.Outdated) == 0, nil
+}
+
+// pendingCycling returns the work request that is cycling the pool, or "".
+func (a *Adapter) pendingCycling(ctx context.Context, run *adapters.Run) (string, error) {
+	pending, err := a.pendingWork(ctx, run.Live.NativeID)
+	if i := indexOfWork(pending, ce.WorkRequestOperationTypeNodepoolCycling); i >= 0 {
+		return val(pending[i].Id), nil
+	}
+	return "", err
+}
+
+// Cancel stops the cycling of a roll. Any other work runs to its end.
+func (a *Adapter) Cancel(ctx context.Context, run *adapters.Run) error {
+	if run.Kind != adapters.Roll || run.Live == nil {
+		return nil
+	}
+	id, err := a.pendingCycling(ctx, run)
+	if id == "" {
+		return err
+	}
+	_, err = call(ctx, &a.clients, a.engine.DeleteWorkRequest, ce.DeleteWorkRequestRequest{WorkRequestId: &id})
+	return err
+}

@@ -1,0 +1,195 @@
+package oke
+
+import (
+	"context"
+	"slices"
+
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+func (a *Adapter) createNodePool(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+	if run.Memo[run.Key] == "" {
+		if run.Live != nil { // The reply was lost.
+			if run.Live.Phase == adapters.Creating {
+				return adapters.Progress{State: adapters.Launching, NativeID: run.Live.NativeID}, nil
+			}
+			return adapters.Progress{State: adapters.Done, NativeID: run.Live.NativeID, Failure: run.Live.Failure}, nil
+		}
+		details, err := a.createDetails(run.Ref, run.Want.GetSpec())
+		if err != nil {
+			return working, err
+		}
+		reply, err := call(ctx, &a.clients, a.engine.CreateNodePool, ce.CreateNodePoolRequest{CreateNodePoolDetails: details, OpcRetryToken: &run.Key})
+		run.Memo[run.Key] = val(reply.OpcWorkRequestId)
+		return working, err
+	}
+	w, err := a.follow(ctx, run)
+	if err != nil {
+		return working, err
+	}
+	progress := working
+	switch {
+	case w.failure != nil:
+		ref := run.Ref
+		ref.NativeID = w.poolID()
+		return a.afterFailure(ctx, ref, w.failure, func(*adapters.Pool) bool { return true })
+	case w.ended:
+		progress = done
+	case run.Live == nil:
+		return working, nil // An ID that Get cannot find yet would read as gone.
+	default:
+		progress = launching
+	}
+	progress.NativeID = w.poolID()
+	return progress, nil
+}
+
+// afterFailure ends a step whose work request failed. OKE fails one for a node
+// that cannot launch, though the write itself stands.
+func (a *Adapter) afterFailure(ctx context.Context, ref adapters.Ref, failure *adapters.Error, stands func(*adapters.Pool) bool) (adapters.Progress, error) {
+	pool, err := a.Get(ctx, ref)
+	switch {
+	case adapters.ClassOf(err) == adapters.NotFound:
+		return working, failure
+	case err != nil:
+		return working, err
+	case !stands(pool):
+		return working, failure
+	}
+	if pool.Failure != nil && pool.Failure.Zone != "" { // A node's error is the more exact.
+		failure = pool.Failure
+	}
+	return adapters.Progress{State: adapters.Done, NativeID: pool.NativeID, Failure: failure}, nil
+}
+
+func (a *Adapter) updateNodePool(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+	waiting := working
+	if fieldsOf(run.Step)(pathDesired) && run.Reached() {
+		waiting = launching
+	}
+	if run.Memo[run.Key] == "" {
+		if written(run) {
+			if run.Live.Phase != adapters.Settled {
+				return waiting, nil
+			}
+			return done, nil
+		}
+		return working, a.sendUpdate(ctx, run)
+	}
+	switch w, err := a.follow(ctx, run); {
+	case err != nil:
+		return working, err
+	case w.failure != nil:
+		return a.afterFailure(ctx, run.Live.Ref, w.failure, func(pool *adapters.Pool) bool {
+			after := *run
+			after.Live = pool
+			return after.Reached()
+		})
+	case w.ended:
+		return done, nil
+	default:
+		return waiting, nil
+	}
+}
+
+// sendUpdate makes the step's write, if the pool can take it now.
+func (a *Adapter) sendUpdate(ctx context.Context, run *adapters.Run) error {
+	live, err := a.idleNodePool(ctx, run)
+	if live == nil {
+		return err
+	}
+	details, err := a.updateDetails(run, live.NodePool)
+	if err != nil {
+		return err
+	}
+	return a.putNodePool(ctx, run, details)
+}
+
+func (a *Adapter) putNodePool(ctx context.Context, run *adapters.Run, details ce.UpdateNodePoolDetails) error {
+	reply, err := call(ctx, &a.clients, a.engine.UpdateNodePool, ce.UpdateNodePoolRequest{
+		NodePoolId: &run.Live.NativeID, IfMatch: unlessZero(run.Live.Revision), UpdateNodePoolDetails: details,
+	})
+	run.Memo[run.Key] = val(reply.OpcWorkRequestId)
+	return err
+}
+
+func (a *Adapter) deleteNodePool(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+	switch {
+	case run.Live == nil:
+		return done, nil
+	case run.Memo[run.Key] != "":
+		w, err := a.follow(ctx, run)
+		if w.failure != nil {
+			return working, w.failure
+		}
+		return working, err
+	}
+	pending, err := a.pendingWork(ctx, run.Live.NativeID)
+	if err != nil {
+		return working, err
+	}
+	if i := indexOfWork(pending, ce.WorkRequestOperationTypeNodepoolDelete); i >= 0 {
+		run.Memo[run.Key] = val(pending[i].Id)
+		return working, nil
+	}
+	// Cycling is not waited for: it can take days, and a delete ends it.
+	if slices.ContainsFunc(pending, func(w ce.WorkRequestSummary) bool {
+		return w.OperationType != ce.WorkRequestOperationTypeNodepoolCycling
+	}) {
+		return working, nil
+	}
+	reply, err := call(ctx, &a.clients, a.engine.DeleteNodePool, ce.DeleteNodePoolRequest{NodePoolId: &run.Live.NativeID})
+	run.Memo[run.Key] = val(reply.OpcWorkRequestId)
+	return working, a.unlessGone(ctx, run, err)
+}
+
+// unlessGone drops the error of a delete that someone else got to first.
+func (a *Adapter) unlessGone(ctx context.Context, run *adapters.Run, err error) error {
+	if hidden(err) {
+		if _, getErr := a.fetch(ctx, run.Live.NativeID); adapters.ClassOf(getErr) == adapters.NotFound {
+			return nil
+		}
+	}
+	return err
+}
+
+func indexOfWork(list []ce.WorkRequestSummary, kind ce.WorkRequestOperationTypeEnum) int {
+	return slices.IndexFunc(list, func(w ce.WorkRequestSummary) bool { return w.OperationType == kind })
+}
+
+func (a *Adapter) deleteNode(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+	// The work request is read first, so that the pool is no older than it.
+	var w work
+	if run.Memo[run.Key] != "" {
+		var err error
+		if w, err = a.follow(ctx, run); err != nil {
+			return working, err
+		}
+	}
+	live, err := a.getNodePool(ctx, run.Live.NativeID)
+	if err != nil {
+		return working, err
+	}
+	id := run.Node.GetNativeId()
+	i := slices.IndexFunc(live.Nodes, func(n ce.Node) bool { return val(n.Id) == id })
+	switch {
+	case i < 0 || live.Nodes[i].LifecycleState == ce.NodeLifecycleStateDeleted:
+		return adapters.Progress{State: adapters.Done, Failure: w.failure}, nil
+	case w.failure != nil:
+		return working, w.failure
+	case run.Memo[run.Key] != "":
+		return working, nil
+	case live.Nodes[i].LifecycleState == ce.NodeLifecycleStateDeleting && live.Nodes[i].NodeError == nil:
+		return working, nil
+	}
+	if idle, err := a.idleNodePool(ctx, run); idle == nil {
+		return working, err
+	}
+	reply, err := call(ctx, &a.clients, a.engine.DeleteNode, ce.DeleteNodeRequest{
+		NodePoolId: &run.Live.NativeID, NodeId: &id, IsDecrementSize: new(!run.Replace), IfMatch: unlessZero(run.Live.Revision),
+	})
+	run.Memo[run.Key] = val(reply.OpcWorkRequestId)
+	return working, err
+}

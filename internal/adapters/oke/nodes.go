@@ -1,0 +1,193 @@
+package oke
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"github.com/oracle/oci-go-sdk/v65/core"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// member is what a pool itself says of one of its nodes.
+type member struct {
+	// id is the instance's OCID; empty for a launch that failed.
+	id, name          string
+	state             pb.Node_State
+	zone, faultDomain string
+	ip, version       string
+	trouble           string
+}
+
+// vm is what a node was launched with, which only its Compute instance tells.
+type vm struct {
+	shape         string
+	ocpus, memory float32
+	baseline      pb.Shape_CpuBaseline
+	image         string
+	spot          bool
+	reservation   string
+	version       string
+	taints        string
+	stamp         string
+}
+
+// stampPaths are the settings that a running node does not show. Their hash
+// goes into the pool's metadata, which OCI copies to each instance at launch.
+var stampPaths = []string{pathLabels, pathBootSize, pathPodNetwork, pathPreserveBoot}
+
+func stampOf(spec *pb.NodePool) string {
+	pods := spec.GetOke().GetPodNetwork()
+	sum := sha256.Sum256(fmt.Appendln(nil, adapters.FormatLabels(spec.GetLabels()), spec.GetBootDisk().GetSizeGib(),
+		pods.GetSubnetIds(), pods.GetNsgIds(), pods.GetMaxPodsPerNode(), spec.GetOke().GetPreserveBootVolume()))
+	return hex.EncodeToString(sum[:8])
+}
+
+// listVMs describes the compartment's instances, by OCID.
+func (a *Adapter) listVMs(ctx context.Context) (map[string]*vm, error) {
+	vms := map[string]*vm{}
+	_, err := everyPage(func(page *string) ([]struct{}, *string, error) {
+		reply, err := call(ctx, &a.clients, a.compute.ListInstances, core.ListInstancesRequest{
+			CompartmentId: &a.cfg.CompartmentId, Limit: new(instancePageSize), Page: page,
+		})
+		for _, instance := range reply.Items {
+			vms[val(instance.Id)] = readVM(instance)
+		}
+		return nil, reply.OpcNextPage, err
+	})
+	return vms, err
+}
+
+func readVM(instance core.Instance) *vm {
+	size := val(instance.ShapeConfig)
+	source, _ := instance.SourceDetails.(core.InstanceSourceViaImageDetails)
+	return &vm{
+		shape: val(instance.Shape), ocpus: val(size.Ocpus), memory: val(size.MemoryInGBs),
+		baseline:    baselineOf(size.BaselineOcpuUtilization),
+		image:       cmp.Or(val(source.ImageId), val(instance.ImageId)),
+		spot:        instance.PreemptibleInstanceConfig != nil,
+		reservation: val(instance.CapacityReservationId),
+		version:     instance.Metadata[metaVersion],
+		taints:      adapters.FormatTaints(readTaints(instance.Metadata)),
+		stamp:       instance.Metadata[metaStamp],
+	}
+}
+
+// inheritVMs takes the VMs from the pool's last view, if that has them all.
+// What an instance was launched with seldom changes.
+func (v *view) inheritVMs(old *view) bool {
+	v.vms = map[string]*vm{}
+	for _, m := range v.members {
+		if m.id == "" {
+			continue
+		}
+		if old == nil || v.expired(old.vmsAt, v.readAt) {
+			return false
+		}
+		known, ok := old.vms[m.id]
+		if !ok {
+			return false
+		}
+		v.vms[m.id], v.vmsAt = known, old.vmsAt
+	}
+	return true
+}
+
+func (v *view) takeVMs(vms map[string]*vm) {
+	v.vmsAt = v.readAt
+	for _, m := range v.members {
+		// An instance that is still being made may be listed next time.
+		if vms[m.id] != nil || m.state != pb.Node_CREATING {
+			v.vms[m.id] = vms[m.id]
+		}
+	}
+}
+
+// count fills in how many of the pool's nodes exist and are ready.
+func (v *view) count() {
+	for _, m := range v.members {
+		if m.id != "" {
+			v.pool.Existing++
+		}
+		if m.state == pb.Node_READY {
+			v.pool.Ready++
+		}
+	}
+}
+
+// launching reports whether any node is still on its way up.
+func (v *view) launching() bool {
+	return slices.ContainsFunc(v.members, func(m member) bool { return m.state == pb.Node_CREATING })
+}
+
+func (v *view) countOutdated() *int32 {
+	var n int32
+	for _, m := range v.members {
+		switch outdated := v.outdated(m); {
+		case val(outdated):
+			n++
+		case outdated == nil && (m.state == pb.Node_READY || m.state == pb.Node_NOT_READY):
+			return nil
+		}
+	}
+	return &n
+}
+
+func (v *view) describe(m member) *pb.Node {
+	node := &pb.Node{
+		Name: m.name, NativeId: m.id, State: m.state, Zone: m.zone, PrivateIp: m.ip,
+		KubernetesVersion: m.version, Error: m.trouble, Outdated: v.outdated(m),
+	}
+	if vm := v.vms[m.id]; vm != nil {
+		node.MachineType, node.Vcpus, node.MemoryGib = vm.shape, vcpusOf(vm.shape, vm.ocpus), float64(vm.memory)
+		node.CpuBaseline = cmp.Or(vm.baseline, pb.Shape_BASELINE_1_1)
+		node.Spot, node.ImageId = vm.spot, vm.image
+		node.KubernetesVersion = cmp.Or(m.version, vm.version)
+	}
+	return node
+}
+
+// outdated reports whether a node differs from what a new one would be; nil if
+// its instance is unknown.
+func (v *view) outdated(m member) *bool {
+	vm, spec := v.vms[m.id], v.pool.Spec
+	if vm == nil {
+		return nil
+	}
+	shape := readShape(vm.shape, &vm.ocpus, &vm.memory)
+	shape.CpuBaseline = spec.GetShape().GetCpuBaseline()
+	current := proto.Equal(shape, spec.GetShape()) &&
+		vm.image == spec.GetImage().GetId() &&
+		cmp.Or(m.version, vm.version, spec.GetKubernetesVersion()) == spec.GetKubernetesVersion() &&
+		vm.taints == adapters.FormatTaints(spec.GetTaints()) &&
+		vm.stamp == v.stamp &&
+		placedAsNew(m, spec) && boughtAsNew(vm, spec)
+	return new(!current)
+}
+
+func placedAsNew(m member, spec *pb.NodePool) bool {
+	within := func(list []string, item string) bool {
+		return len(list) == 0 || item == "" || slices.Contains(list, item)
+	}
+	return within(spec.GetAllocation().GetZones(), m.zone) && within(spec.GetOke().GetFaultDomains(), m.faultDomain)
+}
+
+func boughtAsNew(vm *vm, spec *pb.NodePool) bool {
+	allocation := spec.GetAllocation()
+	switch reservation := allocation.GetReservation(); {
+	case allocation.GetCapacityType() == pb.Allocation_MIXED:
+		return true
+	case vm.spot != (allocation.GetCapacityType() == pb.Allocation_SPOT):
+		return false
+	case reservation.GetType() == pb.Reservation_SPECIFIC_RESERVATION:
+		return slices.Contains(reservation.GetNames(), vm.reservation)
+	default:
+		return reservation.GetType() != pb.Reservation_NO_RESERVATION || vm.reservation == ""
+	}
+}

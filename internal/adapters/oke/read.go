@@ -1,0 +1,169 @@
+package oke
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// maxFetches bounds how many pools List reads at once.
+const maxFetches = 8
+
+// summary is what a list says of a pool.
+type summary struct {
+	ref adapters.Ref
+	// digest changes with anything else that the list shows.
+	digest digest
+}
+
+// Get reads one pool afresh, and leaves the result for List.
+func (a *Adapter) Get(ctx context.Context, ref adapters.Ref) (*adapters.Pool, error) {
+	v, err := a.get(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return v.pool, nil
+}
+
+// Nodes lists a pool's nodes afresh.
+func (a *Adapter) Nodes(ctx context.Context, pool *adapters.Pool) ([]*pb.Node, error) {
+	v, err := a.get(ctx, pool.Ref)
+	if err != nil {
+		return nil, err
+	}
+	nodes := make([]*pb.Node, len(v.members))
+	for i, m := range v.members {
+		nodes[i] = v.describe(m)
+	}
+	return nodes, nil
+}
+
+func (a *Adapter) get(ctx context.Context, ref adapters.Ref) (*view, error) {
+	id := ref.NativeID
+	if id == "" {
+		named, err := a.summaries(ctx, &ref.NativeName)
+		if err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(named, func(s summary) bool { return s.ref.NativeName == ref.NativeName && s.ref.UID == ref.UID })
+		if i < 0 {
+			return nil, gone(ref.NativeName)
+		}
+		id = named[i].ref.NativeID
+	}
+	v, err := a.fetch(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return v, a.finish(ctx, v)
+}
+
+// List reads the summaries, and in full only those pools whose last view may
+// no longer hold.
+func (a *Adapter) List(ctx context.Context) ([]*adapters.Pool, error) {
+	began := a.now()
+	listed, err := a.summaries(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	a.cache.keep(listed, began)
+
+	views, fetched := make([]*view, len(listed)), make([]*view, len(listed))
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(maxFetches)
+	for i, s := range listed {
+		if v := a.cache.get(s.ref.NativeID); v.holds(s, began) {
+			views[i] = v
+			continue
+		}
+		group.Go(func() error {
+			v, err := a.fetch(groupCtx, s.ref.NativeID)
+			if adapters.ClassOf(err) == adapters.NotFound {
+				return nil
+			}
+			views[i], fetched[i] = v, v
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	if err := a.finish(ctx, slices.DeleteFunc(fetched, func(v *view) bool { return v == nil })...); err != nil {
+		return nil, err
+	}
+	pools := make([]*adapters.Pool, 0, len(views))
+	for _, v := range views {
+		if v != nil {
+			pools = append(pools, v.pool)
+		}
+	}
+	return pools, nil
+}
+
+// summaries lists the pools of both backings, or those with one name.
+func (a *Adapter) summaries(ctx context.Context, name *string) ([]summary, error) {
+	managed, err := a.listNodePools(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	selfManaged, err := a.listInstancePools(ctx, name)
+	return append(managed, selfManaged...), err
+}
+
+// fetch reads a pool, but not yet its VMs.
+func (a *Adapter) fetch(ctx context.Context, id string) (*view, error) {
+	read, list := a.fetchNodePool, a.listNodePools
+	if isOCID(id, kindInstancePool) {
+		read, list = a.fetchInstancePool, a.listInstancePools
+	}
+	began := a.now()
+	v, err := read(ctx, id)
+	if hidden(err) {
+		// Only a list that works, and lacks the pool, tells gone from forbidden.
+		listed, listErr := list(ctx, nil)
+		if listErr != nil {
+			return nil, listErr
+		}
+		if !slices.ContainsFunc(listed, func(s summary) bool { return s.ref.NativeID == id }) {
+			return nil, gone(id)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	v.readAt = began
+	return v, nil
+}
+
+// finish completes fetched views with their VMs, and caches them. The VMs of
+// all of them cost at most one list of the compartment's instances.
+func (a *Adapter) finish(ctx context.Context, views ...*view) error {
+	var lacking []*view
+	for _, v := range views {
+		if !v.inheritVMs(a.cache.get(v.pool.NativeID)) {
+			lacking = append(lacking, v)
+		}
+	}
+	if len(lacking) > 0 {
+		vms, err := a.listVMs(ctx)
+		if err != nil {
+			return err
+		}
+		for _, v := range lacking {
+			v.takeVMs(vms)
+		}
+	}
+	for _, v := range views {
+		v.pool.Outdated = v.countOutdated()
+		a.cache.put(v)
+	}
+	return nil
+}
+
+func gone(pool string) error {
+	return adapters.Errorf(adapters.NotFound, "pool %s does not exist", pool)
+}

@@ -1,0 +1,193 @@
+package oke
+
+import (
+	"context"
+	"slices"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// The writes, by OCI's names for them.
+const (
+	createNodePool        = "CreateNodePool"
+	updateNodePool        = "UpdateNodePool"
+	deleteNodePool        = "DeleteNodePool"
+	deleteNode            = "DeleteNode"
+	createConfiguration   = "CreateInstanceConfiguration"
+	deleteConfiguration   = "DeleteInstanceConfiguration"
+	createInstancePool    = "CreateInstancePool"
+	updateInstancePool    = "UpdateInstancePool"
+	terminateInstancePool = "TerminateInstancePool"
+	detachInstance        = "DetachInstancePoolInstance"
+)
+
+// templatePaths are the fields that an instance configuration holds.
+var templatePaths = []string{pathShape, pathImage, pathVersion, pathLabels, pathTaints, pathBootSize, pathPodNetwork}
+
+// fieldSet reports whether a write carries a field within any of the paths.
+type fieldSet func(paths ...string) bool
+
+func everyField(...string) bool { return true }
+
+func fieldsOf(step *pb.Step) fieldSet {
+	change := &adapters.Change{Fields: step.GetFields()}
+	return func(paths ...string) bool { return len(change.Changed(paths...)) > 0 }
+}
+
+// selfManaged reports whether a change is to an instance pool.
+func selfManaged(change *adapters.Change) bool {
+	if change.Live != nil {
+		return change.Live.Backing == pb.NodePoolStatus_INSTANCE_POOL
+	}
+	return burstable(change.Want.GetSpec()) || (change.Kind == adapters.Delete && isOCID(change.Ref.NativeID, kindInstancePool))
+}
+
+// Steps returns the writes that carry out a change.
+func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
+	switch change.Kind {
+	case adapters.Create:
+		return createSteps(change), nil
+	case adapters.Update:
+		return a.updateSteps(change)
+	case adapters.Delete:
+		return deleteSteps(change), nil
+	case adapters.RemoveNode:
+		return removeSteps(change)
+	case adapters.Roll:
+		if selfManaged(change) || change.Catalog.Facts[factEnhanced] == "" || bareMetal(shapeName(change.Live.Spec.GetShape())) {
+			return nil, nil
+		}
+		return []*pb.Step{{Action: updateNodePool, Purpose: "cycle the outdated nodes"}}, nil
+	default:
+		return nil, problem.New(problem.Unimplemented, "OKE has no change of kind %d", change.Kind)
+	}
+}
+
+func createSteps(change *adapters.Change) []*pb.Step {
+	switch {
+	case change.Live != nil: // The last write is the one that makes the pool.
+		return nil
+	case selfManaged(change):
+		return []*pb.Step{{Action: createConfiguration}, {Action: createInstancePool}}
+	default:
+		return []*pb.Step{{Action: createNodePool}}
+	}
+}
+
+func deleteSteps(change *adapters.Change) []*pb.Step {
+	var steps []*pb.Step
+	switch {
+	case selfManaged(change) && change.Live != nil:
+		steps = []*pb.Step{{Action: terminateInstancePool}, {Action: deleteConfiguration}}
+	case selfManaged(change):
+		steps = []*pb.Step{{Action: deleteConfiguration, Purpose: "remove what the pool left behind"}}
+	case change.Live != nil:
+		steps = []*pb.Step{{Action: deleteNodePool}}
+	}
+	return steps
+}
+
+func removeSteps(change *adapters.Change) ([]*pb.Step, error) {
+	if change.Node.GetNativeId() == "" {
+		return nil, problem.Field(problem.InvalidSpec, "node", "%s never got an instance, so OKE cannot delete it; resize the pool instead", change.Node.GetName())
+	}
+	if err := checkOCIDs("node", kindInstance, change.Node.GetNativeId()); err != nil {
+		return nil, err
+	}
+	if selfManaged(change) {
+		return []*pb.Step{{Action: detachInstance, Purpose: "terminate the node"}}, nil
+	}
+	return []*pb.Step{{Action: deleteNode}}, nil
+}
+
+// updateSteps gives the count a write of its own: first if it falls, so that no
+// doomed node is replaced, and last if it rises, so that new nodes are current.
+// All else goes together, since OKE checks shape, image and zones against each
+// other.
+func (a *Adapter) updateSteps(change *adapters.Change) ([]*pb.Step, error) {
+	if err := a.checkUpdate(change); err != nil {
+		return nil, err
+	}
+	action := updateNodePool
+	if selfManaged(change) {
+		action = updateInstancePool
+	}
+	var steps []*pb.Step
+	if rest := slices.DeleteFunc(slices.Clone(change.Fields), func(f string) bool { return f == pathDesired }); len(rest) > 0 {
+		steps = []*pb.Step{{Action: action, Fields: rest}}
+	}
+	if template := change.Changed(templatePaths...); selfManaged(change) && len(template) > 0 {
+		steps = []*pb.Step{
+			{Action: createConfiguration, Fields: template},
+			steps[0],
+			{Action: deleteConfiguration, Purpose: "remove the old configuration"},
+		}
+	}
+	if !slices.Contains(change.Fields, pathDesired) {
+		return steps, nil
+	}
+	resize := &pb.Step{Action: action, Fields: []string{pathDesired}}
+	if change.Want.GetSpec().GetSize().GetDesired() < change.Live.Target() {
+		return slices.Insert(steps, 0, resize), nil
+	}
+	return append(steps, resize), nil
+}
+
+// checkUpdate refuses what only the live pool shows to be impossible.
+func (a *Adapter) checkUpdate(change *adapters.Change) error {
+	if len(change.Changed(pathBaseline)) > 0 {
+		return problem.Field(problem.ReplaceNotAllowed, pathBaseline, "a different baseline needs a new pool")
+	}
+	if v := a.cache.get(change.Live.NativeID); len(change.Changed(pathTaints)) > 0 && v != nil && !v.takesTaints {
+		return problem.Field(problem.Unsupported, pathTaints, "%v", errOpaqueScript)
+	}
+	if len(change.Changed(pathTags)) > 0 { // Others' tags count against the limit too.
+		return checkTags(change.Want.GetSpec())
+	}
+	return nil
+}
+
+// Apply advances one step.
+func (a *Adapter) Apply(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+	switch action := run.Step.GetAction(); action {
+	case createNodePool:
+		return a.createNodePool(ctx, run)
+	case updateNodePool:
+		if run.Kind == adapters.Roll {
+			return a.cycleNodes(ctx, run)
+		}
+		return a.updateNodePool(ctx, run)
+	case deleteNodePool:
+		return a.deleteNodePool(ctx, run)
+	case deleteNode:
+		return a.deleteNode(ctx, run)
+	case createConfiguration:
+		return a.createConfiguration(ctx, run)
+	case deleteConfiguration:
+		return a.deleteConfigurations(ctx, run)
+	case createInstancePool:
+		return a.createInstancePool(ctx, run)
+	case updateInstancePool:
+		return a.updateInstancePool(ctx, run)
+	case terminateInstancePool:
+		return a.terminateInstancePool(ctx, run)
+	case detachInstance:
+		return a.detachInstance(ctx, run)
+	default:
+		return working, adapters.Errorf(adapters.Invalid, "OKE has no step %q", action)
+	}
+}
+
+var (
+	working   = adapters.Progress{State: adapters.Working}
+	launching = adapters.Progress{State: adapters.Launching}
+	done      = adapters.Progress{State: adapters.Done}
+)
+
+// written reports whether an update has nothing to send. A count is sent even
+// when it is already right, if that is what makes the cloud try again.
+func written(run *adapters.Run) bool {
+	return run.Reached() && (!run.Live.GaveUp || !fieldsOf(run.Step)(pathDesired))
+}

@@ -1,0 +1,74 @@
+package oke
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+const (
+	// markerTag holds "<uid>/<id>": one tag, since a resource has so few.
+	markerTag = "nodepoold"
+	// clusterTag is all that ties an instance pool or configuration to a cluster.
+	clusterTag = "nodepoold-cluster"
+	// maxTags is OCI's limit on one resource's free-form tags.
+	maxTags = 10
+)
+
+// tagKey is up to 100 printable ASCII characters, without spaces or periods.
+var tagKey = regexp.MustCompile(`^[!-\-/-~]{1,100}$`)
+
+func checkTags(spec *pb.NodePool) error {
+	room := maxTags - 1
+	if burstable(spec) {
+		room--
+	}
+	if n := len(spec.GetTags()); n > room {
+		return problem.Field(problem.InvalidSpec, pathTags, "the pool would have %d tags; OCI allows %d, and nodepoold's own leave room for %d", n, maxTags, room)
+	}
+	seen := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(spec.GetTags())) {
+		folded := strings.ToLower(key)
+		switch {
+		case !tagKey.MatchString(key):
+			return problem.Field(problem.InvalidSpec, pathTags, "OCI refuses the key %q: use up to 100 printable ASCII characters, without spaces or periods", key)
+		case folded == markerTag, folded == clusterTag:
+			return problem.Field(problem.InvalidSpec, pathTags, "the key %q is nodepoold's own", key)
+		case seen[folded] != "":
+			return problem.Field(problem.InvalidSpec, pathTags, "OCI ignores case in keys, so %q and %q are the same", seen[folded], key)
+		}
+		seen[folded] = key
+	}
+	return nil
+}
+
+// readTags splits a resource's tags into our marker and the spec's tags.
+func readTags(tags map[string]string) (adapters.Marker, map[string]string) {
+	uid, id, _ := strings.Cut(tags[markerTag], "/")
+	rest := maps.Clone(tags)
+	delete(rest, markerTag)
+	delete(rest, clusterTag)
+	return adapters.Marker{UID: uid, ID: id}, rest
+}
+
+func markerTags(marker adapters.Marker) map[string]string {
+	return map[string]string{markerTag: marker.UID + "/" + marker.ID}
+}
+
+// withOwnTags returns the spec's tags plus those of ours that from holds. It is
+// never nil, since only an empty map clears a resource's tags.
+func withOwnTags(tags, from map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, tags)
+	for _, key := range []string{markerTag, clusterTag} {
+		if value, ok := from[key]; ok {
+			all[key] = value
+		}
+	}
+	return all
+}

@@ -1,0 +1,49 @@
+package okeemu
+
+import (
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/emulator/sim"
+)
+
+// Config returns the cluster oke-demo, which is the main cluster. OKE publishes
+// no Ubuntu image, so the custom ones are its golden images.
+func (c *Cloud) Config(site sim.Site) *configpb.Cluster {
+	return &configpb.Cluster{
+		Name: "oke-demo",
+		Provider: &configpb.Cluster_Oke{Oke: &configpb.Oke{
+			Region: Region, ClusterId: ClusterID, CompartmentId: CompartmentID, Endpoint: site.URL,
+			Identity: &configpb.Oke_Credentials_{Credentials: &configpb.Oke_Credentials{
+				TenancyId: TenancyID, UserId: UserID, Fingerprint: Fingerprint,
+				PrivateKey: site.Secret("oke-key.pem", PrivateKeyPEM()),
+			}},
+			Subnets:        map[string]string{Zone1: SubnetID, Zone2: SubnetID, Zone3: SubnetID},
+			SecurityGroups: []string{SecurityGroupID},
+			LoginKey:       SSHPublicKey,
+		}},
+		Images: []*configpb.GoldenImage{
+			{Id: UbuntuImageID, Family: "ubuntu", Version: "24.04", Architecture: pb.Shape_X86_64},
+			{Id: UbuntuArmImageID, Family: "ubuntu", Version: "24.04", Architecture: pb.Shape_ARM64},
+			{Id: OlderUbuntuImageID, Family: "ubuntu", Version: "22.04", Architecture: pb.Shape_X86_64},
+		},
+		// Made-up prices, in the proportions of OCI's own.
+		Prices: &configpb.PriceTable{
+			Currency: "USD",
+			OnDemand: map[string]*configpb.PriceTable_Price{
+				"VM.Standard.E3.Flex": {Vcpu: "0.0125", MemoryGib: "0.0015"},
+				"VM.Standard.E4.Flex": {Vcpu: "0.0125", MemoryGib: "0.0015"},
+				"VM.Standard.E5.Flex": {Vcpu: "0.015", MemoryGib: "0.002"},
+				"VM.Standard3.Flex":   {Vcpu: "0.02", MemoryGib: "0.0015"},
+				"VM.Standard.A1.Flex": {Vcpu: "0.01", MemoryGib: "0.0015"},
+				"VM.GPU.A10.1":        {Machine: "2"},
+			},
+			Spot: map[string]*configpb.PriceTable_Price{
+				"VM.Standard.E3.Flex": {Vcpu: "0.00625", MemoryGib: "0.00075"},
+				"VM.Standard.E4.Flex": {Vcpu: "0.00625", MemoryGib: "0.00075"},
+				"VM.Standard.E5.Flex": {Vcpu: "0.0075", MemoryGib: "0.001"},
+				"VM.Standard3.Flex":   {Vcpu: "0.01", MemoryGib: "0.00075"},
+				"VM.Standard.A1.Flex": {Vcpu: "0.005", MemoryGib: "0.00075"},
+			},
+		},
+	}
+}
