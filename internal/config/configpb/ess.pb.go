@@ -54,9 +54,12 @@ type Ess struct {
 	// The cluster's version, for choosing among golden images. Default: unknown.
 	KubernetesVersion string `protobuf:"bytes,12,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
 	// The RAM role that nodes get. Default: none.
-	NodeRole      string `protobuf:"bytes,13,opt,name=node_role,json=nodeRole,proto3" json:"node_role,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NodeRole string `protobuf:"bytes,13,opt,name=node_role,json=nodeRole,proto3" json:"node_role,omitempty"`
+	// The account's quota of instances in one scaling group. It is the MaxSize of
+	// a pool that has no `size.max`. Default 2000.
+	GroupSizeQuota int32 `protobuf:"varint,14,opt,name=group_size_quota,json=groupSizeQuota,proto3" json:"group_size_quota,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Ess) Reset() {
@@ -191,6 +194,13 @@ func (x *Ess) GetNodeRole() string {
 	return ""
 }
 
+func (x *Ess) GetGroupSizeQuota() int32 {
+	if x != nil {
+		return x.GroupSizeQuota
+	}
+	return 0
+}
+
 type isEss_Identity interface {
 	isEss_Identity()
 }
@@ -278,7 +288,7 @@ var File_nodepoold_config_v1_ess_proto protoreflect.FileDescriptor
 
 const file_nodepoold_config_v1_ess_proto_rawDesc = "" +
 	"\n" +
-	"\x1dnodepoold/config/v1/ess.proto\x12\x13nodepoold.config.v1\x1a\x1bbuf/validate/validate.proto\x1a nodepoold/config/v1/secret.proto\"\x8f\a\n" +
+	"\x1dnodepoold/config/v1/ess.proto\x12\x13nodepoold.config.v1\x1a\x1bbuf/validate/validate.proto\x1a nodepoold/config/v1/secret.proto\"\xc2\a\n" +
 	"\x03Ess\x12\x1e\n" +
 	"\x06region\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x06region\x12G\n" +
 	"\n" +
@@ -295,7 +305,8 @@ const file_nodepoold_config_v1_ess_proto_rawDesc = "" +
 	"\n" +
 	"join_token\x18\v \x01(\v2\x1b.nodepoold.config.v1.SecretR\tjoinToken\x12-\n" +
 	"\x12kubernetes_version\x18\f \x01(\tR\x11kubernetesVersion\x12\x1b\n" +
-	"\tnode_role\x18\r \x01(\tR\bnodeRole\x1a\xeb\x01\n" +
+	"\tnode_role\x18\r \x01(\tR\bnodeRole\x121\n" +
+	"\x10group_size_quota\x18\x0e \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x0egroupSizeQuota\x1a\xeb\x01\n" +
 	"\vCredentials\x12G\n" +
 	"\raccess_key_id\x18\x01 \x01(\v2\x1b.nodepoold.config.v1.SecretB\x06\xbaH\x03\xc8\x01\x01R\vaccessKeyId\x12O\n" +
 	"\x11access_key_secret\x18\x02 \x01(\v2\x1b.nodepoold.config.v1.SecretB\x06\xbaH\x03\xc8\x01\x01R\x0faccessKeySecret\x12B\n" +

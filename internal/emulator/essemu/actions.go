@@ -38,7 +38,7 @@ const (
 
 	configurationFields = spotFields + ` ScalingConfigurationName InstanceTypes.#10 ImageId ImageName ImageFamily
 		SecurityGroupId SecurityGroupIds.#5 KeyPairName RamRoleName UserData Tags
-		InstanceName InstanceDescription HostName ResourceGroupId DeletionProtection:bool IoOptimized:optimized
+		LoadBalancerWeight:1..100 InstanceName InstanceDescription HostName ResourceGroupId DeletionProtection:bool IoOptimized:optimized
 		HttpEndpoint:enabled|disabled HttpTokens:optional|required CreditSpecification:Standard|Unlimited
 		InternetChargeType:PayByBandwidth|PayByTraffic InternetMaxBandwidthIn:1..200 InternetMaxBandwidthOut:0..100
 		SpotInterruptionBehavior:Terminate SpotPriceLimit.#10.InstanceType SpotPriceLimit.#10.PriceLimit:price

@@ -274,7 +274,7 @@ func (c *Cloud) viewConfiguration(m member[*configuration]) object {
 	cfg, s := m.item, m.item.settings
 	v := object{
 		"ScalingConfigurationId": cfg.id, "ScalingGroupId": m.group.id, "CreationTime": toMinute(cfg.created),
-		"LifecycleState": stateInactive, "LoadBalancerWeight": 50, "PasswordInherit": false,
+		"LifecycleState": stateInactive, "LoadBalancerWeight": s.integerOr("LoadBalancerWeight", 50), "PasswordInherit": false,
 		"InstanceType": cfg.types()[0], "InstanceTypes": wrap("InstanceType", cfg.types()),
 		"SecurityGroupIds":     wrap("SecurityGroupId", s.list("SecurityGroupIds")),
 		"SystemDiskCategories": wrap("SystemDiskCategory", s.list("SystemDiskCategories")),

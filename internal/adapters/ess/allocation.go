@@ -1,0 +1,243 @@
+package ess
+
+import (
+	"cmp"
+	"strconv"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// The values of MultiAZPolicy.
+const (
+	policyPriority   = "PRIORITY"
+	policyBalance    = "BALANCE"
+	policyCost       = "COST_OPTIMIZED"
+	policyComposable = "COMPOSABLE"
+)
+
+// The values of SpotStrategy.
+const (
+	noSpot     = "NoSpot"
+	marketSpot = "SpotAsPriceGo"
+	cappedSpot = "SpotWithPriceLimit"
+)
+
+const (
+	lowestPrice      = "lowestPrice"
+	defaultSpotPools = 2
+)
+
+// policyFields are the fields that a group's policy follows from.
+var policyFields = []string{
+	"allocation.capacityType", "allocation.onDemandBase", "allocation.onDemandPercent", "allocation.fallBackToOnDemand",
+	"allocation.order", "allocation.spotOrder", "allocation.zonePolicy", "ess.spotInstancePools", "ess.spotInstanceRemedy",
+}
+
+func hasSpot(al *pb.Allocation) bool {
+	return al.GetCapacityType() == pb.Allocation_SPOT || al.GetCapacityType() == pb.Allocation_MIXED
+}
+
+func isSpot(strategy string) bool { return strategy == marketSpot || strategy == cappedSpot }
+
+func byPrice(order pb.Allocation_Order) bool { return order == pb.Allocation_LOWEST_PRICE }
+
+// multiAZPolicy returns the plainest policy that honours all of a spec. The
+// others would accept its fields, and ignore them.
+func multiAZPolicy(spec *pb.NodePool) string {
+	al := spec.GetAllocation()
+	plain := al.GetCapacityType() != pb.Allocation_MIXED && !al.GetFallBackToOnDemand() && !spec.GetEss().GetSpotInstanceRemedy() &&
+		!byPrice(al.GetOrder()) && !byPrice(al.GetSpotOrder())
+	balanced := al.GetZonePolicy() == pb.Allocation_BALANCED
+	switch {
+	case plain && balanced:
+		return policyBalance
+	case plain:
+		return policyPriority
+	case !balanced && byPrice(al.GetOrder()) && byPrice(al.GetSpotOrder()):
+		return policyCost
+	}
+	return policyComposable
+}
+
+// policyFor spells out every field that the policy reads, since ESS's defaults
+// (no spot at all, or falling back) are not ours.
+func policyFor(spec *pb.NodePool) policy {
+	al := spec.GetAllocation()
+	p := policy{MultiAZPolicy: multiAZPolicy(spec)}
+	if p.MultiAZPolicy == policyBalance || p.MultiAZPolicy == policyPriority {
+		return p
+	}
+	p.mix = mix{Base: new(al.GetOnDemandBase()), Percent: new(al.GetOnDemandPercent()), Compensate: new(al.GetFallBackToOnDemand())}
+	if !hasSpot(al) {
+		p.Percent = new(int32(100))
+	}
+	p.SpotInstancePools = spec.GetEss().GetSpotInstancePools()
+	p.SpotInstanceRemedy = new(spec.GetEss().GetSpotInstanceRemedy())
+	if p.MultiAZPolicy == policyComposable {
+		p.AzBalance = new(al.GetZonePolicy() == pb.Allocation_BALANCED)
+		p.AllocationStrategy, p.SpotAllocationStrategy = strategyFor(al.GetOrder()), strategyFor(al.GetSpotOrder())
+	}
+	return p
+}
+
+func strategyFor(order pb.Allocation_Order) string {
+	if byPrice(order) {
+		return lowestPrice
+	}
+	return "priority"
+}
+
+func orderOf(strategy string) pb.Allocation_Order {
+	if strategy == lowestPrice {
+		return pb.Allocation_LOWEST_PRICE
+	}
+	return pb.Allocation_PRIORITY
+}
+
+// readPolicy undoes policyFor, leaving out what the group's policy ignores.
+func readPolicy(spec *pb.NodePool, g *group, spot bool) {
+	al := spec.GetAllocation()
+	al.CapacityType, al.ZonePolicy = pb.Allocation_ON_DEMAND, pb.Allocation_ORDERED
+	al.Order, al.SpotOrder = pb.Allocation_PRIORITY, pb.Allocation_PRIORITY
+	if spot {
+		al.CapacityType = pb.Allocation_SPOT
+	}
+	var defaultPercent int32
+	switch g.MultiAZPolicy {
+	case policyCost:
+		al.Order, al.SpotOrder = pb.Allocation_LOWEST_PRICE, pb.Allocation_LOWEST_PRICE
+	case policyComposable:
+		al.Order, al.SpotOrder, defaultPercent = orderOf(g.AllocationStrategy), orderOf(g.SpotAllocationStrategy), 100
+		if g.AzBalance != nil && *g.AzBalance {
+			al.ZonePolicy = pb.Allocation_BALANCED
+		}
+	case policyBalance:
+		al.ZonePolicy = pb.Allocation_BALANCED
+		return
+	default:
+		return
+	}
+	if spot {
+		al.CapacityType = pb.Allocation_MIXED
+		al.OnDemandBase = cmp.Or(g.Base, g.CapacityOptions.Base, new(int32(0)))
+		al.OnDemandPercent = cmp.Or(g.Percent, g.CapacityOptions.Percent, &defaultPercent)
+		al.FallBackToOnDemand = *cmp.Or(g.Compensate, g.CapacityOptions.Compensate, new(true))
+		spec.Ess.SpotInstanceRemedy = g.SpotInstanceRemedy != nil && *g.SpotInstanceRemedy
+		spec.Ess.SpotInstancePools = new(g.SpotInstancePools)
+	}
+	settlePolicy(spec)
+}
+
+// settlePolicy gives one spelling to allocations that ESS cannot tell apart.
+func settlePolicy(spec *pb.NodePool) {
+	al := spec.GetAllocation()
+	if al.GetCapacityType() == pb.Allocation_MIXED && al.GetOnDemandBase() == 0 && al.GetOnDemandPercent() == 0 {
+		al.CapacityType, al.OnDemandBase, al.OnDemandPercent = pb.Allocation_SPOT, nil, nil
+	}
+	if !hasSpot(al) {
+		al.SpotOrder = al.GetOrder()
+	}
+	// A group that does not balance goes by price if it is told to, and else by
+	// the order of its vSwitches.
+	if al.GetZonePolicy() != pb.Allocation_BALANCED {
+		al.ZonePolicy = pb.Allocation_ORDERED
+		if byPrice(al.GetOrder()) || byPrice(al.GetSpotOrder()) {
+			al.ZonePolicy = pb.Allocation_ANY
+		}
+	}
+	pools := cmp.Or(spec.GetEss().GetSpotInstancePools(), defaultSpotPools)
+	spec.Ess.SpotInstancePools = nil
+	if hasSpot(al) && byPrice(al.GetSpotOrder()) {
+		spec.Ess.SpotInstancePools = &pools
+	}
+}
+
+// checkPolicy refuses what ESS would accept and then ignore.
+func checkPolicy(spec *pb.NodePool) error {
+	al, options := spec.GetAllocation(), spec.GetEss()
+	if al.GetZonePolicy() == pb.Allocation_ORDERED {
+		const why = "with LOWEST_PRICE, ESS launches in whichever zone is cheapest; use the zone policy ANY or BALANCED, or the order PRIORITY"
+		if byPrice(al.GetOrder()) {
+			return problem.Clash(problem.Unsupported, "allocation.zonePolicy", "allocation.order", why)
+		}
+		if hasSpot(al) && byPrice(al.GetSpotOrder()) {
+			return problem.Clash(problem.Unsupported, "allocation.zonePolicy", "allocation.spotOrder", why)
+		}
+	}
+	pools := options.GetSpotInstancePools() > 0
+	switch {
+	case pools && !hasSpot(al):
+		return problem.Clash(problem.InvalidSpec, "ess.spotInstancePools", "allocation.capacityType", "it needs SPOT or MIXED")
+	case options.GetSpotInstanceRemedy() && !hasSpot(al):
+		return problem.Clash(problem.InvalidSpec, "ess.spotInstanceRemedy", "allocation.capacityType", "it needs SPOT or MIXED")
+	case pools && !byPrice(al.GetSpotOrder()):
+		return problem.Clash(problem.Unsupported, "ess.spotInstancePools", "allocation.spotOrder", "ESS spreads spot nodes over types only with LOWEST_PRICE")
+	}
+	return nil
+}
+
+// matchCriteria are the values of PrivatePoolOptions.MatchCriteria.
+var matchCriteria = map[pb.Reservation_Type]string{
+	pb.Reservation_NO_RESERVATION:       "None",
+	pb.Reservation_ANY_RESERVATION:      "Open",
+	pb.Reservation_SPECIFIC_RESERVATION: "Target",
+}
+
+func completeReservation(al *pb.Allocation) error {
+	switch kind := al.GetReservation().GetType(); {
+	case kind == pb.Reservation_TYPE_UNSPECIFIED:
+		al.Reservation = &pb.Reservation{Type: pb.Reservation_NO_RESERVATION}
+	case len(al.GetReservation().GetNames()) > 1:
+		return problem.Field(problem.Unsupported, "allocation.reservation.names", "ESS takes one private pool; name one, or use ANY_RESERVATION")
+	case kind == pb.Reservation_SPECIFIC_RESERVATION && hasSpot(al),
+		kind == pb.Reservation_ANY_RESERVATION && al.GetCapacityType() == pb.Allocation_SPOT:
+		return problem.Clash(problem.Unsupported, "allocation.reservation", "allocation.capacityType",
+			"ESS private pools hold on-demand capacity only; use ON_DEMAND, or MIXED with ANY_RESERVATION")
+	}
+	return nil
+}
+
+func readReservation(c *configuration) *pb.Reservation {
+	switch c.PrivatePoolMatch {
+	case matchCriteria[pb.Reservation_ANY_RESERVATION]:
+		return &pb.Reservation{Type: pb.Reservation_ANY_RESERVATION}
+	case matchCriteria[pb.Reservation_SPECIFIC_RESERVATION]:
+		return &pb.Reservation{Type: pb.Reservation_SPECIFIC_RESERVATION, Names: []string{c.PrivatePoolID}}
+	}
+	return &pb.Reservation{Type: pb.Reservation_NO_RESERVATION}
+}
+
+func (a *Adapter) completeSpotPrice(al *pb.Allocation) error {
+	limit := al.GetMaxSpotPrice()
+	if limit == nil {
+		return nil
+	}
+	if limit.GetCurrency() != a.currency() {
+		return problem.Field(problem.InvalidSpec, "allocation.maxSpotPrice.currency", "this ESS account is billed in %s; give the price in that", a.currency())
+	}
+	amount, err := strconv.ParseFloat(limit.GetAmount(), 64)
+	if err != nil || amount <= 0 {
+		return problem.Field(problem.InvalidSpec, "allocation.maxSpotPrice.amount", "must be above 0; leave maxSpotPrice out to pay up to the on-demand price")
+	}
+	al.MaxSpotPrice = money(amount, a.currency())
+	return nil
+}
+
+// readSpotPrice returns the highest of the limits, which ESS keeps per type.
+func (a *Adapter) readSpotPrice(c *configuration) *pb.Money {
+	var highest float64
+	for _, limit := range c.SpotPriceLimit.SpotPriceModel {
+		if amount, err := limit.PriceLimit.Float64(); err == nil {
+			highest = max(highest, amount)
+		}
+	}
+	if c.SpotStrategy != cappedSpot || highest == 0 {
+		return nil
+	}
+	return money(highest, a.currency())
+}
+
+func money(amount float64, currency string) *pb.Money {
+	return &pb.Money{Amount: strconv.FormatFloat(amount, 'f', -1, 64), Currency: currency}
+}

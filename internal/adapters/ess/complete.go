@@ -1,0 +1,126 @@
+package ess
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/state"
+)
+
+const minDiskGiB, defaultDiskGiB, maxDiskGiB = 20, 40, 500
+
+var diskTypes = []string{"cloud_essd", "cloud_auto", "cloud_essd_entry", "cloud_ssd", "cloud_efficiency", "cloud", "ephemeral_ssd"}
+
+// Complete implements adapters.Planner.
+func (a *Adapter) Complete(res *state.Resolution, _ *pb.NodePool, catalog *adapters.Catalog) error {
+	spec := res.GetSpec()
+	spec.Upgrade = nil
+	spec.Ess = cmp.Or(spec.GetEss(), &pb.EssOptions{})
+	spec.BootDisk = cmp.Or(spec.GetBootDisk(), &pb.BootDisk{})
+	if err := checkPolicy(spec); err != nil {
+		return err
+	}
+	settlePolicy(spec)
+	err := cmp.Or(
+		completeReservation(spec.GetAllocation()),
+		a.completeSpotPrice(spec.GetAllocation()),
+		a.completeSize(spec.GetSize()),
+		completeCreditMode(spec),
+		completeDisk(spec, catalog),
+		checkTags(spec.GetTags()),
+		a.join.check(standInName, spec),
+	)
+	dropEmpty(spec)
+	return err
+}
+
+// dropEmpty removes the messages that say nothing.
+func dropEmpty(spec *pb.NodePool) {
+	if proto.Size(spec.GetEss()) == 0 {
+		spec.Ess = nil
+	}
+	if proto.Size(spec.GetBootDisk()) == 0 {
+		spec.BootDisk = nil
+	}
+}
+
+// completeSize fills in the bounds, which every group must have.
+func (a *Adapter) completeSize(size *pb.Size) error {
+	quota := a.groupSizeQuota()
+	for _, count := range []struct {
+		field string
+		value int32
+	}{{"size.max", size.GetMax()}, {"size.min", size.GetMin()}, {"size.desired", size.GetDesired()}} {
+		if count.value > quota {
+			return problem.Field(problem.InvalidSpec, count.field, "an ESS group holds at most %d nodes; if the account's quota is higher, set the cluster's groupSizeQuota", quota)
+		}
+	}
+	size.Min, size.Max = new(size.GetMin()), cmp.Or(size.Max, &quota)
+	return nil
+}
+
+// earnsCredits reports whether any of the types is of a family such as t5 or t6.
+func earnsCredits(machineTypes []string) bool {
+	return slices.ContainsFunc(machineTypes, func(name string) bool { return parseFamily(name).kind == "t" })
+}
+
+func completeCreditMode(spec *pb.NodePool) error {
+	mode, types := spec.GetEss().GetCreditMode(), spec.GetShape().GetMachineTypes()
+	if mode != pb.EssOptions_CREDIT_MODE_UNSPECIFIED && !earnsCredits(types) {
+		return problem.Clash(problem.Unsupported, "ess.creditMode", "shape.cpuBaseline",
+			"only t5 and t6 types earn CPU credits, and the shape gives %s; ask for a baseline, or name such a type", strings.Join(types, ", "))
+	}
+	if mode == pb.EssOptions_STANDARD {
+		spec.Ess.CreditMode = pb.EssOptions_CREDIT_MODE_UNSPECIFIED
+	}
+	return nil
+}
+
+func completeDisk(spec *pb.NodePool, catalog *adapters.Catalog) error {
+	disk := spec.GetBootDisk()
+	if disk.GetType() != "" && !slices.Contains(diskTypes, disk.GetType()) {
+		return problem.Field(problem.InvalidSpec, "bootDisk.type", "ESS has %s", strings.Join(diskTypes, ", "))
+	}
+	// The catalog has the sizes of public images only.
+	imageGiB, err := strconv.ParseInt(catalog.Facts[imageSizeFact+spec.GetImage().GetId()], 10, 32)
+	switch size := disk.GetSizeGib(); {
+	case size == 0:
+		if err == nil {
+			disk.SizeGib = max(defaultDiskGiB, int32(imageGiB))
+		}
+	case size < minDiskGiB || size > maxDiskGiB:
+		return problem.Field(problem.InvalidSpec, "bootDisk.sizeGib", "ESS takes %d to %d GiB", minDiskGiB, maxDiskGiB)
+	case int64(size) < imageGiB:
+		return problem.Clash(problem.InvalidSpec, "bootDisk.sizeGib", "image", "%s needs at least %d GiB", spec.GetImage().GetId(), imageGiB)
+	}
+	return nil
+}
+
+func checkTags(tags map[string]string) error {
+	if len(tags) > maxTags-len(markerTags) {
+		return tooManyTags(len(tags), len(markerTags))
+	}
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		if hiddenTag(key) {
+			return problem.Field(problem.InvalidSpec, "tags", "the key %q is reserved for nodepoold, ACK or Alibaba Cloud; choose another", key)
+		}
+		for _, text := range []string{key, tags[key]} {
+			if len([]rune(text)) > maxTagLength || hasPrefix(text, "aliyun", "acs:") || strings.Contains(text, "http://") || strings.Contains(text, "https://") {
+				return problem.Field(problem.InvalidSpec, "tags", "%q: on ESS a key or value has at most %d characters, does not start with aliyun or acs:, and holds no http:// or https://", key, maxTagLength)
+			}
+		}
+	}
+	return nil
+}
+
+func tooManyTags(count, ours int) error {
+	return problem.Field(problem.InvalidSpec, "tags", "the group would have %d tags; ESS allows %d, of which nodepoold takes %d", count+ours, maxTags, ours)
+}

@@ -1,0 +1,69 @@
+// Package ess runs node pools on Alibaba Cloud Auto Scaling. A pool is one
+// scaling group and its active scaling configuration. ESS knows nothing of
+// Kubernetes: nodes join through the user data, which the cluster's template
+// gives.
+package ess
+
+import (
+	"cmp"
+	"sync"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+)
+
+const (
+	// requestsPerSecond is the pace of the cluster autoscaler's Alibaba provider.
+	// Alibaba publishes no limit.
+	requestsPerSecond = 5
+	// defaultGroupSizeQuota is the figure in the API reference.
+	defaultGroupSizeQuota = 2000
+)
+
+// Adapter manages the scaling groups of one cluster.
+type Adapter struct {
+	cfg    *configpb.Ess
+	client *client
+	join   *joinTemplate
+	traits *adapters.Traits
+
+	mu sync.Mutex
+	// zoneOf caches the zones of vSwitches, which never move. A vSwitch that the
+	// region does not have maps to "". The map is replaced, never changed.
+	zoneOf map[string]string
+}
+
+var (
+	_ adapters.Adapter = (*Adapter)(nil)
+	_ adapters.Pricer  = (*Adapter)(nil)
+)
+
+// New returns the adapter of a cluster. It calls no cloud.
+func New(cfg *configpb.Ess, env adapters.Env) (*Adapter, error) {
+	client, err := newClient(cfg, env)
+	if err != nil {
+		return nil, err
+	}
+	join, err := newJoinTemplate(cfg.GetUserDataTemplate(), cfg.GetJoinToken())
+	if err != nil {
+		return nil, err
+	}
+	return &Adapter{cfg: cfg, client: client, join: join, traits: newTraits(cfg)}, nil
+}
+
+// Account says whose rate limit the cluster's calls count against.
+func Account(cfg *configpb.Ess) adapters.Account {
+	return adapters.Account{
+		Key:               "ess " + cfg.GetEndpoint() + " " + cfg.GetRegion() + " " + cfg.GetCredentials().GetAccessKeyId().Origin(),
+		RequestsPerSecond: requestsPerSecond,
+	}
+}
+
+// Traits implements adapters.Planner.
+func (a *Adapter) Traits() *adapters.Traits { return a.traits }
+
+func (a *Adapter) currency() string { return cmp.Or(a.cfg.GetCurrency(), "USD") }
+
+func (a *Adapter) groupSizeQuota() int32 {
+	return cmp.Or(a.cfg.GetGroupSizeQuota(), defaultGroupSizeQuota)
+}

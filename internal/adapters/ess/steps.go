@@ -1,0 +1,193 @@
+package ess
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// layout is what steps need to know of a group beyond its spec. ESS has no
+// etag, so it travels as the pool's Revision.
+type layout struct {
+	State, Policy string
+	VSwitches     []string
+	// Active and Current are configuration IDs; see view.current.
+	Active, Current string
+	// Unused are our configurations, other than the current one, with no instances.
+	Unused []string
+	// CurrentUnused says the same of the current one.
+	CurrentUnused bool
+	// Uncopyable names what keeps us from writing a new configuration.
+	Uncopyable string
+}
+
+func (v *view) layout() layout {
+	l := layout{State: v.LifecycleState, Policy: v.MultiAZPolicy, VSwitches: v.vSwitches(), Active: v.ActiveID}
+	if current := v.current(); current != nil {
+		l.Current, l.Uncopyable = current.ID, current.uncopyable()
+	} else if v.LaunchTemplate != "" {
+		l.Uncopyable = "a launch template"
+	}
+	for _, c := range v.configurations {
+		used := slices.ContainsFunc(v.instances, func(i *instance) bool { return i.ConfigurationID == c.ID })
+		switch {
+		case used || !strings.HasPrefix(c.Name, configurationPrefix):
+		case c.ID == l.Current:
+			l.CurrentUnused = true
+		default:
+			l.Unused = append(l.Unused, c.ID)
+		}
+	}
+	slices.Sort(l.Unused)
+	return l
+}
+
+func (l layout) String() string {
+	text, _ := json.Marshal(l) // plain data cannot fail
+	return string(text)
+}
+
+// layoutOf returns the empty layout for a pool that does not exist.
+func layoutOf(pool *adapters.Pool) layout {
+	var l layout
+	if pool != nil {
+		_ = json.Unmarshal([]byte(pool.Revision), &l) // layout.String wrote it
+	}
+	return l
+}
+
+// Steps implements adapters.Planner.
+func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
+	switch change.Kind {
+	case adapters.Create:
+		return createSteps(change), nil
+	case adapters.Update:
+		return updateSteps(change)
+	case adapters.Delete:
+		return []*pb.Step{{Action: deleteGroup, Purpose: "delete the group, its configurations and its nodes"}}, nil
+	case adapters.RemoveNode:
+		return []*pb.Step{{Action: removeInstances, Purpose: "release " + change.Node.GetNativeId()}}, nil
+	case adapters.Roll:
+		return nil, nil // an instance refresh does not drain
+	}
+	return nil, fmt.Errorf("ess: unknown kind of change %d", change.Kind)
+}
+
+func createSteps(change *adapters.Change) []*pb.Step {
+	live := change.Live
+	if live != nil && live.Phase == adapters.Deleting {
+		live = nil // what a failed create left is on its way out
+	}
+	l := layoutOf(live)
+	var steps []*pb.Step
+	if live == nil {
+		steps = append(steps, &pb.Step{Action: createGroup})
+	}
+	if l.Current == "" {
+		steps = append(steps, &pb.Step{Action: createConfiguration})
+	}
+	if l.State != groupActive {
+		steps = append(steps, &pb.Step{Action: enableGroup})
+	}
+	// Protection comes last, or it would block the clean-up of a failed create.
+	if change.Want.GetSpec().GetDeletionProtection() && (live == nil || !live.Spec.GetDeletionProtection()) {
+		steps = append(steps, &pb.Step{Action: protectGroup, Fields: []string{"deletionProtection"}})
+	}
+	return steps
+}
+
+func needsConfiguration(change *adapters.Change) bool {
+	if change.Live.Phase == adapters.Creating && layoutOf(change.Live).Current == "" {
+		return false // the rest of the create comes first, and writes it from the new spec
+	}
+	return len(change.Changed(configurationFields...)) > 0 ||
+		len(change.Changed("allocation.capacityType")) > 0 && hasSpot(change.Live.Spec.GetAllocation()) != hasSpot(change.Want.GetSpec().GetAllocation())
+}
+
+// updateSteps changes the group in one call, after any new tags and
+// configuration are in place, so that no node launches from half a change.
+func updateSteps(change *adapters.Change) ([]*pb.Step, error) {
+	if err := checkBounds(change); err != nil {
+		return nil, err
+	}
+	steps, err := tagSteps(change)
+	if err != nil {
+		return nil, err
+	}
+	modify := &pb.Step{Action: modifyGroup, Fields: without(change.Fields, "tags")}
+	if len(modify.GetFields()) == 0 {
+		return steps, nil
+	}
+	if !needsConfiguration(change) {
+		return append(steps, modify), nil
+	}
+	l := layoutOf(change.Live)
+	field := append(change.Changed(configurationFields...), "allocation.capacityType")[0]
+	if l.Uncopyable != "" {
+		return nil, problem.Field(problem.Unsupported, field, "this needs a new scaling configuration, but the ESS group uses %s, which nodepoold cannot carry over; remove that in the ESS console, or make a new pool", l.Uncopyable)
+	}
+	if l.Current == "" {
+		return nil, problem.Field(problem.Unsupported, field, "the ESS group has no scaling configuration to start from; make a new pool")
+	}
+	// Collecting first makes room under the quota of configurations.
+	for _, id := range l.Unused {
+		steps = append(steps, &pb.Step{Action: deleteConfiguration, Purpose: collectPurpose + id})
+	}
+	modify.Purpose = "activate the new configuration"
+	steps = append(steps, &pb.Step{Action: createConfiguration, Purpose: "describe the new nodes"}, modify)
+	if l.CurrentUnused && change.Live.Target() == 0 && len(change.Changed("size.desired")) == 0 {
+		steps = append(steps, &pb.Step{Action: deleteConfiguration, Purpose: collectPurpose + l.Current})
+	}
+	return steps, nil
+}
+
+// checkBounds refuses bounds that leave out a count that someone else set.
+func checkBounds(change *adapters.Change) error {
+	size := change.Want.GetSpec().GetSize()
+	count := size.GetDesired()
+	if len(change.Changed("size")) == 0 || size.GetMin() <= count && count <= size.GetMax() {
+		return nil
+	}
+	bound := "size.max"
+	if count < size.GetMin() {
+		bound = "size.min"
+	}
+	return problem.Clash(problem.InvalidSpec, bound, "size.desired",
+		"ESS needs the count, %d, to be within %d to %d; resize the pool or move the bound first", count, size.GetMin(), size.GetMax())
+}
+
+// tagSteps removes before it adds, to stay under the limit.
+func tagSteps(change *adapters.Change) ([]*pb.Step, error) {
+	fields := change.Changed("tags")
+	if len(fields) == 0 {
+		return nil, nil
+	}
+	want, ours := change.Want.GetSpec().GetTags(), 0
+	if change.Live.UID != "" {
+		ours = len(markerTags)
+	}
+	if len(want)+ours > maxTags {
+		return nil, tooManyTags(len(want), ours)
+	}
+	set, remove := tagChanges(change.Live.Spec.GetTags(), want)
+	var steps []*pb.Step
+	if len(remove) > 0 {
+		steps = append(steps, &pb.Step{Action: untagResources, Purpose: "remove the tags " + strings.Join(remove, ", ")})
+	}
+	if len(set) > 0 {
+		steps = append(steps, &pb.Step{Action: tagResources})
+	}
+	if len(steps) > 0 {
+		steps[len(steps)-1].Fields = fields
+	}
+	return steps, nil
+}
+
+func without(fields []string, field string) []string {
+	return slices.DeleteFunc(slices.Clone(fields), func(f string) bool { return f == field })
+}

@@ -1,0 +1,205 @@
+package ess
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// view is all that was read about one group.
+type view struct {
+	*group
+	zones          []string
+	configurations []*configuration
+	instances      []*instance
+	// latest is read only if needsActivity.
+	latest activity
+}
+
+func newView(g *group, zoneOf map[string]string) *view {
+	v := &view{group: g}
+	for _, id := range g.vSwitches() {
+		if zone := zoneOf[id]; zone != "" && !slices.Contains(v.zones, zone) {
+			v.zones = append(v.zones, zone)
+		}
+	}
+	return v
+}
+
+func (g *group) vSwitches() []string { return listOrOne(g.VSwitchIDs.List, g.VSwitchID) }
+
+// listOrOne reads a setting that has both a plural and a singular field.
+func listOrOne(list []string, one string) []string {
+	if len(list) == 0 && one != "" {
+		return []string{one}
+	}
+	return list
+}
+
+// target is the desired capacity. A group without one holds what it has, within
+// its bounds.
+func (g *group) target() int32 {
+	if g.DesiredCapacity != nil && (g.EnableDesiredCapacity == nil || *g.EnableDesiredCapacity) {
+		return *g.DesiredCapacity
+	}
+	return min(max(g.TotalCapacity, g.MinSize), g.MaxSize)
+}
+
+func (g *group) ready() int32 { return g.ActiveCapacity + g.ProtectedCapacity }
+
+func (g *group) existing() int32 {
+	return max(g.TotalCapacity, g.ready()+g.StandbyCapacity+g.PendingCapacity+g.PendingWaitCapacity+g.RemovingCapacity+g.RemovingWaitCapacity)
+}
+
+func (g *group) marked() bool { return g.tags()[uidTag] != "" }
+
+func (g *group) short() bool { return g.ready() < g.target() && g.LifecycleState != groupDeleting }
+
+func (v *view) needsActivity() bool {
+	if v.LifecycleState == groupInactive {
+		return v.marked() && v.ActiveID != "" && v.existing() == 0
+	}
+	return v.short()
+}
+
+// disabled tells a group that was switched off from one of ours that is not on
+// yet. ESS calls both Inactive, but only the first has ever done anything.
+func (v *view) disabled() bool {
+	return v.LifecycleState == groupInactive && (!v.marked() || v.existing() > 0 || v.latest.ID != "")
+}
+
+func (v *view) configuration(id string) *configuration {
+	if i := slices.IndexFunc(v.configurations, func(c *configuration) bool { return c.ID == id }); i >= 0 {
+		return v.configurations[i]
+	}
+	return nil
+}
+
+// current returns the configuration of new nodes: the active one, or the newest
+// of a group that has not been enabled yet. It is nil if there is none.
+func (v *view) current() *configuration {
+	switch {
+	case v.LaunchTemplate != "" || len(v.configurations) == 0:
+		return nil
+	case v.ActiveID != "":
+		return v.configuration(v.ActiveID)
+	}
+	return slices.MaxFunc(v.configurations, func(a, b *configuration) int { return strings.Compare(a.CreationTime, b.CreationTime) })
+}
+
+func (a *Adapter) pool(v *view) *adapters.Pool {
+	tags, current := v.tags(), v.current()
+	pool := &adapters.Pool{
+		Ref:       adapters.Ref{Marker: adapters.Marker{UID: tags[uidTag], ID: tags[poolTag]}, NativeName: v.Name, NativeID: v.ID},
+		Spec:      a.spec(v),
+		Backing:   pb.NodePoolStatus_SCALING_GROUP,
+		Revision:  v.layout().String(),
+		Ready:     v.ready(),
+		Readiness: pb.NodePoolStatus_VM,
+		Existing:  v.existing(),
+		GaveUp:    v.SystemSuspended,
+	}
+	switch {
+	case v.LifecycleState == groupDeleting:
+		pool.Phase = adapters.Deleting
+	case v.LifecycleState == groupInactive && !v.disabled():
+		pool.Phase = adapters.Creating
+	}
+	if belongsToACK(tags) || slices.ContainsFunc(v.configurations, func(c *configuration) bool { return belongsToACK(c.tags()) }) {
+		pool.Owner = "ACK"
+	}
+	if current != nil {
+		pool.Outdated = new(int32(0))
+		for _, node := range v.nodes() {
+			if node.GetOutdated() {
+				*pool.Outdated++
+			}
+		}
+	}
+	pool.Failure, pool.FailureID = a.failure(v)
+	return pool
+}
+
+func errDisabled() *adapters.Error {
+	return adapters.Errorf(adapters.Refused, "the scaling group is disabled, so it adds and removes no nodes; enable it in the ESS console")
+}
+
+func (a *Adapter) failure(v *view) (failure *adapters.Error, id string) {
+	switch {
+	case v.disabled() && (v.short() || v.existing() > v.target()):
+		return errDisabled(), ""
+	case !v.short():
+		return nil, ""
+	case slices.Contains(v.SuspendedProcesses.SuspendedProcess, "ScaleOut"):
+		return adapters.Errorf(adapters.Refused, "the scaling group's ScaleOut process is suspended; resume it in the ESS console"), ""
+	}
+	if failure = a.client.launchError(v.latest); failure != nil {
+		return failure, v.latest.ID
+	}
+	if v.SystemSuspended {
+		return adapters.Errorf(adapters.LaunchFailed, "ESS has suspended the scaling group after days of failed launches"), ""
+	}
+	return nil, ""
+}
+
+// spec reads the resolved spec back.
+func (a *Adapter) spec(v *view) *pb.NodePool {
+	spec := &pb.NodePool{
+		Shape:              &pb.Shape{},
+		Allocation:         &pb.Allocation{Zones: v.zones},
+		Size:               &pb.Size{Desired: new(v.target()), Min: new(v.MinSize), Max: new(v.MaxSize), Mode: pb.Size_FIXED},
+		Tags:               v.tags(),
+		DeletionProtection: v.GroupDeletionProtection,
+		Ess:                &pb.EssOptions{},
+	}
+	maps.DeleteFunc(spec.Tags, func(key, _ string) bool { return hiddenTag(key) })
+	c := v.current()
+	readPolicy(spec, v.group, c != nil && isSpot(c.SpotStrategy))
+	if c != nil {
+		a.readConfiguration(spec, c)
+	}
+	dropEmpty(spec)
+	return spec
+}
+
+var nodeStates = map[string]pb.Node_State{
+	"Pending":       pb.Node_CREATING,
+	"Pending:Wait":  pb.Node_CREATING,
+	"InService":     pb.Node_READY,
+	"Protected":     pb.Node_READY,
+	"Standby":       pb.Node_NOT_READY,
+	"Stopped":       pb.Node_NOT_READY,
+	"Removing":      pb.Node_DELETING,
+	"Removing:Wait": pb.Node_DELETING,
+}
+
+func (v *view) nodes() []*pb.Node {
+	// Contents are compared, not IDs, so a change that was undone outdates nothing.
+	current, same := v.current(), map[string]bool{}
+	for _, c := range v.configurations {
+		same[c.ID] = current != nil && reflect.DeepEqual(c.launchSettings, current.launchSettings)
+	}
+	nodes := make([]*pb.Node, len(v.instances))
+	for n, i := range v.instances {
+		node := &pb.Node{
+			Name: i.ID, NativeId: i.ID, State: nodeStates[i.LifecycleState],
+			MachineType: i.InstanceType, Zone: i.ZoneID, Spot: isSpot(i.SpotStrategy), PrivateIp: i.PrivateIP,
+		}
+		if node.GetState() == pb.Node_READY && i.HealthStatus == "Unhealthy" {
+			node.State, node.Error = pb.Node_NOT_READY, "ESS finds the instance unhealthy"
+		}
+		node.ImageId = cmp.Or(v.configuration(i.ConfigurationID), &configuration{}).ImageID
+		// An instance that was attached by hand has no configuration.
+		if current != nil && i.ConfigurationID != "" {
+			strayed := i.ZoneID != "" && len(v.zones) > 0 && !slices.Contains(v.zones, i.ZoneID)
+			node.Outdated = new(!same[i.ConfigurationID] || strayed)
+		}
+		nodes[n] = node
+	}
+	return nodes
+}

@@ -1,0 +1,40 @@
+package essemu
+
+import (
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/emulator/sim"
+)
+
+// JoinToken is the demo cluster's. No node ever uses it.
+const JoinToken = "abcdef.emulatorfaketoken"
+
+const joinTemplate = `#!/bin/sh
+set -eu
+labels={{.Labels}}
+taints={{.Taints}}
+echo "KUBELET_EXTRA_ARGS=--node-labels=$labels${taints:+ --register-with-taints=$taints}" >/etc/default/kubelet
+kubeadm join api.demo.invalid:6443 --token {{.JoinToken}} --discovery-token-ca-cert-hash sha256:demo
+`
+
+// Config returns the cluster ess-demo, which lives in this account.
+func (c *Cloud) Config(site sim.Site) *configpb.Cluster {
+	return &configpb.Cluster{
+		Name: "ess-demo",
+		Provider: &configpb.Cluster_Ess{Ess: &configpb.Ess{
+			Region:    Region,
+			ClusterId: "ess-demo",
+			Endpoint:  site.URL,
+			Identity: &configpb.Ess_Credentials_{Credentials: &configpb.Ess_Credentials{
+				AccessKeyId:     site.Secret("ess-access-key-id", AccessKeyID),
+				AccessKeySecret: site.Secret("ess-access-key-secret", AccessKeySecret),
+			}},
+			Subnets:          VSwitchIDs(),
+			SecurityGroups:   []string{SecurityGroupID},
+			LoginKey:         KeyPairName,
+			NodeRole:         RAMRoleName,
+			Currency:         Currency,
+			UserDataTemplate: joinTemplate,
+			JoinToken:        site.Secret("ess-join-token", JoinToken),
+		}},
+	}
+}
