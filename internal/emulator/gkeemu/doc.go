@@ -39,5 +39,6 @@
 // if it had an ordinary pool, so GPU pools are tainted and sandbox pools are
 // allowed. An hour of blue-green soak lasts one [sim.Options.Delay]. Self-signed
 // JWTs are not taken as bearer tokens, the fields parameter trims nothing, and
-// Compute lists filter by name only.
+// Compute lists filter by name only. A reservation answers to its name under any
+// label key.
 package gkeemu

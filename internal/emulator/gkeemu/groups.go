@@ -173,6 +173,19 @@ type zoneOperation struct {
 // deleteInstances lowers the target size at once. Its operation is done before
 // the VMs are gone.
 func (c *Cloud) deleteInstances(r *request) (zoneOperation, error) {
+	return c.actOnInstances(r, "deleteInstances", func(_ *group, vm *instance) { c.terminate(vm) })
+}
+
+// recreateInstances keeps the names and the target size. Its operation is done
+// before the new VMs are up.
+func (c *Cloud) recreateInstances(r *request) (zoneOperation, error) {
+	if _, ok := jsonObject(r.body)["skipInstancesOnValidationError"]; ok {
+		return zoneOperation{}, refusal(http.StatusBadRequest, "INVALID_ARGUMENT", "parseError", `Invalid JSON payload received. Unknown name "skipInstancesOnValidationError".`)
+	}
+	return c.actOnInstances(r, "recreateInstances", c.recreate)
+}
+
+func (c *Cloud) actOnInstances(r *request, method string, act func(*group, *instance)) (zoneOperation, error) {
 	g, err := c.findGroup(r)
 	if err != nil {
 		return zoneOperation{}, err
@@ -188,16 +201,16 @@ func (c *Cloud) deleteInstances(r *request) (zoneOperation, error) {
 			}
 		}
 	}
-	vms, err := g.instancesToDelete(r.body)
+	vms, err := g.namedInstances(r.body)
 	if err != nil {
 		return zoneOperation{}, err
 	}
 	for _, vm := range vms {
-		c.terminate(vm)
+		act(g, vm)
 	}
 	op := &zoneOperation{
 		resource:      newResource("operation", g.zone, fmt.Sprintf("operation-%d-%s", c.now.UnixMilli(), c.hash())),
-		OperationType: "compute.instanceGroupManagers.deleteInstances",
+		OperationType: "compute.instanceGroupManagers." + method,
 		TargetLink:    g.url(),
 		RequestID:     requestID,
 		Status:        "RUNNING",
@@ -208,7 +221,7 @@ func (c *Cloud) deleteInstances(r *request) (zoneOperation, error) {
 	return *op, nil
 }
 
-func (g *group) instancesToDelete(body []byte) ([]*instance, error) {
+func (g *group) namedInstances(body []byte) ([]*instance, error) {
 	var in struct {
 		Instances []string `json:"instances"`
 		Skip      bool     `json:"skipInstancesOnValidationError"`

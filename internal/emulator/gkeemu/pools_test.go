@@ -238,3 +238,20 @@ func TestDeleteInstances(t *testing.T) {
 	f.world.Advance(delay)
 	f.equal("nodes", len(f.nodes()), 1)
 }
+
+func TestRecreateInstances(t *testing.T) {
+	f := start(t)
+	f.succeed(f.create(`"initialNodeCount":2,"locations":["us-central1-a"]`))
+	group := f.pool().InstanceGroupUrls[0]
+	link := f.members(group)[0].Instance
+	path, body := groupPath(group)+"/recreateInstances", `{"instances":["`+link+`"]`
+
+	f.refused(f.call(http.MethodPost, path, body+`,"skipInstancesOnValidationError":true}`, nil), 400, "Unknown name")
+	f.check(f.call(http.MethodPost, path, body+"}", nil))
+	f.equal("action", f.members(group)[0].CurrentAction, "RECREATING")
+	f.equal("size", f.targetSize(), 2)
+	f.equal("nodes meanwhile", len(f.nodes()), 1)
+	f.world.Advance(delay)
+	f.equal("name", f.members(group)[0].Instance, link)
+	f.equal("nodes", len(f.nodes()), 2)
+}

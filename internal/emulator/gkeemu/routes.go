@@ -82,6 +82,7 @@ func (c *Cloud) newRoutes() []route {
 		computeRoute(get, group, "instanceGroupManagers.get", c.getGroup),
 		computeRoute(post, group+"/listManagedInstances", "instanceGroupManagers.listManagedInstances", c.listManagedInstances, listParams...),
 		computeRoute(post, group+"/deleteInstances", "instanceGroupManagers.deleteInstances", c.deleteInstances, "requestId").writing(),
+		computeRoute(post, group+"/recreateInstances", "instanceGroupManagers.recreateInstances", c.recreateInstances, "requestId").writing(),
 		computeRoute(get, "/operations/{operation}", "zoneOperations.get", c.getZoneOperation),
 	}
 }

@@ -153,8 +153,8 @@ func checkCapacity(cfg *pb.NodeConfig) error {
 		return nil
 	case kind == pb.ReservationAffinity_UNSPECIFIED:
 		return badRequest("Reservation_affinity.consume_reservation_type must be specified.")
-	case specific && (affinity.Key != reservationKey || len(affinity.Values) == 0):
-		return badRequest("SPECIFIC_RESERVATION requires key %q and at least one value.", reservationKey)
+	case specific && (affinity.Key == "" || len(affinity.Values) == 0):
+		return badRequest("SPECIFIC_RESERVATION requires a key, such as %q, and at least one value.", reservationKey)
 	case !specific && (affinity.Key != "" || len(affinity.Values) > 0):
 		return badRequest("Reservation_affinity key and values can only be set with SPECIFIC_RESERVATION.")
 	case (cfg.Spot || cfg.Preemptible) && kind != pb.ReservationAffinity_NO_RESERVATION:
