@@ -81,7 +81,7 @@ func classOf(status int, reasons, message string) adapters.Class {
 	case containsAny(reasons, "clusteralreadyhasoperation", "aborted", "resourcenotready"),
 		containsAny(message, "incompatible operation", "please wait and try again"):
 		return adapters.Busy
-	case containsAny(reasons, "quotaexceeded"), containsAny(message, "insufficient regional quota", "insufficient project quota", "insufficient quota"):
+	case strings.Contains(reasons, "quotaexceeded"), containsAny(message, "insufficient regional quota", "insufficient project quota", "insufficient quota"):
 		return adapters.Quota
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return adapters.Auth
@@ -129,8 +129,9 @@ func launchClass(errorCode, message string) adapters.Class {
 // conditionFailure returns the most telling of the conditions, or else the fallback.
 func conditionFailure(conditions []*containerpb.StatusCondition, fallbackCode, fallbackMessage string) *adapters.Error {
 	for _, c := range conditions {
-		if class := launchClass(c.GetCode().String(), c.GetMessage()); class != adapters.LaunchFailed {
-			return &adapters.Error{Class: class, Code: c.GetCode().String(), Message: cmp.Or(c.GetMessage(), fallbackMessage)}
+		cause := c.GetCode().String() //nolint:staticcheck // its successor does not tell a stock-out from an outage
+		if class := launchClass(cause, c.GetMessage()); class != adapters.LaunchFailed {
+			return &adapters.Error{Class: class, Code: cause, Message: cmp.Or(c.GetMessage(), fallbackMessage)}
 		}
 	}
 	for _, c := range conditions {

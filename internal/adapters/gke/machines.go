@@ -13,7 +13,7 @@ import (
 )
 
 // rankedSeries is the order of preference among types that fit equally well.
-// N2 leads since it takes every pool option and disk type. Any other series is
+// N2 leads since it takes every pool option and Persistent Disk type. Any other series is
 // used only by name.
 var rankedSeries = []string{
 	"n2", "n2d", "e2", "n4", "n4d", "t2d", "t2a", "c4a", "n4a", "n1",
@@ -46,9 +46,11 @@ func diskTypes(machineType string) []string {
 		return []string{"hyperdisk-balanced"}
 	}
 	switch seriesOf(machineType) {
-	case "e2", "n1", "g1", "t2a", "t2d":
+	case "e2", "n1", "n2", "n2d", "c2", "c2d", "a2", "g1", "t2a", "t2d":
 		return []string{"pd-balanced", "pd-ssd", "pd-standard"}
-	case "c3", "c3d", "g2", "a3", "m3", "z3", "h3":
+	case "g2":
+		return []string{"pd-balanced", "pd-ssd"}
+	case "c3", "c3d", "a3", "m3", "z3", "h3":
 		return []string{"pd-balanced", "pd-ssd", "hyperdisk-balanced"}
 	default:
 		return []string{"pd-balanced", "pd-ssd", "pd-standard", "hyperdisk-balanced"}

@@ -118,7 +118,7 @@ func (a *Adapter) removeNode(ctx context.Context, run *adapters.Run) (adapters.P
 	sent := run.Memo[run.Key] != ""
 	// The operation comes first, so that the list below is no older than its end.
 	if sent {
-		if done, err := a.zoneOperationDone(ctx, run.Memo[run.Key], run.Step.GetAction()); err != nil || !done {
+		if ended, err := a.zoneOperationDone(ctx, run.Memo[run.Key], run.Step.GetAction()); err != nil || !ended {
 			return working, err
 		}
 	}
@@ -134,7 +134,7 @@ func (a *Adapter) removeNode(ctx context.Context, run *adapters.Run) (adapters.P
 	recreating := m.CurrentAction == "RECREATING"
 	anotherVM := run.Node.GetNativeId() != "" && m.ID != run.Node.GetNativeId()
 	switch {
-	case run.Replace && (anotherVM || (sent && !recreating)):
+	case run.Replace && (anotherVM || (sent && (!recreating || m.state() == pb.Node_FAILED))):
 		return done, nil
 	case sent, m.state() == pb.Node_DELETING, run.Replace && recreating, run.Live.Phase != adapters.Settled:
 		return working, nil

@@ -123,10 +123,19 @@ func editOrder(change *adapters.Change) []*edit {
 		(live.GetGke().GetGpuDriverVersion() == pb.GkeOptions_LATEST && want.GetImage().GetName() != imageCOS) {
 		rolling = []*edit{editVersion, editGPUs, editImage, editMachine, editTags}
 	}
+	order := slices.Concat(quietEdits, sizeEdits, rolling)
 	if want.GetSize().GetDesired() > change.Live.Target() {
-		return slices.Concat(quietEdits, rolling, sizeEdits)
+		order = slices.Concat(quietEdits, rolling, sizeEdits)
 	}
-	return slices.Concat(quietEdits, sizeEdits, rolling)
+	// Auto-upgrade can be turned on only once the nodes are recent enough.
+	if enablesAutoUpgrade(change) {
+		order = append(slices.DeleteFunc(order, func(e *edit) bool { return e == editManagement }), editManagement)
+	}
+	return order
+}
+
+func enablesAutoUpgrade(change *adapters.Change) bool {
+	return change.Want.GetSpec().GetGke().GetAutoUpgrade() && !change.Live.Spec.GetGke().GetAutoUpgrade()
 }
 
 func checkEdit(e *edit, change *adapters.Change) error {
@@ -135,6 +144,10 @@ func checkEdit(e *edit, change *adapters.Change) error {
 		return checkCount(change)
 	case editVersion:
 		return checkVersion(change)
+	case editManagement:
+		if enablesAutoUpgrade(change) {
+			return checkVersion(change)
+		}
 	case editTaints:
 		return checkTaints(change)
 	case editMachine, editGPUs:
