@@ -67,6 +67,7 @@ type vm struct {
 	clusterID string
 
 	image         image
+	settings      poolSettings
 	config        launchSettings
 	configVersion int
 	tags          []tag
@@ -134,7 +135,7 @@ func (c *Cloud) addVM(p *pool, where placement, at time.Time) *vm {
 	v := &vm{
 		placement: where, id: newID("ins"), pool: p, clusterID: p.clusterID,
 		ip:    fmt.Sprintf("%s%d.%d", strings.TrimSuffix(where.subnet.cidr, "0.0/16"), c.launched/250%256, c.launched%250+2),
-		image: p.image, config: p.config, configVersion: p.configVersion, tags: p.vmTags(), cannotJoin: p.userData != nil,
+		image: p.image, settings: p.settings, config: p.config, configVersion: p.configVersion, tags: p.vmTags(), cannotJoin: p.userData != nil,
 		created: at, bootedAt: at.Add(c.world.Delay / 2), readyAt: at.Add(c.world.Delay),
 	}
 	p.vms = append(p.vms, v)

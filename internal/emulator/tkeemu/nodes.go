@@ -8,6 +8,8 @@ import (
 // clusterNode is a row of DescribeClusterInstances.
 type clusterNode struct {
 	id, poolID, groupID, ip, state, reason, created string
+	// setup is the InstanceAdvancedSettings that the node joined with.
+	setup object
 }
 
 // clusterNodes leaves out the VMs that have not booted: only AS knows those.
@@ -20,7 +22,7 @@ func (c *Cloud) clusterNodes(cl *cluster) []clusterNode {
 		if v.clusterID != cl.id || !c.reached(v.bootedAt) {
 			continue
 		}
-		n := clusterNode{id: v.id, ip: v.ip, state: "running", reason: healthy, created: stamp(v.created)}
+		n := clusterNode{id: v.id, ip: v.ip, state: "running", reason: healthy, created: stamp(v.created), setup: v.setup()}
 		if v.pool != nil {
 			n.poolID, n.groupID = v.pool.id, v.pool.groupID
 		}
@@ -32,6 +34,10 @@ func (c *Cloud) clusterNodes(cl *cluster) []clusterNode {
 		nodes = append(nodes, n)
 	}
 	return nodes
+}
+
+func (v *vm) setup() object {
+	return object{"UserScript": valueOr(v.settings.UserScript, ""), "ExtraArgs": valueOr(v.settings.ExtraArgs, extraArgs{Kubelet: []string{}})}
 }
 
 func (c *Cloud) describeClusterInstances(req struct {
@@ -54,7 +60,7 @@ func (c *Cloud) describeClusterInstances(req struct {
 	}}.page(nodes, req.IDs, req.query, "InstanceSet", func(n clusterNode) object {
 		return object{
 			"InstanceId": n.id, "InstanceRole": "WORKER", "InstanceState": n.state, "FailedReason": n.reason, "DrainStatus": "",
-			"CreatedTime": n.created, "LanIP": n.ip, "NodePoolId": n.poolID, "AutoscalingGroupId": n.groupID, "InstanceAdvancedSettings": nil,
+			"CreatedTime": n.created, "LanIP": n.ip, "NodePoolId": n.poolID, "AutoscalingGroupId": n.groupID, "InstanceAdvancedSettings": n.setup,
 		}
 	})
 }

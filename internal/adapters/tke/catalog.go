@@ -1,0 +1,71 @@
+package tke
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// The keys of Catalog.Facts; imageFact is one more.
+const vpcFact = "vpc"
+
+// subnetsFact holds the configured subnets of a zone, separated by spaces.
+func subnetsFact(zone string) string { return "subnets/" + zone }
+
+// Catalog implements adapters.Adapter.
+func (a *Adapter) Catalog(ctx context.Context) (*adapters.Catalog, error) {
+	catalog := &adapters.Catalog{Facts: map[string]string{}}
+	for _, add := range []func(context.Context, *adapters.Catalog) error{a.addCluster, a.addZones, a.addMachineTypes, a.addImages} {
+		if err := add(ctx, catalog); err != nil {
+			return nil, err
+		}
+	}
+	return catalog, nil
+}
+
+func (a *Adapter) addCluster(ctx context.Context, catalog *adapters.Catalog) error {
+	var out struct {
+		Clusters []struct {
+			ClusterVersion         string
+			ClusterNetworkSettings struct {
+				VpcID string `json:"VpcId"`
+			}
+		}
+	}
+	if err := a.client.call(ctx, tkeAPI, "DescribeClusters", params{"ClusterIds": []string{a.cfg.GetClusterId()}}, &out); err != nil {
+		return err
+	}
+	if len(out.Clusters) == 0 {
+		return adapters.Errorf(adapters.Refused, "region %s has no cluster %s; check region and clusterId in the config", a.cfg.GetRegion(), a.cfg.GetClusterId())
+	}
+	catalog.KubernetesVersion = out.Clusters[0].ClusterVersion
+	catalog.Facts[vpcFact] = out.Clusters[0].ClusterNetworkSettings.VpcID
+	return nil
+}
+
+func (a *Adapter) addZones(ctx context.Context, catalog *adapters.Catalog) error {
+	vpc := catalog.Facts[vpcFact]
+	subnets, err := a.learnSubnets(ctx, vpc)
+	if err != nil {
+		return err
+	}
+	for _, id := range a.cfg.GetSubnets() {
+		i := slices.IndexFunc(subnets, func(s subnet) bool { return s.SubnetID == id })
+		if i < 0 {
+			return adapters.Errorf(adapters.Refused, "the cluster's VPC, %s, has no subnet %s; check subnets in the config", vpc, id)
+		}
+		zone := subnets[i].Zone
+		catalog.Zones = appendNew(catalog.Zones, zone)
+		catalog.Facts[subnetsFact(zone)] = strings.Join(appendNew(strings.Fields(catalog.Facts[subnetsFact(zone)]), id), " ")
+	}
+	return nil
+}
+
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}

@@ -1,0 +1,193 @@
+package tke
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/tencentcloud/tencentcloud-sdk-go/tencentcloud/common"
+	tcerr "github.com/tencentcloud/tencentcloud-sdk-go/tencentcloud/common/errors"
+	tchttp "github.com/tencentcloud/tencentcloud-sdk-go/tencentcloud/common/http"
+	"github.com/tencentcloud/tencentcloud-sdk-go/tencentcloud/common/profile"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// service is one of Tencent's APIs, at the version that the wire structs follow.
+type service struct{ name, version string }
+
+var (
+	tkeAPI = service{"tke", "2018-05-25"}
+	asAPI  = service{"as", "2018-04-19"}
+	cvmAPI = service{"cvm", "2017-03-12"}
+	vpcAPI = service{"vpc", "2017-03-12"}
+)
+
+// pageSize is the most that a page holds, and the most IDs that a call takes.
+const pageSize = 100
+
+// client signs and sends calls. Whatever fails leaves it as an *adapters.Error.
+type client struct {
+	env      adapters.Env
+	region   string
+	profile  *profile.ClientProfile
+	identity identity
+}
+
+func newClient(cfg *configpb.Tke, env adapters.Env) (*client, error) {
+	// A new profile has the SDK's retries and its fail-over to other hosts off.
+	p := profile.NewClientProfile()
+	p.Language = "en-US"
+	if cfg.GetEndpoint() != "" {
+		u, err := url.Parse(cfg.GetEndpoint())
+		if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
+			return nil, problem.Field(problem.InvalidSpec, "endpoint", "must be a URL such as https://host:port")
+		}
+		p.HttpProfile.Scheme, p.HttpProfile.Endpoint = strings.ToUpper(u.Scheme), u.Host
+	}
+	id, err := newIdentity(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &client{env: env, region: cfg.GetRegion(), profile: p, identity: id}, nil
+}
+
+// call sends in, and decodes the reply's Response object into out.
+func (c *client) call(ctx context.Context, api service, action string, in, out any) error {
+	body, err := parameters(in)
+	if err != nil {
+		return adapters.Errorf(adapters.Invalid, "cannot encode %s: %v", action, err)
+	}
+	call := adapters.Call{Action: action, Write: !strings.HasPrefix(action, "Describe")}
+	return c.env.Gate.Do(ctx, call, func(ctx context.Context) (string, error) {
+		key, err := c.identity(ctx)
+		if err != nil {
+			return "", err
+		}
+		request := tchttp.NewCommonRequest(api.name, api.version, action)
+		request.SetContext(ctx)
+		if err := request.SetActionParameters(body); err != nil {
+			return "", adapters.Errorf(adapters.Invalid, "cannot encode the request: %v", err)
+		}
+		sdk := common.NewCommonClient(key, c.region, c.profile).WithHttpTransport(transport{c.env.HTTP})
+		var reply envelope
+		if err := sdk.Send(request, &reply); err != nil {
+			return "", scrub(fromSDK(err), key)
+		}
+		return reply.open(out)
+	})
+}
+
+// parameters puts a request in the one form that the SDK passes on unchanged.
+func parameters(in any) (map[string]any, error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return nil, err
+	}
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(body, &members); err != nil {
+		return nil, err
+	}
+	out := make(map[string]any, len(members))
+	for name, value := range members {
+		out[name] = value
+	}
+	return out, nil
+}
+
+// envelope is a reply that the SDK found no error in.
+type envelope struct {
+	tchttp.BaseResponse
+	Response json.RawMessage `json:"Response"`
+}
+
+func (e *envelope) open(out any) (requestID string, err error) {
+	var head struct {
+		RequestID string `json:"RequestId"`
+	}
+	// Without this check a proxy's "{}" would read as a cluster with no pools.
+	if json.Unmarshal(e.Response, &head) != nil || head.RequestID == "" {
+		return "", adapters.Errorf(adapters.Unavailable, "the reply is not Tencent's: it has no RequestId")
+	}
+	if out != nil {
+		if err := json.Unmarshal(e.Response, out); err != nil {
+			return head.RequestID, adapters.Errorf(adapters.Unavailable, "cannot read the reply: %v", err)
+		}
+	}
+	return head.RequestID, nil
+}
+
+// transport sends the SDK's requests through the shared client. Tencent
+// answers 200 even to a failure, so any other status is a gateway's.
+type transport struct{ http *http.Client }
+
+func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	resp, err := t.http.Do(r)
+	if err != nil {
+		return nil, adapters.Unreachable(err)
+	}
+	if resp.StatusCode == http.StatusOK {
+		return resp, nil
+	}
+	_ = resp.Body.Close()
+	class := adapters.Unavailable
+	if resp.StatusCode == http.StatusTooManyRequests {
+		class = adapters.Throttled
+	}
+	return nil, &adapters.Error{Class: class, Message: fmt.Sprintf("HTTP status %d", resp.StatusCode)}
+}
+
+func fromSDK(err error) *adapters.Error {
+	if e, ok := errors.AsType[*adapters.Error](err); ok {
+		return e
+	}
+	e, ok := errors.AsType[*tcerr.TencentCloudSDKError](err)
+	switch {
+	case !ok:
+		return adapters.Unreachable(err)
+	case strings.HasPrefix(e.Code, "ClientError."):
+		// The SDK's message quotes the whole body.
+		return &adapters.Error{Class: adapters.Unavailable, Code: e.Code, Message: "cannot read the reply"}
+	}
+	failure := cloudError(e.Code, e.Message)
+	failure.RequestID = e.RequestId
+	return failure
+}
+
+// scrub removes the key from a message: authentication errors may quote it.
+func scrub(e *adapters.Error, key *common.Credential) *adapters.Error {
+	for _, secret := range []string{key.Token, key.SecretKey, key.SecretId} {
+		if secret != "" {
+			e.Message = strings.ReplaceAll(e.Message, secret, "[redacted]")
+		}
+	}
+	return e
+}
+
+// allPages reads a paged list. Tencent promises no stable order, so an item
+// may come twice; id tells.
+func allPages[T any](id func(T) string, fetch func(offset int) (items []T, total int, err error)) ([]T, error) {
+	var all []T
+	seen := map[string]bool{}
+	for offset := 0; ; {
+		items, total, err := fetch(offset)
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range items {
+			if !seen[id(item)] {
+				seen[id(item)] = true
+				all = append(all, item)
+			}
+		}
+		if offset += len(items); offset >= total || len(items) == 0 {
+			return all, nil
+		}
+	}
+}

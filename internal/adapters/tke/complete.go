@@ -1,0 +1,195 @@
+package tke
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/state"
+)
+
+// Tencent's limits and defaults.
+const (
+	maxNodes = 2000
+
+	maxTags, maxTagKey, maxTagValue = 50, 127, 255
+
+	minBootDisk, defaultBootDisk, maxBootDisk = 20, 50, 2048
+	// minSSD is the smallest disk of any of the SSD types.
+	minSSD = 20
+
+	defaultDiskType   = "CLOUD_PREMIUM"
+	defaultFileSystem = "ext4"
+	diskTypeAutomatic = "AUTOMATIC"
+)
+
+var (
+	diskTypes = []string{"CLOUD_PREMIUM", "CLOUD_SSD", "CLOUD_BSSD", "CLOUD_HSSD", "CLOUD_TSSD", "CLOUD_BASIC", "LOCAL_BASIC", "LOCAL_SSD"}
+	tagText   = regexp.MustCompile(`^[\p{L}\p{N} +\-=._:/@()\[\],;><（）【】]+$`)
+)
+
+// Complete implements adapters.Planner.
+func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *adapters.Catalog) error {
+	spec := res.GetSpec()
+	spec.Upgrade = nil
+	spec.Shape = &pb.Shape{MachineTypes: spec.GetShape().GetMachineTypes()}
+	if spec.GetTke() == nil {
+		spec.Tke = &pb.TkeOptions{}
+	}
+	spec.Tke.RetryPolicy = cmp.Or(spec.GetTke().GetRetryPolicy(), pb.TkeOptions_IMMEDIATE_RETRY)
+	spec.Tke.NodeConfig = unlessEmpty(spec.GetTke().GetNodeConfig())
+	if strings.HasPrefix(spec.GetTke().GetScalingGroupName(), groupNamePrefix) {
+		return problem.Field(problem.InvalidSpec, "tke.scalingGroupName", "names that start with %q are TKE's own; choose another, or leave it unset", groupNamePrefix)
+	}
+	return cmp.Or(
+		completeSize(spec.GetSize()),
+		a.completeAllocation(res, asked.GetAllocation(), catalog),
+		completeImage(res, catalog),
+		completeDataDisks(spec.GetTke().GetNodeConfig().GetDataDisks()),
+		completeBootDisk(spec),
+		checkTags(spec.GetTags()),
+	)
+}
+
+func unlessEmpty(node *pb.TkeOptions_NodeConfig) *pb.TkeOptions_NodeConfig {
+	if proto.Size(node) == 0 {
+		return nil
+	}
+	return node
+}
+
+func completeSize(size *pb.Size) error {
+	size.Min = new(size.GetMin())
+	if size.Max == nil {
+		size.Max = new(int32(maxNodes))
+	}
+	const tooMany = "a TKE pool holds at most %d nodes"
+	switch {
+	case size.GetMin() > maxNodes:
+		return problem.Field(problem.InvalidSpec, "size.min", tooMany, maxNodes)
+	case size.GetDesired() > maxNodes:
+		return problem.Field(problem.InvalidSpec, "size.desired", tooMany, maxNodes)
+	case size.GetMax() > maxNodes:
+		return problem.Field(problem.InvalidSpec, "size.max", tooMany, maxNodes)
+	}
+	return nil
+}
+
+// completeImage settles the variant of a public image. The catalog lists each
+// OS name once, though TKE keys its images by name and variant.
+func completeImage(res *state.Resolution, catalog *adapters.Catalog) error {
+	spec, options := res.GetSpec(), res.GetSpec().GetTke()
+	if spec.GetImage().GetId() != "" {
+		if options.GetOsType() != pb.TkeOptions_OS_TYPE_UNSPECIFIED {
+			return problem.Clash(problem.Unsupported, "tke.osType", "image.id", "only public images have variants, and the pool uses image %s", spec.GetImage().GetId())
+		}
+		return nil
+	}
+	options.OsType = cmp.Or(options.GetOsType(), pb.TkeOptions_GENERAL)
+	name := spec.GetImage().GetName()
+	if id := catalog.Facts[imageFact(name, options.GetOsType())]; id != "" {
+		res.Image = proto.CloneOf(cmp.Or(res.GetImage(), &pb.Image{Name: name}))
+		res.Image.Id = id
+		return nil
+	}
+	var listed bool
+	var have []string
+	for _, image := range catalog.Images {
+		listed = listed || image.GetName() == name
+		if catalog.Facts[imageFact(image.GetName(), options.GetOsType())] != "" {
+			have = append(have, image.GetName())
+		}
+	}
+	if !listed {
+		// A pool keeps an OS that TKE has since retired.
+		return nil
+	}
+	return problem.Clash(problem.NoMatchingImage, "tke.osType", "image", "%s has no %s variant; these do: %s", name, options.GetOsType(), cmp.Or(strings.Join(have, ", "), "none"))
+}
+
+func completeDataDisks(disks []*pb.TkeOptions_DataDisk) error {
+	targets := map[string]bool{}
+	for i, d := range disks {
+		path := fmt.Sprintf("tke.nodeConfig.dataDisks[%d]", i)
+		d.Type = cmp.Or(d.GetType(), defaultDiskType)
+		switch target := d.GetMountTarget(); {
+		case !slices.Contains(diskTypes, d.GetType()):
+			return unknownDiskType(path + ".type")
+		case strings.HasSuffix(d.GetType(), "SSD") && d.GetSizeGib() < minSSD:
+			return problem.Field(problem.InvalidSpec, path+".sizeGib", "a %s disk has at least %d GiB", d.GetType(), minSSD)
+		case target == "" && d.GetFileSystem() != "":
+			return problem.Clash(problem.InvalidSpec, path+".fileSystem", path+".mountTarget", "TKE formats only the disks that it mounts, and this one has no mount target")
+		case targets[target]:
+			return problem.Field(problem.InvalidSpec, path+".mountTarget", "another disk is mounted at %s", target)
+		case strings.Contains(target+"/", "/../"), strings.Contains(target+"/", "/./"):
+			return problem.Field(problem.InvalidSpec, path+".mountTarget", `must be a path without "." or ".."`)
+		case target != "":
+			targets[target] = true
+			d.FileSystem = cmp.Or(d.GetFileSystem(), defaultFileSystem)
+		}
+	}
+	mountedFirst(disks)
+	return nil
+}
+
+// mountedFirst puts disks in the order of a resolved spec, and returns them.
+// Of two like disks, TKE mounts the first.
+func mountedFirst(disks []*pb.TkeOptions_DataDisk) []*pb.TkeOptions_DataDisk {
+	rank := func(d *pb.TkeOptions_DataDisk) int { return min(len(d.GetMountTarget()), 1) }
+	slices.SortStableFunc(disks, func(a, b *pb.TkeOptions_DataDisk) int { return rank(b) - rank(a) })
+	return disks
+}
+
+// completeBootDisk leaves the type unset where AS may choose it. AS would then
+// choose the data disks' types too, and TKE could not find the disks to mount.
+func completeBootDisk(spec *pb.NodePool) error {
+	disk := &pb.BootDisk{SizeGib: cmp.Or(spec.GetBootDisk().GetSizeGib(), defaultBootDisk), Type: spec.GetBootDisk().GetType()}
+	if len(spec.GetTke().GetNodeConfig().GetDataDisks()) > 0 {
+		disk.Type = cmp.Or(disk.GetType(), defaultDiskType)
+	}
+	spec.BootDisk = disk
+	switch {
+	case disk.GetSizeGib() < minBootDisk || disk.GetSizeGib() > maxBootDisk:
+		return problem.Field(problem.InvalidSpec, "bootDisk.sizeGib", "must be %d to %d on TKE", minBootDisk, maxBootDisk)
+	case disk.GetType() != "" && !slices.Contains(diskTypes, disk.GetType()):
+		return unknownDiskType("bootDisk.type")
+	}
+	return nil
+}
+
+func unknownDiskType(path string) error {
+	return problem.Field(problem.InvalidSpec, path, "TKE's disk types are %s", strings.Join(diskTypes, ", "))
+}
+
+// checkTags refuses the tags that TKE would accept, and CVM then refuse at
+// every launch.
+func checkTags(tags map[string]string) error {
+	if len(tags) > maxTags {
+		return problem.Field(problem.InvalidSpec, "tags", "Tencent allows at most %d tags", maxTags)
+	}
+	const rule = "on Tencent a tag's %s has 1 to %d letters, digits, spaces or any of +-=._:/@()[],;><"
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		switch path := fmt.Sprintf("tags[%q]", key); {
+		case !isTagText(key, maxTagKey):
+			return problem.Field(problem.InvalidSpec, path, rule, "key", maxTagKey)
+		case !isTagText(tags[key], maxTagValue):
+			return problem.Field(problem.InvalidSpec, path, rule, "value", maxTagValue)
+		case strings.HasPrefix(key, "qcs:"):
+			return problem.Field(problem.InvalidSpec, path, `Tencent reserves the keys that start with "qcs:"`)
+		}
+	}
+	return nil
+}
+
+func isTagText(text string, limit int) bool {
+	return tagText.MatchString(text) && utf8.RuneCountInString(text) <= limit
+}

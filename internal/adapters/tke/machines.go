@@ -1,0 +1,120 @@
+package tke
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// maxFilterValues is how many values CVM takes in one filter.
+const maxFilterValues = 5
+
+// seriesOrder lists the series that are chosen by size, best first: standard
+// (Intel, AMD, Arm), memory, compute, GPU. Any other, such as bare metal, local
+// disks or FPGA, has to be named.
+var seriesOrder = [][]string{{"S", "SA", "SR", "SK"}, {"M", "MA"}, {"C"}, {"GN", "GNV", "GT", "GI", "PNV"}}
+
+// gpuModels maps a family to its card, which CVM's catalog does not name.
+var gpuModels = map[string]string{
+	"GN6": "nvidia-p4", "GN6S": "nvidia-p4", "GN8": "nvidia-p40",
+	"GN7": "nvidia-t4", "GN7vw": "nvidia-t4", "GN7vi": "nvidia-t4", "GI3X": "nvidia-t4",
+	"GN10X": "nvidia-v100", "GN10Xp": "nvidia-v100", "GT4": "nvidia-a100",
+	"PNV4": "nvidia-a10", "PNV4ne": "nvidia-a10", "GNV4": "nvidia-a10", "GNV4v": "nvidia-a10",
+}
+
+var (
+	// familyPattern splits "SA5" or "S5se" into series, generation and variant.
+	familyPattern = regexp.MustCompile(`^([A-Z]+)([0-9]{1,2})([A-Za-z]*)$`)
+	armCPU        = regexp.MustCompile(`(?i)ampere|altra|kunpeng|\barm\b`)
+)
+
+func (a *Adapter) addMachineTypes(ctx context.Context, catalog *adapters.Catalog) error {
+	byType := map[string][]offer{}
+	for _, charge := range []string{chargeOnDemand, chargeSpot} {
+		for zones := range slices.Chunk(catalog.Zones, maxFilterValues) {
+			in := params{"Filters": []filter{{"zone", zones}, {"instance-charge-type", []string{charge}}}}
+			var out struct{ InstanceTypeQuotaSet []offer }
+			if err := a.client.call(ctx, cvmAPI, "DescribeZoneInstanceConfigInfos", in, &out); err != nil {
+				return err
+			}
+			for _, o := range out.InstanceTypeQuotaSet {
+				byType[o.InstanceType] = append(byType[o.InstanceType], o)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byType)) {
+		offers := byType[name]
+		slices.SortStableFunc(offers, func(x, y offer) int {
+			return slices.Index(catalog.Zones, x.Zone) - slices.Index(catalog.Zones, y.Zone)
+		})
+		catalog.MachineTypes = append(catalog.MachineTypes, machineType(offers, a.currency))
+	}
+	return nil
+}
+
+// machineType merges the offers of one type.
+func machineType(offers []offer, currency string) *pb.MachineType {
+	t := describeType(offers[0])
+	var price, spotPrice float64
+	for _, o := range offers {
+		quoted := cmp.Or(o.Price.UnitPriceDiscount, o.Price.UnitPrice)
+		switch o.InstanceChargeType {
+		case chargeOnDemand:
+			t.Zones = appendNew(t.GetZones(), o.Zone)
+			if o.Status == "SOLD_OUT" {
+				t.SoldOutZones = appendNew(t.GetSoldOutZones(), o.Zone)
+			}
+			price = max(price, quoted)
+		case chargeSpot:
+			t.SpotZones = appendNew(t.GetSpotZones(), o.Zone)
+			if quoted > 0 {
+				spotPrice = min(cmp.Or(spotPrice, quoted), quoted)
+			}
+		}
+	}
+	t.HourlyPrice, t.HourlySpotPrice = money(price, currency), money(spotPrice, currency)
+	return t
+}
+
+func describeType(o offer) *pb.MachineType {
+	family, _, _ := strings.Cut(o.InstanceType, ".")
+	t := &pb.MachineType{Name: o.InstanceType, Vcpus: o.CPU, MemoryGib: float64(o.Memory), Architecture: pb.Shape_X86_64}
+	t.Rank, t.OnlyByName = rank(family)
+	if armCPU.MatchString(o.CPUType) || strings.HasPrefix(family, "SR") || strings.HasPrefix(family, "SK") {
+		t.Architecture = pb.Shape_ARM64
+	}
+	if cards := cmp.Or(o.Cards, float64(o.GPUs)); cards > 0 {
+		t.Gpu = &pb.Gpu{Model: gpuModels[family], Count: int32(math.Ceil(cards))}
+		// A slice of a card is less than the one GPU that it counts as.
+		t.OnlyByName = t.GetOnlyByName() || cards < 1
+	}
+	return t
+}
+
+// rank prefers a series by seriesOrder, then the plain variant, then the newest generation.
+func rank(family string) (rank int32, onlyByName bool) {
+	const perSeries, perVariant = 1000, 100
+	if m := familyPattern.FindStringSubmatch(family); m != nil {
+		if i := slices.IndexFunc(seriesOrder, func(series []string) bool { return slices.Contains(series, m[1]) }); i >= 0 {
+			generation, _ := strconv.Atoi(m[2]) // the pattern allows only two digits
+			return int32(i*perSeries + min(len(m[3]), 1)*perVariant + perVariant - generation), false
+		}
+	}
+	return int32(len(seriesOrder) * perSeries), true
+}
+
+// money returns nil for the 0 that CVM quotes when it has no price.
+func money(amount float64, currency string) *pb.Money {
+	if amount <= 0 {
+		return nil
+	}
+	return &pb.Money{Amount: decimal(strconv.FormatFloat(amount, 'f', 9, 64)), Currency: currency}
+}

@@ -1,0 +1,144 @@
+package tke
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// Nodes implements adapters.Adapter. It includes nodes that were added to the
+// pool by hand, although they do not count toward its size.
+func (a *Adapter) Nodes(ctx context.Context, pool *adapters.Pool) ([]*pb.Node, error) {
+	v, err := a.view(ctx, pool.Ref)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.addNodes(ctx, []*view{v}); err != nil {
+		return nil, err
+	}
+	nodes := map[string]*pb.Node{}
+	for _, m := range v.members {
+		nodes[m.InstanceID] = v.node(m)
+	}
+	if v.group != nil {
+		instances, err := a.groupInstances(ctx, v.group.ID)
+		if err != nil {
+			return nil, err
+		}
+		for _, i := range instances {
+			nodes[i.InstanceID] = withLifeCycle(nodes[i.InstanceID], i)
+		}
+	}
+	return slices.SortedFunc(maps.Values(nodes), func(x, y *pb.Node) int { return cmp.Compare(x.GetName(), y.GetName()) }), nil
+}
+
+func (v *view) node(m member) *pb.Node {
+	node := &pb.Node{Name: m.InstanceID, NativeId: m.InstanceID, PrivateIp: m.LanIP, Outdated: v.outdated(m)}
+	switch m.InstanceState {
+	case "initializing":
+		node.State = pb.Node_CREATING
+	case "running":
+		node.State = pb.Node_READY
+	case "failed":
+		// A healthy node has a FailedReason too.
+		node.State, node.Error = pb.Node_FAILED, m.FailedReason
+	}
+	if vm := v.vms[m.InstanceID]; vm != nil {
+		node.MachineType, node.Vcpus, node.MemoryGib = vm.InstanceType, vm.CPU, float64(vm.Memory)
+		node.Zone, node.Spot, node.ImageId = vm.Placement.Zone, vm.InstanceChargeType == chargeSpot, vm.ImageID
+		switch vm.InstanceState {
+		case "STOPPING", "STOPPED", "SHUTDOWN":
+			node.State, node.Error = pb.Node_NOT_READY, "the VM is "+vm.InstanceState
+		case "TERMINATING":
+			node.State = pb.Node_DELETING
+		}
+	}
+	return node
+}
+
+// withLifeCycle adds what AS knows to a node, which is nil if it is not in the cluster.
+func withLifeCycle(node *pb.Node, i groupInstance) *pb.Node {
+	if node == nil {
+		node = &pb.Node{Name: i.InstanceID, NativeId: i.InstanceID, State: pb.Node_CREATING}
+	}
+	node.MachineType, node.Zone = cmp.Or(node.GetMachineType(), i.InstanceType), cmp.Or(node.GetZone(), i.Zone)
+	switch i.LifeCycleState {
+	case "TERMINATING", "DETACHING":
+		node.State = pb.Node_DELETING
+	case "CREATION_FAILED", "TERMINATION_FAILED":
+		node.State, node.Error = pb.Node_FAILED, "Auto Scaling reports "+i.LifeCycleState
+	}
+	return node
+}
+
+func (v *view) countOutdated() (n int32) {
+	for _, m := range v.members {
+		if outdated := v.outdated(m); outdated != nil && *outdated {
+			n++
+		}
+	}
+	return n
+}
+
+// outdated compares a node with what the pool would launch now. It is nil for
+// a node that the pool did not launch, or that CVM does not list.
+//
+// The launch configuration's version number would be simpler, but it also
+// moves when a fallback type or a price cap does.
+func (v *view) outdated(m member) *bool {
+	vm := v.vms[m.InstanceID]
+	if vm == nil || m.GroupID == "" || !v.whole() {
+		return nil
+	}
+	launch := v.launch
+	current := (launch.ImageID == "" || vm.ImageID == launch.ImageID) &&
+		slices.Contains(launch.machineTypes(), vm.InstanceType) &&
+		slices.Contains(v.zones, vm.Placement.Zone) &&
+		v.mayBuy(vm.InstanceChargeType) &&
+		launch.hasDisksOf(vm) &&
+		v.pool.setsUpAs(m.InstanceAdvancedSettings)
+	return new(!current)
+}
+
+// mayBuy reports whether a new node could be billed this way.
+func (v *view) mayBuy(charge string) bool {
+	if v.group.InstanceAllocationPolicy != allocateMixed {
+		return charge == v.launch.InstanceChargeType
+	}
+	mix := v.group.SpotMixedAllocationPolicy
+	if charge == chargeSpot {
+		return mix.OnDemandPercentageAboveBaseCapacity < 100
+	}
+	return mix.BaseCapacity > 0 || mix.OnDemandPercentageAboveBaseCapacity > 0 || mix.CompensateWithBaseInstance
+}
+
+func (c *launchConfig) hasDisksOf(vm *vm) bool {
+	anyType := c.DiskTypePolicy == diskTypeAutomatic
+	// A disk that outlives its VM is most likely a pod's volume.
+	own := func(disks []dataDisk) map[systemDisk]int {
+		count := map[systemDisk]int{}
+		for _, d := range disks {
+			if anyType {
+				d.DiskType = ""
+			}
+			if d.DeleteWithInstance {
+				count[systemDisk{d.DiskType, d.DiskSize}]++
+			}
+		}
+		return count
+	}
+	return c.SystemDisk.DiskSize == vm.SystemDisk.DiskSize &&
+		(anyType || c.SystemDisk.DiskType == vm.SystemDisk.DiskType) &&
+		maps.Equal(own(c.DataDisks), own(vm.DataDisks))
+}
+
+// setsUpAs reports whether a node ran the pool's script with its kubelet
+// arguments, as far as TKE says.
+func (p *nodePool) setsUpAs(node *nodeSettings) bool {
+	return node == nil || (decodeScript(node.UserScript) == decodeScript(p.UserScript) &&
+		slices.Equal(node.ExtraArgs.kubelet(), p.ExtraArgs.kubelet()))
+}

@@ -1,0 +1,231 @@
+package tke
+
+import (
+	"reflect"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/fields"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// The writes.
+const (
+	createPool   = "CreateClusterNodePool"
+	modifyPool   = "ModifyClusterNodePool"
+	modifyTypes  = "ModifyNodePoolInstanceTypes"
+	modifyCount  = "ModifyNodePoolDesiredCapacityAboutAsg"
+	modifyGroup  = "ModifyAutoScalingGroup"
+	modifyLaunch = "ModifyLaunchConfigurationAttributes"
+	deletePool   = "DeleteClusterNodePool"
+	deleteNode   = "DeleteClusterInstances"
+)
+
+// Purposes tell apart the steps that share an action. They are stored with
+// running operations, so their wording is fixed.
+const (
+	toStartEmpty   = "start with no nodes, so that the first ones get every setting"
+	toWiden        = "widen the bounds to hold both the old and the new count"
+	toNoteCap      = "note whether the spot price cap is the default one"
+	toLowerMin     = "lower the minimum until the node is replaced"
+	toRestoreCount = "restore the count, which launches the replacement"
+	toRestoreMin   = "restore the minimum"
+)
+
+// The fields, by the write that carries them.
+var (
+	poolFields   = []string{"image", "labels", "taints", "tags", "deletionProtection", "tke.osType", "tke.nodeConfig.bootScript", "tke.nodeConfig.kubeletArgs"}
+	boundsFields = []string{"size.min", "size.max"}
+	groupFields  = []string{"allocation.zonePolicy", "allocation.zones", "tke.retryPolicy", "tke.scalingGroupName"}
+	launchFields = []string{"bootDisk.sizeGib", "bootDisk.type", "tke.nodeConfig.dataDisks"}
+	// purchaseFields go to the group, the launch configuration or both.
+	purchaseFields = []string{
+		"allocation.capacityType", "allocation.onDemandBase", "allocation.onDemandPercent",
+		"allocation.fallBackToOnDemand", "allocation.maxSpotPrice", "allocation.spotOrder",
+	}
+)
+
+// Steps implements adapters.Planner.
+func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
+	switch change.Kind {
+	case adapters.Create:
+		return createSteps(change)
+	case adapters.Update:
+		return updateSteps(change.Live.Spec, change.Want.GetSpec(), change.Fields)
+	case adapters.Delete:
+		if change.Live != nil && change.Live.Spec.GetDeletionProtection() {
+			return nil, protectedError(change.Live)
+		}
+		return []*pb.Step{{Action: deletePool}}, nil
+	case adapters.RemoveNode:
+		return removalSteps(change)
+	default:
+		// TKE can reinstall nodes, but only cluster-wide and for a new Kubernetes
+		// version, so it has no roll to offer.
+		return nil, nil
+	}
+}
+
+func protectedError(pool *adapters.Pool) *adapters.Error {
+	return adapters.Errorf(adapters.Protected, "node pool %s has deletion protection on in TKE; turn it off first", pool.NativeID)
+}
+
+// firstSpec returns what the create call makes of want. That call takes no
+// fallback types or group name, and TKE does not promise to pass on a spot mix.
+// A pool that needs one of them starts empty, and is then updated to want.
+func firstSpec(want *pb.NodePool) *pb.NodePool {
+	alloc := want.GetAllocation()
+	if len(want.GetShape().GetMachineTypes()) == 1 && want.GetTke().GetScalingGroupName() == "" && !isMixed(alloc) {
+		return want
+	}
+	first := proto.CloneOf(want)
+	first.Shape.MachineTypes = []string{primaryType(want)}
+	first.Tke.ScalingGroupName = ""
+	first.Size = &pb.Size{Desired: new(int32(0)), Min: new(int32(0)), Max: new(want.GetSize().GetMax()), Mode: pb.Size_FIXED}
+	if isMixed(alloc) {
+		first.Allocation = &pb.Allocation{CapacityType: pb.Allocation_ON_DEMAND, Order: alloc.GetOrder(), ZonePolicy: alloc.GetZonePolicy(), Zones: alloc.GetZones()}
+	}
+	return first
+}
+
+func createSteps(change *adapters.Change) ([]*pb.Step, error) {
+	want := change.Want.GetSpec()
+	var steps []*pb.Step
+	from := firstSpec(want)
+	switch {
+	case change.Live != nil:
+		from = change.Live.Spec
+	case from == want:
+		return []*pb.Step{{Action: createPool}}, nil
+	default:
+		steps = []*pb.Step{{Action: createPool, Purpose: toStartEmpty}}
+	}
+	later := slices.Concat([]string{"shape.machineTypes", "tke.scalingGroupName", "size.mode"}, purchaseFields, boundsFields)
+	if from.GetSize().GetMode() != pb.Size_AUTOSCALED {
+		later = append(later, "size.desired")
+	}
+	rest, err := updateSteps(from, want, differing(from, want, later))
+	return append(steps, rest...), err
+}
+
+// differing returns the paths at which two specs differ.
+func differing(a, b *pb.NodePool, paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(text string) bool {
+		path, err := fields.Parse(a.ProtoReflect().Descriptor(), text)
+		return err == nil && path.Equal(a, b)
+	})
+}
+
+// among returns the changed fields that lie within any of the paths.
+func among(changed []string, paths ...string) []string {
+	return (&adapters.Change{Fields: changed}).Changed(paths...)
+}
+
+func step(action, purpose string, carried []string) []*pb.Step {
+	if len(carried) == 0 {
+		return nil
+	}
+	return []*pb.Step{{Action: action, Purpose: purpose, Fields: carried}}
+}
+
+// updateSteps orders the writes so that min <= desired <= max holds after each,
+// and no node is launched before the last setting that it depends on.
+func updateSteps(from, want *pb.NodePool, changed []string) ([]*pb.Step, error) {
+	if err := checkInPlace(from, want, changed); err != nil {
+		return nil, err
+	}
+	first, bounds := among(changed, poolFields...), among(changed, boundsFields...)
+	middle := slices.Concat(
+		step(modifyTypes, "", among(changed, "shape.machineTypes")),
+		scalingSteps(from.GetAllocation(), want.GetAllocation(), changed),
+		step(modifyCount, "", among(changed, "size.desired")),
+	)
+	var widen, last []string
+	switch {
+	case holds(want.GetSize(), from):
+		first = append(first, bounds...)
+	case holds(from.GetSize(), want):
+		last = bounds
+	default:
+		widen, last = bounds, bounds
+	}
+	// The autoscaler stops before anything else changes, and starts after.
+	if mode := among(changed, "size.mode"); want.GetSize().GetMode() == pb.Size_AUTOSCALED && len(middle) > 0 {
+		last = slices.Concat(last, mode)
+	} else {
+		first = append(first, mode...)
+	}
+	return slices.Concat(step(modifyPool, "", first), step(modifyPool, toWiden, widen), middle, step(modifyPool, "", last)), nil
+}
+
+// holds reports whether AS would accept these bounds on a pool with this spec.
+func holds(bounds *pb.Size, spec *pb.NodePool) bool {
+	count := spec.GetSize().GetDesired()
+	return bounds.GetMin() <= count && max(count, spec.GetAllocation().GetOnDemandBase()) <= bounds.GetMax()
+}
+
+// scalingSteps returns the writes to AS. A SPOT_MIXED group needs an on-demand
+// launch configuration and locks it, so the group changes last on the way into
+// that mode, and first on the way out.
+func scalingSteps(from, want *pb.Allocation, changed []string) []*pb.Step {
+	purchase := among(changed, purchaseFields...)
+	toGroup, toLaunch := among(changed, groupFields...), among(changed, launchFields...)
+	if !reflect.DeepEqual(mixOf(from), mixOf(want)) {
+		toGroup = append(toGroup, purchase...)
+	}
+	if isSpotPaid(from) != isSpotPaid(want) || !proto.Equal(from.GetMaxSpotPrice(), want.GetMaxSpotPrice()) {
+		toLaunch = append(toLaunch, purchase...)
+	}
+	var note []*pb.Step
+	if hasDefaultCap(from) != hasDefaultCap(want) {
+		note = step(modifyPool, toNoteCap, purchase)
+	}
+	groupStep, launchStep := step(modifyGroup, "", toGroup), step(modifyLaunch, "", toLaunch)
+	if isMixed(want) {
+		return slices.Concat(note, launchStep, groupStep)
+	}
+	return slices.Concat(note, groupStep, launchStep)
+}
+
+// checkInPlace refuses what TKE cannot do to a pool that exists.
+func checkInPlace(from, want *pb.NodePool, changed []string) error {
+	has := func(paths ...string) bool { return len(among(changed, paths...)) > 0 }
+	size := want.GetSize()
+	switch primary := primaryType(from); {
+	case has("shape.machineTypes") && primary != "" && primary != primaryType(want):
+		return problem.Field(problem.ReplaceNotAllowed, "shape.machineTypes",
+			"TKE cannot change a pool's first machine type from %s to %s; keep %[1]s first, or make a new pool", primary, primaryType(want))
+	case has("tke.nodeConfig.dataDisks") && !slices.Equal(mountsOf(from), mountsOf(want)):
+		return problem.Field(problem.ReplaceNotAllowed, "tke.nodeConfig.dataDisks",
+			"TKE cannot add, change or remove a mounted disk of a pool; make a new pool")
+	case has("size") && (size.GetDesired() < size.GetMin() || size.GetDesired() > size.GetMax()):
+		return problem.Field(problem.InvalidSpec, "size",
+			"TKE refuses bounds of %d to %d with a count of %d; resize the pool into them first", size.GetMin(), size.GetMax(), size.GetDesired())
+	}
+	return nil
+}
+
+// removalSteps removes a node. TKE always lowers the count with it, and not
+// below the minimum, so a replacement takes further writes.
+func removalSteps(change *adapters.Change) ([]*pb.Step, error) {
+	size := change.Live.Spec.GetSize()
+	remove := &pb.Step{Action: deleteNode, Purpose: "terminate " + change.Node.GetName()}
+	restore := &pb.Step{Action: modifyCount, Purpose: toRestoreCount, Fields: []string{"size.desired"}}
+	switch atMin := size.GetMin() > 0 && size.GetDesired() <= size.GetMin(); {
+	case !change.Replace && atMin:
+		return nil, problem.Field(problem.InvalidSpec, "size.min", "the pool is at its minimum of %d nodes; lower that, or have the node replaced", size.GetMin())
+	case !change.Replace:
+		return []*pb.Step{remove}, nil
+	case !atMin:
+		return []*pb.Step{remove, restore}, nil
+	}
+	return []*pb.Step{
+		{Action: modifyPool, Purpose: toLowerMin, Fields: []string{"size.min"}},
+		remove,
+		restore,
+		{Action: modifyPool, Purpose: toRestoreMin, Fields: []string{"size.min"}},
+	}, nil
+}

@@ -1,0 +1,49 @@
+// Package tke is the adapter for Tencent Kubernetes Engine.
+//
+// A TKE node pool owns an Auto Scaling (AS) group and a launch configuration,
+// and its nodes are CVM instances. TKE keeps the sizes, OS, labels and taints;
+// machine types, disks, billing and subnets can be read only from AS. So a
+// read joins three services, and an update may write to two.
+package tke
+
+import (
+	"cmp"
+	"sync"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+)
+
+// Adapter manages the node pools of one TKE cluster.
+type Adapter struct {
+	cfg      *configpb.Tke
+	client   *client
+	currency string
+	traits   *adapters.Traits
+
+	// subnetZones caches each subnet's zone, which never changes.
+	subnetZones sync.Map
+}
+
+var _ adapters.Adapter = (*Adapter)(nil)
+
+// New returns the adapter of a cluster. It calls no cloud.
+func New(cfg *configpb.Tke, env adapters.Env) (*Adapter, error) {
+	c, err := newClient(cfg, env)
+	if err != nil {
+		return nil, err
+	}
+	return &Adapter{cfg: cfg, client: c, currency: cmp.Or(cfg.GetCurrency(), "USD"), traits: newTraits(cfg)}, nil
+}
+
+// Account says whose rate limit the cluster's calls count against. Tencent
+// counts per key and region, and allows most actions 20 calls a second.
+func Account(cfg *configpb.Tke) adapters.Account {
+	return adapters.Account{
+		Key:               "tke " + cfg.GetEndpoint() + " " + cfg.GetRegion() + " " + cfg.GetCredentials().GetSecretId().Origin(),
+		RequestsPerSecond: 20,
+	}
+}
+
+// Traits implements adapters.Planner.
+func (a *Adapter) Traits() *adapters.Traits { return a.traits }

@@ -1,0 +1,252 @@
+package tke
+
+// The wire structs hold only the members that the adapter uses. In a request a
+// nil pointer or slice is left out, while false, 0, "" and [] are sent.
+
+// Values that Tencent's APIs share.
+const (
+	chargeOnDemand = "POSTPAID_BY_HOUR"
+	chargeSpot     = "SPOTPAID"
+
+	allocateByLaunchConfig = "LAUNCH_CONFIGURATION"
+	allocateMixed          = "SPOT_MIXED"
+)
+
+// params is a request too small for a struct of its own.
+type params map[string]any
+
+type filter struct {
+	Name   string
+	Values []string
+}
+
+// nameValue is a label or an annotation.
+type nameValue struct{ Name, Value string }
+
+type tag struct{ Key, Value string }
+
+type taint struct{ Key, Value, Effect string }
+
+// TKE.
+
+type clusterRef struct {
+	ClusterID string `json:"ClusterId"`
+}
+
+type poolRef struct {
+	ClusterID  string `json:"ClusterId"`
+	NodePoolID string `json:"NodePoolId"`
+}
+
+type nodePool struct {
+	NodePoolID     string `json:"NodePoolId"`
+	GroupID        string `json:"AutoscalingGroupId"`
+	LaunchConfigID string `json:"LaunchConfigurationId"`
+	ImageID        string `json:"ImageId"`
+	Autoscaling    string `json:"AutoscalingGroupStatus"`
+
+	Name, LifeState                           string
+	NodePoolOs, OsCustomizeType, UserScript   string
+	MinNodesNum, MaxNodesNum, DesiredNodesNum int32
+	Labels, Annotations                       []nameValue
+	Taints                                    []taint
+	Tags                                      []tag
+	DeletionProtection                        bool
+	ExtraArgs                                 extraArgs
+	DataDisks                                 []mount
+	NodeCountSummary                          struct{ AutoscalingAdded struct{ Normal, Total int32 } }
+}
+
+type extraArgs struct{ Kubelet []string }
+
+// mount tells TKE what to do with the data disk of this type and size.
+type mount struct {
+	DiskType, FileSystem, MountTarget, DiskPartition string
+	DiskSize                                         int32
+	AutoFormatAndMount                               bool
+}
+
+type nodeSettings struct {
+	UserScript string     `json:",omitempty"`
+	ExtraArgs  *extraArgs `json:",omitempty"`
+	DataDisks  []mount    `json:",omitempty"`
+}
+
+type createPoolRequest struct {
+	clusterRef
+	Name string
+	// These two are JSON texts of groupParams and launchParams.
+	AutoScalingGroupPara, LaunchConfigurePara string
+
+	InstanceAdvancedSettings            nodeSettings
+	NodePoolOs, OsCustomizeType         string
+	EnableAutoscale, DeletionProtection bool
+	Annotations                         []nameValue
+	Labels                              []nameValue `json:",omitempty"`
+	Taints                              []taint     `json:",omitempty"`
+	Tags                                []tag       `json:",omitempty"`
+}
+
+type modifyPoolRequest struct {
+	poolRef
+	MinNodesNum, MaxNodesNum            *int32      `json:",omitzero"`
+	EnableAutoscale, DeletionProtection *bool       `json:",omitzero"`
+	OsName, OsCustomizeType, UserScript *string     `json:",omitzero"`
+	Labels, Annotations                 []nameValue `json:",omitzero"`
+	Taints                              []taint     `json:",omitzero"`
+	Tags                                []tag       `json:",omitzero"`
+	ExtraArgs                           *extraArgs  `json:",omitzero"`
+}
+
+// member is a node as TKE knows it.
+type member struct {
+	InstanceID string `json:"InstanceId"`
+	NodePoolID string `json:"NodePoolId"`
+	GroupID    string `json:"AutoscalingGroupId"`
+
+	InstanceState, FailedReason, LanIP string
+	InstanceAdvancedSettings           *nodeSettings
+}
+
+type osImage struct {
+	ImageID                               string `json:"ImageId"`
+	OsName, OsCustomizeType, Status, Arch string
+}
+
+// Auto Scaling.
+
+type group struct {
+	ID        string   `json:"AutoScalingGroupId"`
+	Name      string   `json:"AutoScalingGroupName"`
+	Status    string   `json:"AutoScalingGroupStatus"`
+	VpcID     string   `json:"VpcId"`
+	SubnetIDs []string `json:"SubnetIdSet"`
+
+	InActivityStatus, RetryPolicy                   string
+	MultiZoneSubnetPolicy, InstanceAllocationPolicy string
+	SpotMixedAllocationPolicy                       mixedPolicy
+	InstanceCount                                   int32
+}
+
+// mixedPolicy is always sent whole: AS's defaults buy on-demand nodes.
+type mixedPolicy struct {
+	BaseCapacity, OnDemandPercentageAboveBaseCapacity int32
+	SpotAllocationStrategy                            string
+	CompensateWithBaseInstance                        bool
+}
+
+// groupParams makes or modifies a group.
+type groupParams struct {
+	ID        string   `json:"AutoScalingGroupId,omitempty"`
+	Name      string   `json:"AutoScalingGroupName,omitempty"`
+	VpcID     string   `json:"VpcId,omitempty"`
+	SubnetIDs []string `json:"SubnetIds,omitempty"`
+
+	MinSize, MaxSize, DesiredCapacity  *int32       `json:",omitzero"`
+	RetryPolicy, MultiZoneSubnetPolicy string       `json:",omitempty"`
+	InstanceAllocationPolicy           string       `json:",omitempty"`
+	SpotMixedAllocationPolicy          *mixedPolicy `json:",omitzero"`
+}
+
+type launchConfig struct {
+	ID      string `json:"LaunchConfigurationId"`
+	ImageID string `json:"ImageId"`
+
+	InstanceType, InstanceChargeType, DiskTypePolicy string
+	InstanceTypes                                    []string
+	InstanceMarketOptions                            marketOptions
+	SystemDisk                                       systemDisk
+	DataDisks                                        []dataDisk
+}
+
+// launchParams makes or modifies a launch configuration.
+type launchParams struct {
+	ID               string   `json:"LaunchConfigurationId,omitempty"`
+	SecurityGroupIDs []string `json:"SecurityGroupIds,omitempty"`
+
+	InstanceType, InstanceChargeType, DiskTypePolicy string         `json:",omitempty"`
+	InstanceMarketOptions                            *marketOptions `json:",omitzero"`
+	SystemDisk                                       *systemDisk    `json:",omitzero"`
+	DataDisks                                        []dataDisk     `json:",omitzero"`
+	LoginSettings                                    *loginSettings `json:",omitzero"`
+}
+
+type loginSettings struct {
+	KeyIDs []string `json:"KeyIds"`
+}
+
+type marketOptions struct {
+	MarketType  string
+	SpotOptions spotOptions
+}
+
+type spotOptions struct{ MaxPrice, SpotInstanceType string }
+
+type systemDisk struct {
+	DiskType string
+	DiskSize int32
+}
+
+type dataDisk struct {
+	DiskType           string
+	DiskSize           int32
+	DeleteWithInstance bool
+
+	// A spec cannot set these, but an adopted pool's disks keep them.
+	SnapshotID                string `json:"SnapshotId,omitempty"`
+	Encrypt, BurstPerformance bool   `json:",omitempty"`
+	ThroughputPerformance     int32  `json:",omitempty"`
+}
+
+// groupInstance is a node as AS knows it.
+type groupInstance struct {
+	InstanceID                         string `json:"InstanceId"`
+	LifeCycleState, Zone, InstanceType string
+}
+
+type activity struct {
+	ID      string           `json:"ActivityId"`
+	GroupID string           `json:"AutoScalingGroupId"`
+	Details []activityDetail `json:"DetailedStatusMessageSet"`
+
+	ActivityType, StatusCode, StatusMessage, StatusMessageSimplified string
+}
+
+type activityDetail struct{ Code, Message, Zone, InstanceType string }
+
+// CVM and VPC.
+
+// vm is a node as CVM knows it.
+type vm struct {
+	InstanceID string `json:"InstanceId"`
+	ImageID    string `json:"ImageId"`
+
+	InstanceType, InstanceChargeType, InstanceState string
+	CPU, Memory                                     int32
+	Placement                                       struct{ Zone string }
+	SystemDisk                                      systemDisk
+	DataDisks                                       []dataDisk
+}
+
+// offer is a machine type in one zone, under one billing mode.
+type offer struct {
+	CPUType string `json:"CpuType"`
+	CPU     int32  `json:"Cpu"`
+	GPUs    int32  `json:"Gpu"`
+	// Cards is a fraction for a virtual GPU.
+	Cards float64 `json:"GpuCount"`
+
+	Zone, InstanceType, InstanceChargeType, Status string
+	Memory                                         int32
+	Price                                          struct{ UnitPrice, UnitPriceDiscount float64 }
+}
+
+type cvmImage struct {
+	ImageID                             string `json:"ImageId"`
+	ImageName, ImageState, Architecture string
+}
+
+type subnet struct {
+	SubnetID string `json:"SubnetId"`
+	Zone     string
+}

@@ -1,0 +1,22 @@
+package tkeemu
+
+import (
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/emulator/sim"
+)
+
+// Config returns the config of the cluster tke-demo, in this account.
+func (*Cloud) Config(site sim.Site) *configpb.Cluster {
+	return &configpb.Cluster{Name: "tke-demo", Provider: &configpb.Cluster_Tke{Tke: &configpb.Tke{
+		Region:    Region,
+		ClusterId: ClusterID,
+		Endpoint:  site.URL,
+		Identity: &configpb.Tke_Credentials_{Credentials: &configpb.Tke_Credentials{
+			SecretId:  site.Secret("tke-secret-id", SecretID),
+			SecretKey: site.Secret("tke-secret-key", SecretKey),
+		}},
+		Subnets:        SubnetIDs(),
+		SecurityGroups: []string{SecurityGroupID},
+		LoginKey:       LoginKeyID,
+	}}}
+}
