@@ -31,6 +31,9 @@ func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *a
 	spec := res.GetSpec()
 	spec.Allocation = cmp.Or(spec.GetAllocation(), &pb.Allocation{})
 	spec.Oke = cmp.Or(spec.GetOke(), &pb.OkeOptions{})
+	if burstable(asked) { // It is refused below if the shape lacks it, and never dropped.
+		spec.Shape.CpuBaseline = asked.GetShape().GetCpuBaseline()
+	}
 	if err := cmp.Or(
 		checkBurstable(res, catalog),
 		checkOCIDs(pathImage, kindImage, spec.GetImage().GetId()),
@@ -96,7 +99,7 @@ func checkBurstable(res *state.Resolution, catalog *adapters.Catalog) error {
 		return problem.Clash(problem.Unsupported, pathBaseline, pathReservation, "burstable instances cannot use reserved capacity")
 	case proto.Size(spec.GetOke().GetEviction()) > 0:
 		return problem.Clash(problem.Unsupported, pathBaseline, pathEviction, "OKE does not drain self-managed nodes")
-	case image.GetSource() == pb.Image_PUBLIC && image.GetKubernetesVersion() == "":
+	case image.GetSource() == pb.Image_PUBLIC && image.GetOs() != nil && image.GetKubernetesVersion() == "":
 		return problem.Clash(problem.Unsupported, pathBaseline, pathImage, "a self-managed node needs an image with OKE's software in it, which %s lacks", image.GetName())
 	}
 	return checkBurstableSize(spec.GetShape(), catalog)
