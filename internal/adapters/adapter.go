@@ -128,6 +128,11 @@ type Traits struct {
 	DefaultImages []*pb.ImageSelector
 	// ImagesByName says that the cloud takes a public image by name, not ID.
 	ImagesByName bool
+	// NoImageIDs says that the cloud takes no image by ID at all.
+	NoImageIDs bool
+	// CountsPerZone says that the cloud holds a count per zone, so a change of
+	// zones also sends size.desired.
+	CountsPerZone bool
 	// MaxNameLength bounds a pool's native name.
 	MaxNameLength int
 }

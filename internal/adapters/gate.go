@@ -46,11 +46,12 @@ type Call struct {
 type Gate struct {
 	limiter    *rate.Limiter
 	firstRetry time.Duration
+	background chan struct{}
 }
 
 // NewGate returns a gate whose waits between tries start at firstRetry.
 func NewGate(requestsPerSecond float64, burst int, firstRetry time.Duration) *Gate {
-	return &Gate{limiter: rate.NewLimiter(rate.Limit(requestsPerSecond), burst), firstRetry: firstRetry}
+	return &Gate{limiter: rate.NewLimiter(rate.Limit(requestsPerSecond), burst), firstRetry: firstRetry, background: make(chan struct{}, 1)}
 }
 
 // Do makes a call through send, which returns the cloud's request ID and, on
@@ -71,7 +72,7 @@ func (g *Gate) Do(ctx context.Context, call Call, send func(context.Context) (re
 }
 
 func (g *Gate) try(ctx context.Context, call Call, send func(context.Context) (string, error)) error {
-	if g.limiter.Wait(ctx) != nil {
+	if g.wait(ctx) != nil {
 		return &Error{Class: Throttled, Action: call.Action, Message: "no time left to wait for the account's rate limit"}
 	}
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -90,7 +91,29 @@ func (g *Gate) try(ctx context.Context, call Call, send func(context.Context) (s
 	return err
 }
 
-type writesKey struct{}
+// wait takes a turn within the rate limit. Background calls queue among
+// themselves first, so that at most one of them is ever ahead of a user's call.
+func (g *Gate) wait(ctx context.Context) error {
+	if ctx.Value(backgroundKey{}) != nil {
+		select {
+		case g.background <- struct{}{}:
+			defer func() { <-g.background }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return g.limiter.Wait(ctx)
+}
+
+type (
+	backgroundKey struct{}
+	writesKey     struct{}
+)
+
+// Background returns a context whose calls yield to others on their account.
+func Background(ctx context.Context) context.Context {
+	return context.WithValue(ctx, backgroundKey{}, true)
+}
 
 // OnWrite returns a context under which note hears of every write that is sent.
 func OnWrite(ctx context.Context, note func(requestID string, err error)) context.Context {

@@ -109,15 +109,21 @@ func (p Path) Copy(dst, src proto.Message) {
 	if !set && !p.Has(dst) {
 		return
 	}
-	parent := dst.ProtoReflect()
-	for _, field := range p[:len(p)-1] {
-		parent = parent.Mutable(field).Message()
-	}
+	parent := p.Parent(dst)
 	if set {
 		parent.Set(p.Last(), value)
 	} else {
 		parent.Clear(p.Last())
 	}
+}
+
+// Parent returns the message in m that holds the field, making it if need be.
+func (p Path) Parent(m proto.Message) protoreflect.Message {
+	parent := m.ProtoReflect()
+	for _, field := range p[:len(p)-1] {
+		parent = parent.Mutable(field).Message()
+	}
+	return parent
 }
 
 // Within reports whether the dotted path is outer, or lies inside it.

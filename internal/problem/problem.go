@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/protoadapt"
+
+	"github.com/nodepoold/nodepoold/internal/fields"
 )
 
 // Domain is the domain of every ErrorInfo.
@@ -40,6 +42,9 @@ const (
 	CloudUnavailable     Reason = "CLOUD_UNAVAILABLE"
 	NotFound             Reason = "NOT_FOUND"
 	AlreadyExists        Reason = "ALREADY_EXISTS"
+	DrainTimeout         Reason = "DRAIN_TIMEOUT"
+	WatchExpired         Reason = "WATCH_EXPIRED"
+	ShuttingDown         Reason = "SHUTTING_DOWN"
 	Timeout              Reason = "TIMEOUT"
 	Cancelled            Reason = "CANCELLED"
 	Unimplemented        Reason = "UNIMPLEMENTED"
@@ -67,6 +72,9 @@ var codeOf = map[Reason]codes.Code{
 	CloudUnavailable:     codes.Unavailable,
 	NotFound:             codes.NotFound,
 	AlreadyExists:        codes.AlreadyExists,
+	DrainTimeout:         codes.FailedPrecondition,
+	WatchExpired:         codes.OutOfRange,
+	ShuttingDown:         codes.Unavailable,
 	Timeout:              codes.DeadlineExceeded,
 	Cancelled:            codes.Canceled,
 	Unimplemented:        codes.Unimplemented,
@@ -151,3 +159,11 @@ type Source interface {
 
 // Is reports whether err has this reason.
 func Is(err error, reason Reason) bool { return err != nil && From(err).Reason == reason }
+
+// About returns a test for a violation of the field at path, or of one inside
+// or around it.
+func About(path string) func(*errdetails.BadRequest_FieldViolation) bool {
+	return func(v *errdetails.BadRequest_FieldViolation) bool {
+		return fields.Within(path, v.GetField()) || fields.Within(v.GetField(), path)
+	}
+}

@@ -27,31 +27,117 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A managed pool.
+// A kind of task.
+type Task_Kind int32
+
+const (
+	// Not used.
+	Task_KIND_UNSPECIFIED Task_Kind = 0
+	// A step of making the pool.
+	Task_CREATE Task_Kind = 1
+	// A step of writing `changes`.
+	Task_UPDATE Task_Kind = 2
+	// A step of deleting the pool.
+	Task_DELETE Task_Kind = 3
+	// The step that removes the node in `nodes`.
+	Task_REMOVE_NODE Task_Kind = 4
+	// A step of the cloud's own roll.
+	Task_CLOUD_ROLL Task_Kind = 5
+	// Wait until the nodes are up.
+	Task_WAIT Task_Kind = 6
+	// Drain `nodes`, or all nodes if there are none.
+	Task_DRAIN Task_Kind = 7
+	// Queue the next round of a roll, if any node is outdated.
+	Task_ROLL Task_Kind = 8
+	// Make this native the current one.
+	Task_PROMOTE Task_Kind = 9
+	// Drop this native, which is gone, from the record.
+	Task_FORGET Task_Kind = 10
+	// A step of changing the cluster's add-ons.
+	Task_SETTINGS Task_Kind = 11
+)
+
+// Enum value maps for Task_Kind.
+var (
+	Task_Kind_name = map[int32]string{
+		0:  "KIND_UNSPECIFIED",
+		1:  "CREATE",
+		2:  "UPDATE",
+		3:  "DELETE",
+		4:  "REMOVE_NODE",
+		5:  "CLOUD_ROLL",
+		6:  "WAIT",
+		7:  "DRAIN",
+		8:  "ROLL",
+		9:  "PROMOTE",
+		10: "FORGET",
+		11: "SETTINGS",
+	}
+	Task_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"CREATE":           1,
+		"UPDATE":           2,
+		"DELETE":           3,
+		"REMOVE_NODE":      4,
+		"CLOUD_ROLL":       5,
+		"WAIT":             6,
+		"DRAIN":            7,
+		"ROLL":             8,
+		"PROMOTE":          9,
+		"FORGET":           10,
+		"SETTINGS":         11,
+	}
+)
+
+func (x Task_Kind) Enum() *Task_Kind {
+	p := new(Task_Kind)
+	*p = x
+	return p
+}
+
+func (x Task_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Task_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_nodepoold_state_v1_state_proto_enumTypes[0].Descriptor()
+}
+
+func (Task_Kind) Type() protoreflect.EnumType {
+	return &file_nodepoold_state_v1_state_proto_enumTypes[0]
+}
+
+func (x Task_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Task_Kind.Descriptor instead.
+func (Task_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{6, 0}
+}
+
+// A pool, managed or merely found in a cloud.
 type Pool struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The spec as written, with name, uid, etag and times.
+	// The spec as written, with name, uid, etag and times. For a pool that is not
+	// managed, what the cloud last showed, with no uid.
 	Spec *v1.NodePool `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
-	// What the spec resolved to.
-	Resolution *Resolution `protobuf:"bytes,2,opt,name=resolution,proto3" json:"resolution,omitempty"`
-	// The name given to the pool in the cloud.
-	NativeName string `protobuf:"bytes,3,opt,name=native_name,json=nativeName,proto3" json:"native_name,omitempty"`
-	// The cloud's ID for the pool, once known.
-	NativeId string `protobuf:"bytes,4,opt,name=native_id,json=nativeId,proto3" json:"native_id,omitempty"`
-	// True once every step of the create has been carried out.
-	Created bool `protobuf:"varint,5,opt,name=created,proto3" json:"created,omitempty"`
+	// The pool in the cloud that stands behind the name.
+	Current *Native `protobuf:"bytes,2,opt,name=current,proto3" json:"current,omitempty"`
+	// A successor that has not taken over yet, or predecessors not yet deleted.
+	Others []*Native `protobuf:"bytes,3,rep,name=others,proto3" json:"others,omitempty"`
+	// The highest generation given out.
+	Generation int32 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
 	// The fields that were asked for but are not known to have reached the cloud.
-	Pending []*v1.Change `protobuf:"bytes,6,rep,name=pending,proto3" json:"pending,omitempty"`
+	Pending []*v1.Change `protobuf:"bytes,5,rep,name=pending,proto3" json:"pending,omitempty"`
 	// The ID of the operation that owns the pool now, if any.
-	Operation string `protobuf:"bytes,7,opt,name=operation,proto3" json:"operation,omitempty"`
-	// Why the last operation failed, if it did.
+	Operation string `protobuf:"bytes,6,opt,name=operation,proto3" json:"operation,omitempty"`
+	// That operation's verb.
+	Verb v1.OperationMetadata_Verb `protobuf:"varint,7,opt,name=verb,proto3,enum=nodepool.v1.OperationMetadata_Verb" json:"verb,omitempty"`
+	// Why the last operation failed, until the pool matches its spec.
 	Failure *status.Status `protobuf:"bytes,8,opt,name=failure,proto3" json:"failure,omitempty"`
-	// The status when the last operation ended. It is served, as stale, if the
-	// cloud cannot be reached after a restart.
-	LastStatus *v1.NodePoolStatus `protobuf:"bytes,9,opt,name=last_status,json=lastStatus,proto3" json:"last_status,omitempty"`
-	// While above 0, a create may have reached the cloud unanswered. It counts
-	// the looks that must still come up empty before the pool is taken as absent.
-	LooksLeft     int32 `protobuf:"varint,10,opt,name=looks_left,json=looksLeft,proto3" json:"looks_left,omitempty"`
+	// What the cloud last said of `current`.
+	Observation   *Observation `protobuf:"bytes,9,opt,name=observation,proto3" json:"observation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,32 +179,25 @@ func (x *Pool) GetSpec() *v1.NodePool {
 	return nil
 }
 
-func (x *Pool) GetResolution() *Resolution {
+func (x *Pool) GetCurrent() *Native {
 	if x != nil {
-		return x.Resolution
+		return x.Current
 	}
 	return nil
 }
 
-func (x *Pool) GetNativeName() string {
+func (x *Pool) GetOthers() []*Native {
 	if x != nil {
-		return x.NativeName
+		return x.Others
 	}
-	return ""
+	return nil
 }
 
-func (x *Pool) GetNativeId() string {
+func (x *Pool) GetGeneration() int32 {
 	if x != nil {
-		return x.NativeId
+		return x.Generation
 	}
-	return ""
-}
-
-func (x *Pool) GetCreated() bool {
-	if x != nil {
-		return x.Created
-	}
-	return false
+	return 0
 }
 
 func (x *Pool) GetPending() []*v1.Change {
@@ -135,6 +214,13 @@ func (x *Pool) GetOperation() string {
 	return ""
 }
 
+func (x *Pool) GetVerb() v1.OperationMetadata_Verb {
+	if x != nil {
+		return x.Verb
+	}
+	return v1.OperationMetadata_Verb(0)
+}
+
 func (x *Pool) GetFailure() *status.Status {
 	if x != nil {
 		return x.Failure
@@ -142,14 +228,99 @@ func (x *Pool) GetFailure() *status.Status {
 	return nil
 }
 
-func (x *Pool) GetLastStatus() *v1.NodePoolStatus {
+func (x *Pool) GetObservation() *Observation {
 	if x != nil {
-		return x.LastStatus
+		return x.Observation
 	}
 	return nil
 }
 
-func (x *Pool) GetLooksLeft() int32 {
+// One pool in a cloud.
+type Native struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Tells the natives of one Pool apart.
+	Generation int32 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Its name in the cloud.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The cloud's ID for it, once known.
+	Id string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	// What it is to be.
+	Resolution *Resolution `protobuf:"bytes,4,opt,name=resolution,proto3" json:"resolution,omitempty"`
+	// True once every step of its create has been carried out.
+	Created bool `protobuf:"varint,5,opt,name=created,proto3" json:"created,omitempty"`
+	// While above 0, a create may have reached the cloud without showing yet. It
+	// counts the looks that must still come up empty before it is taken as absent.
+	LooksLeft     int32 `protobuf:"varint,6,opt,name=looks_left,json=looksLeft,proto3" json:"looks_left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Native) Reset() {
+	*x = Native{}
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Native) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Native) ProtoMessage() {}
+
+func (x *Native) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Native.ProtoReflect.Descriptor instead.
+func (*Native) Descriptor() ([]byte, []int) {
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Native) GetGeneration() int32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Native) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Native) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Native) GetResolution() *Resolution {
+	if x != nil {
+		return x.Resolution
+	}
+	return nil
+}
+
+func (x *Native) GetCreated() bool {
+	if x != nil {
+		return x.Created
+	}
+	return false
+}
+
+func (x *Native) GetLooksLeft() int32 {
 	if x != nil {
 		return x.LooksLeft
 	}
@@ -170,13 +341,18 @@ type Resolution struct {
 	Zones []string `protobuf:"bytes,4,rep,name=zones,proto3" json:"zones,omitempty"`
 	// The nodes' Kubernetes version, if known.
 	KubernetesVersion string `protobuf:"bytes,5,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The chosen capacity type.
+	CapacityType v1.Allocation_CapacityType `protobuf:"varint,6,opt,name=capacity_type,json=capacityType,proto3,enum=nodepool.v1.Allocation_CapacityType" json:"capacity_type,omitempty"`
+	// The shape, image, allocation and version that were asked for. The choices
+	// stand until these change.
+	Selectors     *v1.NodePool `protobuf:"bytes,7,opt,name=selectors,proto3" json:"selectors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Resolution) Reset() {
 	*x = Resolution{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[1]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -188,7 +364,7 @@ func (x *Resolution) String() string {
 func (*Resolution) ProtoMessage() {}
 
 func (x *Resolution) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[1]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -201,7 +377,7 @@ func (x *Resolution) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resolution.ProtoReflect.Descriptor instead.
 func (*Resolution) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{1}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Resolution) GetSpec() *v1.NodePool {
@@ -239,6 +415,157 @@ func (x *Resolution) GetKubernetesVersion() string {
 	return ""
 }
 
+func (x *Resolution) GetCapacityType() v1.Allocation_CapacityType {
+	if x != nil {
+		return x.CapacityType
+	}
+	return v1.Allocation_CapacityType(0)
+}
+
+func (x *Resolution) GetSelectors() *v1.NodePool {
+	if x != nil {
+		return x.Selectors
+	}
+	return nil
+}
+
+// What a cloud said of a pool.
+type Observation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When it was asked.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// The parts of the status that come from the cloud; absent if it has no such pool.
+	Status *v1.NodePoolStatus `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
+	// True from a change of the target count until the nodes match it.
+	Settling bool `protobuf:"varint,3,opt,name=settling,proto3" json:"settling,omitempty"`
+	// True while the cloud is deleting the pool.
+	Deleting      bool `protobuf:"varint,4,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Observation) Reset() {
+	*x = Observation{}
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Observation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Observation) ProtoMessage() {}
+
+func (x *Observation) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Observation.ProtoReflect.Descriptor instead.
+func (*Observation) Descriptor() ([]byte, []int) {
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Observation) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Observation) GetStatus() *v1.NodePoolStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *Observation) GetSettling() bool {
+	if x != nil {
+		return x.Settling
+	}
+	return false
+}
+
+func (x *Observation) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
+}
+
+// How the last look at a cluster went.
+type Cluster struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the last sync that succeeded began.
+	SyncTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=sync_time,json=syncTime,proto3" json:"sync_time,omitempty"`
+	// Why the last sync failed, if it did.
+	Failure *status.Status `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	// What new pools should avoid for now.
+	SoldOut       []*Cluster_SoldOut `protobuf:"bytes,3,rep,name=sold_out,json=soldOut,proto3" json:"sold_out,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cluster) Reset() {
+	*x = Cluster{}
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cluster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cluster) ProtoMessage() {}
+
+func (x *Cluster) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
+func (*Cluster) Descriptor() ([]byte, []int) {
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Cluster) GetSyncTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SyncTime
+	}
+	return nil
+}
+
+func (x *Cluster) GetFailure() *status.Status {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Cluster) GetSoldOut() []*Cluster_SoldOut {
+	if x != nil {
+		return x.SoldOut
+	}
+	return nil
+}
+
 // A change in progress, or its outcome.
 type Operation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -252,26 +579,27 @@ type Operation struct {
 	RequestHash []byte `protobuf:"bytes,4,opt,name=request_hash,json=requestHash,proto3" json:"request_hash,omitempty"`
 	// When to give up.
 	Deadline *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// What is left to do, in order.
+	Tasks []*Task `protobuf:"bytes,6,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// Whether to wait for nodes after the last step.
-	WaitForNodes bool `protobuf:"varint,6,opt,name=wait_for_nodes,json=waitForNodes,proto3" json:"wait_for_nodes,omitempty"`
+	WaitForNodes bool `protobuf:"varint,7,opt,name=wait_for_nodes,json=waitForNodes,proto3" json:"wait_for_nodes,omitempty"`
 	// The percentage of the nodes that must then be ready.
-	MinReadyPercent int32 `protobuf:"varint,7,opt,name=min_ready_percent,json=minReadyPercent,proto3" json:"min_ready_percent,omitempty"`
+	MinReadyPercent int32 `protobuf:"varint,8,opt,name=min_ready_percent,json=minReadyPercent,proto3" json:"min_ready_percent,omitempty"`
 	// The ID of the operation that this one takes over from, until that has stopped.
-	After string `protobuf:"bytes,8,opt,name=after,proto3" json:"after,omitempty"`
+	After string `protobuf:"bytes,9,opt,name=after,proto3" json:"after,omitempty"`
 	// The ID of the operation that takes over from this one.
-	SupersededBy string `protobuf:"bytes,9,opt,name=superseded_by,json=supersededBy,proto3" json:"superseded_by,omitempty"`
+	SupersededBy string `protobuf:"bytes,10,opt,name=superseded_by,json=supersededBy,proto3" json:"superseded_by,omitempty"`
 	// What the adapter noted for itself, such as a work request's ID.
-	Memo map[string]string `protobuf:"bytes,10,rep,name=memo,proto3" json:"memo,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Memo map[string]string `protobuf:"bytes,11,rep,name=memo,proto3" json:"memo,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// True when all that is left is for nodes to come or go.
-	OnlyWaiting bool `protobuf:"varint,11,opt,name=only_waiting,json=onlyWaiting,proto3" json:"only_waiting,omitempty"`
-	// The launch failure that the cloud already showed when the change was accepted.
-	OldFailureId string `protobuf:"bytes,12,opt,name=old_failure_id,json=oldFailureId,proto3" json:"old_failure_id,omitempty"`
+	OnlyWaiting bool `protobuf:"varint,12,opt,name=only_waiting,json=onlyWaiting,proto3" json:"only_waiting,omitempty"`
+	// A launch failure that the cloud already showed before the last write.
+	OldFailureId *string `protobuf:"bytes,13,opt,name=old_failure_id,json=oldFailureId,proto3,oneof" json:"old_failure_id,omitempty"`
 	// How many polls have seen that same failure since.
-	OldFailurePolls int32 `protobuf:"varint,13,opt,name=old_failure_polls,json=oldFailurePolls,proto3" json:"old_failure_polls,omitempty"`
-	// A launch failure that a step reported.
-	LaunchFailure *status.Status `protobuf:"bytes,14,opt,name=launch_failure,json=launchFailure,proto3" json:"launch_failure,omitempty"`
-	// How many attempts in a row met a passing fault.
-	Setbacks int32 `protobuf:"varint,15,opt,name=setbacks,proto3" json:"setbacks,omitempty"`
+	OldFailurePolls int32 `protobuf:"varint,14,opt,name=old_failure_polls,json=oldFailurePolls,proto3" json:"old_failure_polls,omitempty"`
+	// How often a worker has saved it. A worker that finds another count has been
+	// replaced, and stops.
+	Saves int64 `protobuf:"varint,15,opt,name=saves,proto3" json:"saves,omitempty"`
 	// For UpdateCluster, the add-ons to set.
 	WantedCluster *v1.Cluster `protobuf:"bytes,16,opt,name=wanted_cluster,json=wantedCluster,proto3" json:"wanted_cluster,omitempty"`
 	// How it ended. A delete that succeeded has none.
@@ -288,7 +616,7 @@ type Operation struct {
 
 func (x *Operation) Reset() {
 	*x = Operation{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[2]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -300,7 +628,7 @@ func (x *Operation) String() string {
 func (*Operation) ProtoMessage() {}
 
 func (x *Operation) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[2]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -313,7 +641,7 @@ func (x *Operation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation.ProtoReflect.Descriptor instead.
 func (*Operation) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Operation) GetId() string {
@@ -347,6 +675,13 @@ func (x *Operation) GetRequestHash() []byte {
 func (x *Operation) GetDeadline() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Deadline
+	}
+	return nil
+}
+
+func (x *Operation) GetTasks() []*Task {
+	if x != nil {
+		return x.Tasks
 	}
 	return nil
 }
@@ -394,8 +729,8 @@ func (x *Operation) GetOnlyWaiting() bool {
 }
 
 func (x *Operation) GetOldFailureId() string {
-	if x != nil {
-		return x.OldFailureId
+	if x != nil && x.OldFailureId != nil {
+		return *x.OldFailureId
 	}
 	return ""
 }
@@ -407,16 +742,9 @@ func (x *Operation) GetOldFailurePolls() int32 {
 	return 0
 }
 
-func (x *Operation) GetLaunchFailure() *status.Status {
+func (x *Operation) GetSaves() int64 {
 	if x != nil {
-		return x.LaunchFailure
-	}
-	return nil
-}
-
-func (x *Operation) GetSetbacks() int32 {
-	if x != nil {
-		return x.Setbacks
+		return x.Saves
 	}
 	return 0
 }
@@ -487,53 +815,295 @@ func (*Operation_Pool) isOperation_Result() {}
 
 func (*Operation_Cluster) isOperation_Result() {}
 
+// One piece of an operation's work.
+type Task struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What to do.
+	Kind Task_Kind `protobuf:"varint,1,opt,name=kind,proto3,enum=nodepoold.state.v1.Task_Kind" json:"kind,omitempty"`
+	// The native to do it to.
+	Generation int32 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// For a step, its index in the operation's metadata.
+	Step int32 `protobuf:"varint,3,opt,name=step,proto3" json:"step,omitempty"`
+	// True for the last step of its change.
+	Last bool `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	// All that an UPDATE's steps change, together.
+	Changes []*v1.Change `protobuf:"bytes,5,rep,name=changes,proto3" json:"changes,omitempty"`
+	// Counts that stand in for the spec's during a roll or a shrink.
+	Size *v1.Size `protobuf:"bytes,6,opt,name=size,proto3" json:"size,omitempty"`
+	// The nodes to drain, remove or roll; for WAIT, those that need not be ready.
+	Nodes []*v1.Node `protobuf:"bytes,7,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// For REMOVE_NODE, whether the count is kept.
+	Replace bool `protobuf:"varint,8,opt,name=replace,proto3" json:"replace,omitempty"`
+	// For WAIT, that the pool is new, so a stock-out may lead to a fallback.
+	NewPool bool `protobuf:"varint,9,opt,name=new_pool,json=newPool,proto3" json:"new_pool,omitempty"`
+	// For CREATE, that the cloud answered the last call.
+	Answered bool `protobuf:"varint,10,opt,name=answered,proto3" json:"answered,omitempty"`
+	// When it began.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// For WAIT, a launch failure that the step before it reported.
+	LaunchFailure *status.Status `protobuf:"bytes,12,opt,name=launch_failure,json=launchFailure,proto3" json:"launch_failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Task) Reset() {
+	*x = Task{}
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Task) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Task) ProtoMessage() {}
+
+func (x *Task) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Task.ProtoReflect.Descriptor instead.
+func (*Task) Descriptor() ([]byte, []int) {
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Task) GetKind() Task_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Task_KIND_UNSPECIFIED
+}
+
+func (x *Task) GetGeneration() int32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Task) GetStep() int32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Task) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+func (x *Task) GetChanges() []*v1.Change {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *Task) GetSize() *v1.Size {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
+func (x *Task) GetNodes() []*v1.Node {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Task) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
+}
+
+func (x *Task) GetNewPool() bool {
+	if x != nil {
+		return x.NewPool
+	}
+	return false
+}
+
+func (x *Task) GetAnswered() bool {
+	if x != nil {
+		return x.Answered
+	}
+	return false
+}
+
+func (x *Task) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Task) GetLaunchFailure() *status.Status {
+	if x != nil {
+		return x.LaunchFailure
+	}
+	return nil
+}
+
+// A launch that found no stock.
+type Cluster_SoldOut struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The native type.
+	MachineType string `protobuf:"bytes,1,opt,name=machine_type,json=machineType,proto3" json:"machine_type,omitempty"`
+	// The zone.
+	Zone string `protobuf:"bytes,2,opt,name=zone,proto3" json:"zone,omitempty"`
+	// Whether it was for spot.
+	Spot bool `protobuf:"varint,3,opt,name=spot,proto3" json:"spot,omitempty"`
+	// When to forget it.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cluster_SoldOut) Reset() {
+	*x = Cluster_SoldOut{}
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cluster_SoldOut) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cluster_SoldOut) ProtoMessage() {}
+
+func (x *Cluster_SoldOut) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cluster_SoldOut.ProtoReflect.Descriptor instead.
+func (*Cluster_SoldOut) Descriptor() ([]byte, []int) {
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{4, 0}
+}
+
+func (x *Cluster_SoldOut) GetMachineType() string {
+	if x != nil {
+		return x.MachineType
+	}
+	return ""
+}
+
+func (x *Cluster_SoldOut) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Cluster_SoldOut) GetSpot() bool {
+	if x != nil {
+		return x.Spot
+	}
+	return false
+}
+
+func (x *Cluster_SoldOut) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 var File_nodepoold_state_v1_state_proto protoreflect.FileDescriptor
 
 const file_nodepoold_state_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1enodepoold/state/v1/state.proto\x12\x12nodepoold.state.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\x1a\x19nodepool/v1/catalog.proto\x1a\x19nodepool/v1/cluster.proto\x1a\x1bnodepool/v1/node_pool.proto\x1a\x1bnodepool/v1/operation.proto\x1a\x18nodepool/v1/status.proto\"\xa1\x03\n" +
+	"\x1enodepoold/state/v1/state.proto\x12\x12nodepoold.state.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\x1a\x19nodepool/v1/catalog.proto\x1a\x19nodepool/v1/cluster.proto\x1a\x1bnodepool/v1/node_pool.proto\x1a\x1bnodepool/v1/operation.proto\x1a\x16nodepool/v1/spec.proto\x1a\x18nodepool/v1/status.proto\"\xb2\x03\n" +
 	"\x04Pool\x12)\n" +
-	"\x04spec\x18\x01 \x01(\v2\x15.nodepool.v1.NodePoolR\x04spec\x12>\n" +
+	"\x04spec\x18\x01 \x01(\v2\x15.nodepool.v1.NodePoolR\x04spec\x124\n" +
+	"\acurrent\x18\x02 \x01(\v2\x1a.nodepoold.state.v1.NativeR\acurrent\x122\n" +
+	"\x06others\x18\x03 \x03(\v2\x1a.nodepoold.state.v1.NativeR\x06others\x12\x1e\n" +
 	"\n" +
-	"resolution\x18\x02 \x01(\v2\x1e.nodepoold.state.v1.ResolutionR\n" +
-	"resolution\x12\x1f\n" +
-	"\vnative_name\x18\x03 \x01(\tR\n" +
-	"nativeName\x12\x1b\n" +
-	"\tnative_id\x18\x04 \x01(\tR\bnativeId\x12\x18\n" +
-	"\acreated\x18\x05 \x01(\bR\acreated\x12-\n" +
-	"\apending\x18\x06 \x03(\v2\x13.nodepool.v1.ChangeR\apending\x12\x1c\n" +
-	"\toperation\x18\a \x01(\tR\toperation\x12,\n" +
-	"\afailure\x18\b \x01(\v2\x12.google.rpc.StatusR\afailure\x12<\n" +
-	"\vlast_status\x18\t \x01(\v2\x1b.nodepool.v1.NodePoolStatusR\n" +
-	"lastStatus\x12\x1d\n" +
+	"generation\x18\x04 \x01(\x05R\n" +
+	"generation\x12-\n" +
+	"\apending\x18\x05 \x03(\v2\x13.nodepool.v1.ChangeR\apending\x12\x1c\n" +
+	"\toperation\x18\x06 \x01(\tR\toperation\x127\n" +
+	"\x04verb\x18\a \x01(\x0e2#.nodepool.v1.OperationMetadata.VerbR\x04verb\x12,\n" +
+	"\afailure\x18\b \x01(\v2\x12.google.rpc.StatusR\afailure\x12A\n" +
+	"\vobservation\x18\t \x01(\v2\x1f.nodepoold.state.v1.ObservationR\vobservation\"\xc5\x01\n" +
+	"\x06Native\x12\x1e\n" +
 	"\n" +
-	"looks_left\x18\n" +
-	" \x01(\x05R\tlooksLeft\"\xdc\x01\n" +
+	"generation\x18\x01 \x01(\x05R\n" +
+	"generation\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\x12>\n" +
+	"\n" +
+	"resolution\x18\x04 \x01(\v2\x1e.nodepoold.state.v1.ResolutionR\n" +
+	"resolution\x12\x18\n" +
+	"\acreated\x18\x05 \x01(\bR\acreated\x12\x1d\n" +
+	"\n" +
+	"looks_left\x18\x06 \x01(\x05R\tlooksLeft\"\xdc\x02\n" +
 	"\n" +
 	"Resolution\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.nodepool.v1.NodePoolR\x04spec\x124\n" +
 	"\bmachines\x18\x02 \x03(\v2\x18.nodepool.v1.MachineTypeR\bmachines\x12(\n" +
 	"\x05image\x18\x03 \x01(\v2\x12.nodepool.v1.ImageR\x05image\x12\x14\n" +
 	"\x05zones\x18\x04 \x03(\tR\x05zones\x12-\n" +
-	"\x12kubernetes_version\x18\x05 \x01(\tR\x11kubernetesVersion\"\xf2\x06\n" +
+	"\x12kubernetes_version\x18\x05 \x01(\tR\x11kubernetesVersion\x12I\n" +
+	"\rcapacity_type\x18\x06 \x01(\x0e2$.nodepool.v1.Allocation.CapacityTypeR\fcapacityType\x123\n" +
+	"\tselectors\x18\a \x01(\v2\x15.nodepool.v1.NodePoolR\tselectors\"\xaa\x01\n" +
+	"\vObservation\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x123\n" +
+	"\x06status\x18\x02 \x01(\v2\x1b.nodepool.v1.NodePoolStatusR\x06status\x12\x1a\n" +
+	"\bsettling\x18\x03 \x01(\bR\bsettling\x12\x1a\n" +
+	"\bdeleting\x18\x04 \x01(\bR\bdeleting\"\xc4\x02\n" +
+	"\aCluster\x127\n" +
+	"\tsync_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bsyncTime\x12,\n" +
+	"\afailure\x18\x02 \x01(\v2\x12.google.rpc.StatusR\afailure\x12>\n" +
+	"\bsold_out\x18\x03 \x03(\v2#.nodepoold.state.v1.Cluster.SoldOutR\asoldOut\x1a\x91\x01\n" +
+	"\aSoldOut\x12!\n" +
+	"\fmachine_type\x18\x01 \x01(\tR\vmachineType\x12\x12\n" +
+	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x12\n" +
+	"\x04spot\x18\x03 \x01(\bR\x04spot\x12;\n" +
+	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"\xf9\x06\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12:\n" +
 	"\bmetadata\x18\x02 \x01(\v2\x1e.nodepool.v1.OperationMetadataR\bmetadata\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x03 \x01(\tR\trequestId\x12!\n" +
 	"\frequest_hash\x18\x04 \x01(\fR\vrequestHash\x126\n" +
-	"\bdeadline\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12$\n" +
-	"\x0ewait_for_nodes\x18\x06 \x01(\bR\fwaitForNodes\x12*\n" +
-	"\x11min_ready_percent\x18\a \x01(\x05R\x0fminReadyPercent\x12\x14\n" +
-	"\x05after\x18\b \x01(\tR\x05after\x12#\n" +
-	"\rsuperseded_by\x18\t \x01(\tR\fsupersededBy\x12;\n" +
-	"\x04memo\x18\n" +
-	" \x03(\v2'.nodepoold.state.v1.Operation.MemoEntryR\x04memo\x12!\n" +
-	"\fonly_waiting\x18\v \x01(\bR\vonlyWaiting\x12$\n" +
-	"\x0eold_failure_id\x18\f \x01(\tR\foldFailureId\x12*\n" +
-	"\x11old_failure_polls\x18\r \x01(\x05R\x0foldFailurePolls\x129\n" +
-	"\x0elaunch_failure\x18\x0e \x01(\v2\x12.google.rpc.StatusR\rlaunchFailure\x12\x1a\n" +
-	"\bsetbacks\x18\x0f \x01(\x05R\bsetbacks\x12;\n" +
+	"\bdeadline\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12.\n" +
+	"\x05tasks\x18\x06 \x03(\v2\x18.nodepoold.state.v1.TaskR\x05tasks\x12$\n" +
+	"\x0ewait_for_nodes\x18\a \x01(\bR\fwaitForNodes\x12*\n" +
+	"\x11min_ready_percent\x18\b \x01(\x05R\x0fminReadyPercent\x12\x14\n" +
+	"\x05after\x18\t \x01(\tR\x05after\x12#\n" +
+	"\rsuperseded_by\x18\n" +
+	" \x01(\tR\fsupersededBy\x12;\n" +
+	"\x04memo\x18\v \x03(\v2'.nodepoold.state.v1.Operation.MemoEntryR\x04memo\x12!\n" +
+	"\fonly_waiting\x18\f \x01(\bR\vonlyWaiting\x12)\n" +
+	"\x0eold_failure_id\x18\r \x01(\tH\x01R\foldFailureId\x88\x01\x01\x12*\n" +
+	"\x11old_failure_polls\x18\x0e \x01(\x05R\x0foldFailurePolls\x12\x14\n" +
+	"\x05saves\x18\x0f \x01(\x03R\x05saves\x12;\n" +
 	"\x0ewanted_cluster\x18\x10 \x01(\v2\x14.nodepool.v1.ClusterR\rwantedCluster\x12*\n" +
 	"\x05error\x18\x11 \x01(\v2\x12.google.rpc.StatusH\x00R\x05error\x12+\n" +
 	"\x04pool\x18\x12 \x01(\v2\x15.nodepool.v1.NodePoolH\x00R\x04pool\x120\n" +
@@ -541,7 +1111,44 @@ const file_nodepoold_state_v1_state_proto_rawDesc = "" +
 	"\tMemoEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
-	"\x06resultB/Z-github.com/nodepoold/nodepoold/internal/stateb\x06proto3"
+	"\x06resultB\x11\n" +
+	"\x0f_old_failure_id\"\xf1\x04\n" +
+	"\x04Task\x121\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1d.nodepoold.state.v1.Task.KindR\x04kind\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x05R\n" +
+	"generation\x12\x12\n" +
+	"\x04step\x18\x03 \x01(\x05R\x04step\x12\x12\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\x12-\n" +
+	"\achanges\x18\x05 \x03(\v2\x13.nodepool.v1.ChangeR\achanges\x12%\n" +
+	"\x04size\x18\x06 \x01(\v2\x11.nodepool.v1.SizeR\x04size\x12'\n" +
+	"\x05nodes\x18\a \x03(\v2\x11.nodepool.v1.NodeR\x05nodes\x12\x18\n" +
+	"\areplace\x18\b \x01(\bR\areplace\x12\x19\n" +
+	"\bnew_pool\x18\t \x01(\bR\anewPool\x12\x1a\n" +
+	"\banswered\x18\n" +
+	" \x01(\bR\banswered\x129\n" +
+	"\n" +
+	"start_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x129\n" +
+	"\x0elaunch_failure\x18\f \x01(\v2\x12.google.rpc.StatusR\rlaunchFailure\"\xa7\x01\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\n" +
+	"\n" +
+	"\x06CREATE\x10\x01\x12\n" +
+	"\n" +
+	"\x06UPDATE\x10\x02\x12\n" +
+	"\n" +
+	"\x06DELETE\x10\x03\x12\x0f\n" +
+	"\vREMOVE_NODE\x10\x04\x12\x0e\n" +
+	"\n" +
+	"CLOUD_ROLL\x10\x05\x12\b\n" +
+	"\x04WAIT\x10\x06\x12\t\n" +
+	"\x05DRAIN\x10\a\x12\b\n" +
+	"\x04ROLL\x10\b\x12\v\n" +
+	"\aPROMOTE\x10\t\x12\n" +
+	"\n" +
+	"\x06FORGET\x10\n" +
+	"\x12\f\n" +
+	"\bSETTINGS\x10\vB/Z-github.com/nodepoold/nodepoold/internal/stateb\x06proto3"
 
 var (
 	file_nodepoold_state_v1_state_proto_rawDescOnce sync.Once
@@ -555,44 +1162,72 @@ func file_nodepoold_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_nodepoold_state_v1_state_proto_rawDescData
 }
 
-var file_nodepoold_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_nodepoold_state_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_nodepoold_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_nodepoold_state_v1_state_proto_goTypes = []any{
-	(*Pool)(nil),                  // 0: nodepoold.state.v1.Pool
-	(*Resolution)(nil),            // 1: nodepoold.state.v1.Resolution
-	(*Operation)(nil),             // 2: nodepoold.state.v1.Operation
-	nil,                           // 3: nodepoold.state.v1.Operation.MemoEntry
-	(*v1.NodePool)(nil),           // 4: nodepool.v1.NodePool
-	(*v1.Change)(nil),             // 5: nodepool.v1.Change
-	(*status.Status)(nil),         // 6: google.rpc.Status
-	(*v1.NodePoolStatus)(nil),     // 7: nodepool.v1.NodePoolStatus
-	(*v1.MachineType)(nil),        // 8: nodepool.v1.MachineType
-	(*v1.Image)(nil),              // 9: nodepool.v1.Image
-	(*v1.OperationMetadata)(nil),  // 10: nodepool.v1.OperationMetadata
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(*v1.Cluster)(nil),            // 12: nodepool.v1.Cluster
+	(Task_Kind)(0),                  // 0: nodepoold.state.v1.Task.Kind
+	(*Pool)(nil),                    // 1: nodepoold.state.v1.Pool
+	(*Native)(nil),                  // 2: nodepoold.state.v1.Native
+	(*Resolution)(nil),              // 3: nodepoold.state.v1.Resolution
+	(*Observation)(nil),             // 4: nodepoold.state.v1.Observation
+	(*Cluster)(nil),                 // 5: nodepoold.state.v1.Cluster
+	(*Operation)(nil),               // 6: nodepoold.state.v1.Operation
+	(*Task)(nil),                    // 7: nodepoold.state.v1.Task
+	(*Cluster_SoldOut)(nil),         // 8: nodepoold.state.v1.Cluster.SoldOut
+	nil,                             // 9: nodepoold.state.v1.Operation.MemoEntry
+	(*v1.NodePool)(nil),             // 10: nodepool.v1.NodePool
+	(*v1.Change)(nil),               // 11: nodepool.v1.Change
+	(v1.OperationMetadata_Verb)(0),  // 12: nodepool.v1.OperationMetadata.Verb
+	(*status.Status)(nil),           // 13: google.rpc.Status
+	(*v1.MachineType)(nil),          // 14: nodepool.v1.MachineType
+	(*v1.Image)(nil),                // 15: nodepool.v1.Image
+	(v1.Allocation_CapacityType)(0), // 16: nodepool.v1.Allocation.CapacityType
+	(*timestamppb.Timestamp)(nil),   // 17: google.protobuf.Timestamp
+	(*v1.NodePoolStatus)(nil),       // 18: nodepool.v1.NodePoolStatus
+	(*v1.OperationMetadata)(nil),    // 19: nodepool.v1.OperationMetadata
+	(*v1.Cluster)(nil),              // 20: nodepool.v1.Cluster
+	(*v1.Size)(nil),                 // 21: nodepool.v1.Size
+	(*v1.Node)(nil),                 // 22: nodepool.v1.Node
 }
 var file_nodepoold_state_v1_state_proto_depIdxs = []int32{
-	4,  // 0: nodepoold.state.v1.Pool.spec:type_name -> nodepool.v1.NodePool
-	1,  // 1: nodepoold.state.v1.Pool.resolution:type_name -> nodepoold.state.v1.Resolution
-	5,  // 2: nodepoold.state.v1.Pool.pending:type_name -> nodepool.v1.Change
-	6,  // 3: nodepoold.state.v1.Pool.failure:type_name -> google.rpc.Status
-	7,  // 4: nodepoold.state.v1.Pool.last_status:type_name -> nodepool.v1.NodePoolStatus
-	4,  // 5: nodepoold.state.v1.Resolution.spec:type_name -> nodepool.v1.NodePool
-	8,  // 6: nodepoold.state.v1.Resolution.machines:type_name -> nodepool.v1.MachineType
-	9,  // 7: nodepoold.state.v1.Resolution.image:type_name -> nodepool.v1.Image
-	10, // 8: nodepoold.state.v1.Operation.metadata:type_name -> nodepool.v1.OperationMetadata
-	11, // 9: nodepoold.state.v1.Operation.deadline:type_name -> google.protobuf.Timestamp
-	3,  // 10: nodepoold.state.v1.Operation.memo:type_name -> nodepoold.state.v1.Operation.MemoEntry
-	6,  // 11: nodepoold.state.v1.Operation.launch_failure:type_name -> google.rpc.Status
-	12, // 12: nodepoold.state.v1.Operation.wanted_cluster:type_name -> nodepool.v1.Cluster
-	6,  // 13: nodepoold.state.v1.Operation.error:type_name -> google.rpc.Status
-	4,  // 14: nodepoold.state.v1.Operation.pool:type_name -> nodepool.v1.NodePool
-	12, // 15: nodepoold.state.v1.Operation.cluster:type_name -> nodepool.v1.Cluster
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	10, // 0: nodepoold.state.v1.Pool.spec:type_name -> nodepool.v1.NodePool
+	2,  // 1: nodepoold.state.v1.Pool.current:type_name -> nodepoold.state.v1.Native
+	2,  // 2: nodepoold.state.v1.Pool.others:type_name -> nodepoold.state.v1.Native
+	11, // 3: nodepoold.state.v1.Pool.pending:type_name -> nodepool.v1.Change
+	12, // 4: nodepoold.state.v1.Pool.verb:type_name -> nodepool.v1.OperationMetadata.Verb
+	13, // 5: nodepoold.state.v1.Pool.failure:type_name -> google.rpc.Status
+	4,  // 6: nodepoold.state.v1.Pool.observation:type_name -> nodepoold.state.v1.Observation
+	3,  // 7: nodepoold.state.v1.Native.resolution:type_name -> nodepoold.state.v1.Resolution
+	10, // 8: nodepoold.state.v1.Resolution.spec:type_name -> nodepool.v1.NodePool
+	14, // 9: nodepoold.state.v1.Resolution.machines:type_name -> nodepool.v1.MachineType
+	15, // 10: nodepoold.state.v1.Resolution.image:type_name -> nodepool.v1.Image
+	16, // 11: nodepoold.state.v1.Resolution.capacity_type:type_name -> nodepool.v1.Allocation.CapacityType
+	10, // 12: nodepoold.state.v1.Resolution.selectors:type_name -> nodepool.v1.NodePool
+	17, // 13: nodepoold.state.v1.Observation.time:type_name -> google.protobuf.Timestamp
+	18, // 14: nodepoold.state.v1.Observation.status:type_name -> nodepool.v1.NodePoolStatus
+	17, // 15: nodepoold.state.v1.Cluster.sync_time:type_name -> google.protobuf.Timestamp
+	13, // 16: nodepoold.state.v1.Cluster.failure:type_name -> google.rpc.Status
+	8,  // 17: nodepoold.state.v1.Cluster.sold_out:type_name -> nodepoold.state.v1.Cluster.SoldOut
+	19, // 18: nodepoold.state.v1.Operation.metadata:type_name -> nodepool.v1.OperationMetadata
+	17, // 19: nodepoold.state.v1.Operation.deadline:type_name -> google.protobuf.Timestamp
+	7,  // 20: nodepoold.state.v1.Operation.tasks:type_name -> nodepoold.state.v1.Task
+	9,  // 21: nodepoold.state.v1.Operation.memo:type_name -> nodepoold.state.v1.Operation.MemoEntry
+	20, // 22: nodepoold.state.v1.Operation.wanted_cluster:type_name -> nodepool.v1.Cluster
+	13, // 23: nodepoold.state.v1.Operation.error:type_name -> google.rpc.Status
+	10, // 24: nodepoold.state.v1.Operation.pool:type_name -> nodepool.v1.NodePool
+	20, // 25: nodepoold.state.v1.Operation.cluster:type_name -> nodepool.v1.Cluster
+	0,  // 26: nodepoold.state.v1.Task.kind:type_name -> nodepoold.state.v1.Task.Kind
+	11, // 27: nodepoold.state.v1.Task.changes:type_name -> nodepool.v1.Change
+	21, // 28: nodepoold.state.v1.Task.size:type_name -> nodepool.v1.Size
+	22, // 29: nodepoold.state.v1.Task.nodes:type_name -> nodepool.v1.Node
+	17, // 30: nodepoold.state.v1.Task.start_time:type_name -> google.protobuf.Timestamp
+	13, // 31: nodepoold.state.v1.Task.launch_failure:type_name -> google.rpc.Status
+	17, // 32: nodepoold.state.v1.Cluster.SoldOut.expire_time:type_name -> google.protobuf.Timestamp
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_nodepoold_state_v1_state_proto_init() }
@@ -600,7 +1235,7 @@ func file_nodepoold_state_v1_state_proto_init() {
 	if File_nodepoold_state_v1_state_proto != nil {
 		return
 	}
-	file_nodepoold_state_v1_state_proto_msgTypes[2].OneofWrappers = []any{
+	file_nodepoold_state_v1_state_proto_msgTypes[5].OneofWrappers = []any{
 		(*Operation_Error)(nil),
 		(*Operation_Pool)(nil),
 		(*Operation_Cluster)(nil),
@@ -610,13 +1245,14 @@ func file_nodepoold_state_v1_state_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodepoold_state_v1_state_proto_rawDesc), len(file_nodepoold_state_v1_state_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   4,
+			NumEnums:      1,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_nodepoold_state_v1_state_proto_goTypes,
 		DependencyIndexes: file_nodepoold_state_v1_state_proto_depIdxs,
+		EnumInfos:         file_nodepoold_state_v1_state_proto_enumTypes,
 		MessageInfos:      file_nodepoold_state_v1_state_proto_msgTypes,
 	}.Build()
 	File_nodepoold_state_v1_state_proto = out.File

@@ -390,7 +390,11 @@ type MachineType_Flex struct {
 	// The burstable baselines that it can run at.
 	Baselines []Shape_CpuBaseline `protobuf:"varint,7,rep,packed,name=baselines,proto3,enum=nodepool.v1.Shape_CpuBaseline" json:"baselines,omitempty"`
 	// True if a sized type is called `{name}-{vCPUs}-{MiB}`, as on GKE.
-	SizeInName    bool `protobuf:"varint,8,opt,name=size_in_name,json=sizeInName,proto3" json:"size_in_name,omitempty"`
+	SizeInName bool `protobuf:"varint,8,opt,name=size_in_name,json=sizeInName,proto3" json:"size_in_name,omitempty"`
+	// On-demand prices; absent if unknown.
+	Prices *MachineType_UnitPrices `protobuf:"bytes,9,opt,name=prices,proto3" json:"prices,omitempty"`
+	// Spot prices; absent if unknown.
+	SpotPrices    *MachineType_UnitPrices `protobuf:"bytes,10,opt,name=spot_prices,json=spotPrices,proto3" json:"spot_prices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -481,11 +485,80 @@ func (x *MachineType_Flex) GetSizeInName() bool {
 	return false
 }
 
+func (x *MachineType_Flex) GetPrices() *MachineType_UnitPrices {
+	if x != nil {
+		return x.Prices
+	}
+	return nil
+}
+
+func (x *MachineType_Flex) GetSpotPrices() *MachineType_UnitPrices {
+	if x != nil {
+		return x.SpotPrices
+	}
+	return nil
+}
+
+// What the parts of a flexible type cost per hour.
+type MachineType_UnitPrices struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One vCPU at full baseline.
+	Vcpu *Money `protobuf:"bytes,1,opt,name=vcpu,proto3" json:"vcpu,omitempty"`
+	// One GiB of memory.
+	MemoryGib     *Money `protobuf:"bytes,2,opt,name=memory_gib,json=memoryGib,proto3" json:"memory_gib,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MachineType_UnitPrices) Reset() {
+	*x = MachineType_UnitPrices{}
+	mi := &file_nodepool_v1_catalog_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MachineType_UnitPrices) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MachineType_UnitPrices) ProtoMessage() {}
+
+func (x *MachineType_UnitPrices) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_catalog_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MachineType_UnitPrices.ProtoReflect.Descriptor instead.
+func (*MachineType_UnitPrices) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_catalog_proto_rawDescGZIP(), []int{0, 1}
+}
+
+func (x *MachineType_UnitPrices) GetVcpu() *Money {
+	if x != nil {
+		return x.Vcpu
+	}
+	return nil
+}
+
+func (x *MachineType_UnitPrices) GetMemoryGib() *Money {
+	if x != nil {
+		return x.MemoryGib
+	}
+	return nil
+}
+
 var File_nodepool_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_nodepool_v1_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x19nodepool/v1/catalog.proto\x12\vnodepool.v1\x1a\x16nodepool/v1/spec.proto\"\xc1\a\n" +
+	"\x19nodepool/v1/catalog.proto\x12\vnodepool.v1\x1a\x16nodepool/v1/spec.proto\"\xad\t\n" +
 	"\vMachineType\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05vcpus\x18\x02 \x01(\x05R\x05vcpus\x12\x1d\n" +
@@ -506,7 +579,7 @@ const file_nodepool_v1_catalog_proto_rawDesc = "" +
 	"\x11hourly_spot_price\x18\x0e \x01(\v2\x12.nodepool.v1.MoneyR\x0fhourlySpotPrice\x12\x12\n" +
 	"\x04rank\x18\x0f \x01(\x05R\x04rank\x12 \n" +
 	"\fonly_by_name\x18\x10 \x01(\bR\n" +
-	"onlyByName\x1a\xdc\x02\n" +
+	"onlyByName\x1a\xdf\x03\n" +
 	"\x04Flex\x12\x14\n" +
 	"\x05vcpus\x18\x01 \x03(\x05R\x05vcpus\x124\n" +
 	"\x17min_memory_gib_per_vcpu\x18\x02 \x01(\x01R\x13minMemoryGibPerVcpu\x124\n" +
@@ -516,7 +589,16 @@ const file_nodepool_v1_catalog_proto_rawDesc = "" +
 	"\x0fmemory_step_gib\x18\x06 \x01(\x01R\rmemoryStepGib\x12<\n" +
 	"\tbaselines\x18\a \x03(\x0e2\x1e.nodepool.v1.Shape.CpuBaselineR\tbaselines\x12 \n" +
 	"\fsize_in_name\x18\b \x01(\bR\n" +
-	"sizeInName\"\xee\x02\n" +
+	"sizeInName\x12;\n" +
+	"\x06prices\x18\t \x01(\v2#.nodepool.v1.MachineType.UnitPricesR\x06prices\x12D\n" +
+	"\vspot_prices\x18\n" +
+	" \x01(\v2#.nodepool.v1.MachineType.UnitPricesR\n" +
+	"spotPrices\x1ag\n" +
+	"\n" +
+	"UnitPrices\x12&\n" +
+	"\x04vcpu\x18\x01 \x01(\v2\x12.nodepool.v1.MoneyR\x04vcpu\x121\n" +
+	"\n" +
+	"memory_gib\x18\x02 \x01(\v2\x12.nodepool.v1.MoneyR\tmemoryGib\"\xee\x02\n" +
 	"\x05Image\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +
@@ -549,33 +631,38 @@ func file_nodepool_v1_catalog_proto_rawDescGZIP() []byte {
 }
 
 var file_nodepool_v1_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_nodepool_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_nodepool_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_nodepool_v1_catalog_proto_goTypes = []any{
-	(Image_Source)(0),        // 0: nodepool.v1.Image.Source
-	(*MachineType)(nil),      // 1: nodepool.v1.MachineType
-	(*Image)(nil),            // 2: nodepool.v1.Image
-	(*MachineType_Flex)(nil), // 3: nodepool.v1.MachineType.Flex
-	(Shape_Architecture)(0),  // 4: nodepool.v1.Shape.Architecture
-	(*Gpu)(nil),              // 5: nodepool.v1.Gpu
-	(*Money)(nil),            // 6: nodepool.v1.Money
-	(*Os)(nil),               // 7: nodepool.v1.Os
-	(Shape_CpuBaseline)(0),   // 8: nodepool.v1.Shape.CpuBaseline
+	(Image_Source)(0),              // 0: nodepool.v1.Image.Source
+	(*MachineType)(nil),            // 1: nodepool.v1.MachineType
+	(*Image)(nil),                  // 2: nodepool.v1.Image
+	(*MachineType_Flex)(nil),       // 3: nodepool.v1.MachineType.Flex
+	(*MachineType_UnitPrices)(nil), // 4: nodepool.v1.MachineType.UnitPrices
+	(Shape_Architecture)(0),        // 5: nodepool.v1.Shape.Architecture
+	(*Gpu)(nil),                    // 6: nodepool.v1.Gpu
+	(*Money)(nil),                  // 7: nodepool.v1.Money
+	(*Os)(nil),                     // 8: nodepool.v1.Os
+	(Shape_CpuBaseline)(0),         // 9: nodepool.v1.Shape.CpuBaseline
 }
 var file_nodepool_v1_catalog_proto_depIdxs = []int32{
-	4, // 0: nodepool.v1.MachineType.architecture:type_name -> nodepool.v1.Shape.Architecture
-	5, // 1: nodepool.v1.MachineType.gpu:type_name -> nodepool.v1.Gpu
-	3, // 2: nodepool.v1.MachineType.flex:type_name -> nodepool.v1.MachineType.Flex
-	6, // 3: nodepool.v1.MachineType.hourly_price:type_name -> nodepool.v1.Money
-	6, // 4: nodepool.v1.MachineType.hourly_spot_price:type_name -> nodepool.v1.Money
-	7, // 5: nodepool.v1.Image.os:type_name -> nodepool.v1.Os
-	4, // 6: nodepool.v1.Image.architecture:type_name -> nodepool.v1.Shape.Architecture
-	0, // 7: nodepool.v1.Image.source:type_name -> nodepool.v1.Image.Source
-	8, // 8: nodepool.v1.MachineType.Flex.baselines:type_name -> nodepool.v1.Shape.CpuBaseline
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	5,  // 0: nodepool.v1.MachineType.architecture:type_name -> nodepool.v1.Shape.Architecture
+	6,  // 1: nodepool.v1.MachineType.gpu:type_name -> nodepool.v1.Gpu
+	3,  // 2: nodepool.v1.MachineType.flex:type_name -> nodepool.v1.MachineType.Flex
+	7,  // 3: nodepool.v1.MachineType.hourly_price:type_name -> nodepool.v1.Money
+	7,  // 4: nodepool.v1.MachineType.hourly_spot_price:type_name -> nodepool.v1.Money
+	8,  // 5: nodepool.v1.Image.os:type_name -> nodepool.v1.Os
+	5,  // 6: nodepool.v1.Image.architecture:type_name -> nodepool.v1.Shape.Architecture
+	0,  // 7: nodepool.v1.Image.source:type_name -> nodepool.v1.Image.Source
+	9,  // 8: nodepool.v1.MachineType.Flex.baselines:type_name -> nodepool.v1.Shape.CpuBaseline
+	4,  // 9: nodepool.v1.MachineType.Flex.prices:type_name -> nodepool.v1.MachineType.UnitPrices
+	4,  // 10: nodepool.v1.MachineType.Flex.spot_prices:type_name -> nodepool.v1.MachineType.UnitPrices
+	7,  // 11: nodepool.v1.MachineType.UnitPrices.vcpu:type_name -> nodepool.v1.Money
+	7,  // 12: nodepool.v1.MachineType.UnitPrices.memory_gib:type_name -> nodepool.v1.Money
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_nodepool_v1_catalog_proto_init() }
@@ -591,7 +678,7 @@ func file_nodepool_v1_catalog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodepool_v1_catalog_proto_rawDesc), len(file_nodepool_v1_catalog_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

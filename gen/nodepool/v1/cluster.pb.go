@@ -102,7 +102,7 @@ type Cluster struct {
 	// Changes with the add-ons. If an update carries it, the update is refused
 	// unless it is still current.
 	Etag string `protobuf:"bytes,9,opt,name=etag,proto3" json:"etag,omitempty"`
-	// A GKE cluster's add-ons.
+	// A GKE cluster's add-ons. They are read from the cloud, so lists leave them out.
 	Gke           *GkeAddons `protobuf:"bytes,10,opt,name=gke,proto3" json:"gke,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -327,7 +327,7 @@ func (x *GkeAddons) GetDatapathObservability() *GkeAddons_DatapathObservability 
 	return nil
 }
 
-// One field, with all the fields inside it.
+// One field.
 type Capabilities_Field struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its path in a NodePool, such as `allocation.capacityType`.

@@ -36,6 +36,14 @@ const (
 	OperationMetadata_RESIZE OperationMetadata_Verb = 3
 	// DeleteNodePool.
 	OperationMetadata_DELETE OperationMetadata_Verb = 4
+	// RollNodePool.
+	OperationMetadata_ROLL OperationMetadata_Verb = 5
+	// DeleteNode.
+	OperationMetadata_DELETE_NODE OperationMetadata_Verb = 6
+	// AdoptNodePool.
+	OperationMetadata_ADOPT OperationMetadata_Verb = 7
+	// ReleaseNodePool.
+	OperationMetadata_RELEASE OperationMetadata_Verb = 8
 )
 
 // Enum value maps for OperationMetadata_Verb.
@@ -46,6 +54,10 @@ var (
 		2: "UPDATE",
 		3: "RESIZE",
 		4: "DELETE",
+		5: "ROLL",
+		6: "DELETE_NODE",
+		7: "ADOPT",
+		8: "RELEASE",
 	}
 	OperationMetadata_Verb_value = map[string]int32{
 		"VERB_UNSPECIFIED": 0,
@@ -53,6 +65,10 @@ var (
 		"UPDATE":           2,
 		"RESIZE":           3,
 		"DELETE":           4,
+		"ROLL":             5,
+		"DELETE_NODE":      6,
+		"ADOPT":            7,
+		"RELEASE":          8,
 	}
 )
 
@@ -141,7 +157,7 @@ func (x Step_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Step_State.Descriptor instead.
 func (Step_State) EnumDescriptor() ([]byte, []int) {
-	return file_nodepool_v1_operation_proto_rawDescGZIP(), []int{1, 0}
+	return file_nodepool_v1_operation_proto_rawDescGZIP(), []int{2, 0}
 }
 
 // What a change does to running nodes, from least to most.
@@ -202,7 +218,7 @@ func (x Change_Disruption) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Change_Disruption.Descriptor instead.
 func (Change_Disruption) EnumDescriptor() ([]byte, []int) {
-	return file_nodepool_v1_operation_proto_rawDescGZIP(), []int{2, 0}
+	return file_nodepool_v1_operation_proto_rawDescGZIP(), []int{3, 0}
 }
 
 // The `metadata` of every google.longrunning.Operation.
@@ -216,9 +232,9 @@ type OperationMetadata struct {
 	Caller string `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
 	// The cloud writes, in order.
 	Steps []*Step `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
-	// How many nodes are ready so far.
+	// How many nodes are ready so far; in a roll, how many have been replaced.
 	NodesDone int32 `protobuf:"varint,5,opt,name=nodes_done,json=nodesDone,proto3" json:"nodes_done,omitempty"`
-	// How many nodes the pool is to have.
+	// How many nodes the pool is to have; in a roll, how many are to be replaced.
 	NodesTotal int32 `protobuf:"varint,6,opt,name=nodes_total,json=nodesTotal,proto3" json:"nodes_total,omitempty"`
 	// The cloud's request IDs for the latest writes, for its support desk.
 	CloudRequestIds []string `protobuf:"bytes,7,rep,name=cloud_request_ids,json=cloudRequestIds,proto3" json:"cloud_request_ids,omitempty"`
@@ -234,8 +250,12 @@ type OperationMetadata struct {
 	Detail string `protobuf:"bytes,12,opt,name=detail,proto3" json:"detail,omitempty"`
 	// True once CancelOperation was called.
 	CancelRequested bool `protobuf:"varint,13,opt,name=cancel_requested,json=cancelRequested,proto3" json:"cancel_requested,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Each try at making the pool, in order. There are several after a stock-out.
+	Attempts []*Attempt `protobuf:"bytes,14,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	// As the operation's own `done`, so that a filter can use it.
+	Done          bool `protobuf:"varint,15,opt,name=done,proto3" json:"done,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OperationMetadata) Reset() {
@@ -359,6 +379,102 @@ func (x *OperationMetadata) GetCancelRequested() bool {
 	return false
 }
 
+func (x *OperationMetadata) GetAttempts() []*Attempt {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
+func (x *OperationMetadata) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
+// One try at making a pool.
+type Attempt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first machine type.
+	MachineType string `protobuf:"bytes,1,opt,name=machine_type,json=machineType,proto3" json:"machine_type,omitempty"`
+	// The zones.
+	Zones []string `protobuf:"bytes,2,rep,name=zones,proto3" json:"zones,omitempty"`
+	// How the nodes were to be bought.
+	CapacityType Allocation_CapacityType `protobuf:"varint,3,opt,name=capacity_type,json=capacityType,proto3,enum=nodepool.v1.Allocation_CapacityType" json:"capacity_type,omitempty"`
+	// The cloud's words, if it ran out of stock.
+	Error string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// The zones that had no stock.
+	SoldOutZones  []string `protobuf:"bytes,5,rep,name=sold_out_zones,json=soldOutZones,proto3" json:"sold_out_zones,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attempt) Reset() {
+	*x = Attempt{}
+	mi := &file_nodepool_v1_operation_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attempt) ProtoMessage() {}
+
+func (x *Attempt) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_operation_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
+func (*Attempt) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_operation_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Attempt) GetMachineType() string {
+	if x != nil {
+		return x.MachineType
+	}
+	return ""
+}
+
+func (x *Attempt) GetZones() []string {
+	if x != nil {
+		return x.Zones
+	}
+	return nil
+}
+
+func (x *Attempt) GetCapacityType() Allocation_CapacityType {
+	if x != nil {
+		return x.CapacityType
+	}
+	return Allocation_CAPACITY_TYPE_UNSPECIFIED
+}
+
+func (x *Attempt) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Attempt) GetSoldOutZones() []string {
+	if x != nil {
+		return x.SoldOutZones
+	}
+	return nil
+}
+
 // One write to a cloud.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -376,7 +492,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_nodepool_v1_operation_proto_msgTypes[1]
+	mi := &file_nodepool_v1_operation_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -388,7 +504,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_operation_proto_msgTypes[1]
+	mi := &file_nodepool_v1_operation_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -401,7 +517,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_operation_proto_rawDescGZIP(), []int{1}
+	return file_nodepool_v1_operation_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Step) GetAction() string {
@@ -451,7 +567,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_nodepool_v1_operation_proto_msgTypes[2]
+	mi := &file_nodepool_v1_operation_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +579,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_operation_proto_msgTypes[2]
+	mi := &file_nodepool_v1_operation_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +592,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_operation_proto_rawDescGZIP(), []int{2}
+	return file_nodepool_v1_operation_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Change) GetField() string {
@@ -518,7 +634,7 @@ var File_nodepool_v1_operation_proto protoreflect.FileDescriptor
 
 const file_nodepool_v1_operation_proto_rawDesc = "" +
 	"\n" +
-	"\x1bnodepool/v1/operation.proto\x12\vnodepool.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\x04\n" +
+	"\x1bnodepool/v1/operation.proto\x12\vnodepool.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16nodepool/v1/spec.proto\"\xda\x05\n" +
 	"\x11OperationMetadata\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x127\n" +
 	"\x04verb\x18\x02 \x01(\x0e2#.nodepool.v1.OperationMetadata.VerbR\x04verb\x12\x16\n" +
@@ -536,7 +652,9 @@ const file_nodepool_v1_operation_proto_rawDesc = "" +
 	" \x03(\v2\x13.nodepool.v1.ChangeR\achanges\x12\x1a\n" +
 	"\bwarnings\x18\v \x03(\tR\bwarnings\x12\x16\n" +
 	"\x06detail\x18\f \x01(\tR\x06detail\x12)\n" +
-	"\x10cancel_requested\x18\r \x01(\bR\x0fcancelRequested\"L\n" +
+	"\x10cancel_requested\x18\r \x01(\bR\x0fcancelRequested\x120\n" +
+	"\battempts\x18\x0e \x03(\v2\x14.nodepool.v1.AttemptR\battempts\x12\x12\n" +
+	"\x04done\x18\x0f \x01(\bR\x04done\"\x7f\n" +
 	"\x04Verb\x12\x14\n" +
 	"\x10VERB_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -546,7 +664,17 @@ const file_nodepool_v1_operation_proto_rawDesc = "" +
 	"\n" +
 	"\x06RESIZE\x10\x03\x12\n" +
 	"\n" +
-	"\x06DELETE\x10\x04\"\xcf\x01\n" +
+	"\x06DELETE\x10\x04\x12\b\n" +
+	"\x04ROLL\x10\x05\x12\x0f\n" +
+	"\vDELETE_NODE\x10\x06\x12\t\n" +
+	"\x05ADOPT\x10\a\x12\v\n" +
+	"\aRELEASE\x10\b\"\xc9\x01\n" +
+	"\aAttempt\x12!\n" +
+	"\fmachine_type\x18\x01 \x01(\tR\vmachineType\x12\x14\n" +
+	"\x05zones\x18\x02 \x03(\tR\x05zones\x12I\n" +
+	"\rcapacity_type\x18\x03 \x01(\x0e2$.nodepool.v1.Allocation.CapacityTypeR\fcapacityType\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12$\n" +
+	"\x0esold_out_zones\x18\x05 \x03(\tR\fsoldOutZones\"\xcf\x01\n" +
 	"\x04Step\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12\x16\n" +
 	"\x06fields\x18\x02 \x03(\tR\x06fields\x12\x18\n" +
@@ -588,29 +716,33 @@ func file_nodepool_v1_operation_proto_rawDescGZIP() []byte {
 }
 
 var file_nodepool_v1_operation_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_nodepool_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_nodepool_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_nodepool_v1_operation_proto_goTypes = []any{
 	(OperationMetadata_Verb)(0),   // 0: nodepool.v1.OperationMetadata.Verb
 	(Step_State)(0),               // 1: nodepool.v1.Step.State
 	(Change_Disruption)(0),        // 2: nodepool.v1.Change.Disruption
 	(*OperationMetadata)(nil),     // 3: nodepool.v1.OperationMetadata
-	(*Step)(nil),                  // 4: nodepool.v1.Step
-	(*Change)(nil),                // 5: nodepool.v1.Change
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Attempt)(nil),               // 4: nodepool.v1.Attempt
+	(*Step)(nil),                  // 5: nodepool.v1.Step
+	(*Change)(nil),                // 6: nodepool.v1.Change
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(Allocation_CapacityType)(0),  // 8: nodepool.v1.Allocation.CapacityType
 }
 var file_nodepool_v1_operation_proto_depIdxs = []int32{
 	0, // 0: nodepool.v1.OperationMetadata.verb:type_name -> nodepool.v1.OperationMetadata.Verb
-	4, // 1: nodepool.v1.OperationMetadata.steps:type_name -> nodepool.v1.Step
-	6, // 2: nodepool.v1.OperationMetadata.create_time:type_name -> google.protobuf.Timestamp
-	6, // 3: nodepool.v1.OperationMetadata.end_time:type_name -> google.protobuf.Timestamp
-	5, // 4: nodepool.v1.OperationMetadata.changes:type_name -> nodepool.v1.Change
-	1, // 5: nodepool.v1.Step.state:type_name -> nodepool.v1.Step.State
-	2, // 6: nodepool.v1.Change.disruption:type_name -> nodepool.v1.Change.Disruption
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	5, // 1: nodepool.v1.OperationMetadata.steps:type_name -> nodepool.v1.Step
+	7, // 2: nodepool.v1.OperationMetadata.create_time:type_name -> google.protobuf.Timestamp
+	7, // 3: nodepool.v1.OperationMetadata.end_time:type_name -> google.protobuf.Timestamp
+	6, // 4: nodepool.v1.OperationMetadata.changes:type_name -> nodepool.v1.Change
+	4, // 5: nodepool.v1.OperationMetadata.attempts:type_name -> nodepool.v1.Attempt
+	8, // 6: nodepool.v1.Attempt.capacity_type:type_name -> nodepool.v1.Allocation.CapacityType
+	1, // 7: nodepool.v1.Step.state:type_name -> nodepool.v1.Step.State
+	2, // 8: nodepool.v1.Change.disruption:type_name -> nodepool.v1.Change.Disruption
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_nodepool_v1_operation_proto_init() }
@@ -618,13 +750,14 @@ func file_nodepool_v1_operation_proto_init() {
 	if File_nodepool_v1_operation_proto != nil {
 		return
 	}
+	file_nodepool_v1_spec_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodepool_v1_operation_proto_rawDesc), len(file_nodepool_v1_operation_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -27,6 +27,68 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// A kind of event.
+type WatchNodePoolsResponse_Type int32
+
+const (
+	// Not used.
+	WatchNodePoolsResponse_TYPE_UNSPECIFIED WatchNodePoolsResponse_Type = 0
+	// A pool of the opening snapshot.
+	WatchNodePoolsResponse_SNAPSHOT WatchNodePoolsResponse_Type = 1
+	// You are up to date. It ends the snapshot, and repeats when `unreachable`
+	// changes and as a heartbeat.
+	WatchNodePoolsResponse_CURRENT WatchNodePoolsResponse_Type = 2
+	// A pool appeared or changed.
+	WatchNodePoolsResponse_CHANGED WatchNodePoolsResponse_Type = 3
+	// A pool is gone, or no longer matches the filter.
+	WatchNodePoolsResponse_REMOVED WatchNodePoolsResponse_Type = 4
+)
+
+// Enum value maps for WatchNodePoolsResponse_Type.
+var (
+	WatchNodePoolsResponse_Type_name = map[int32]string{
+		0: "TYPE_UNSPECIFIED",
+		1: "SNAPSHOT",
+		2: "CURRENT",
+		3: "CHANGED",
+		4: "REMOVED",
+	}
+	WatchNodePoolsResponse_Type_value = map[string]int32{
+		"TYPE_UNSPECIFIED": 0,
+		"SNAPSHOT":         1,
+		"CURRENT":          2,
+		"CHANGED":          3,
+		"REMOVED":          4,
+	}
+)
+
+func (x WatchNodePoolsResponse_Type) Enum() *WatchNodePoolsResponse_Type {
+	p := new(WatchNodePoolsResponse_Type)
+	*p = x
+	return p
+}
+
+func (x WatchNodePoolsResponse_Type) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (WatchNodePoolsResponse_Type) Descriptor() protoreflect.EnumDescriptor {
+	return file_nodepool_v1_service_proto_enumTypes[0].Descriptor()
+}
+
+func (WatchNodePoolsResponse_Type) Type() protoreflect.EnumType {
+	return &file_nodepool_v1_service_proto_enumTypes[0]
+}
+
+func (x WatchNodePoolsResponse_Type) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use WatchNodePoolsResponse_Type.Descriptor instead.
+func (WatchNodePoolsResponse_Type) EnumDescriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{14, 0}
+}
+
 // The request of CreateNodePool.
 type CreateNodePoolRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -349,7 +411,8 @@ type UpdateNodePoolRequest struct {
 	AllowMissing bool `protobuf:"varint,3,opt,name=allow_missing,json=allowMissing,proto3" json:"allow_missing,omitempty"`
 	// Permits a change that recreates running nodes. Default false.
 	AllowDisruption bool `protobuf:"varint,4,opt,name=allow_disruption,json=allowDisruption,proto3" json:"allow_disruption,omitempty"`
-	// Would permit a change that needs a new pool. Refused as UNSUPPORTED.
+	// Permits a change that needs a new pool: a successor is made, and once it is
+	// ready the old pool is drained and deleted. Default false.
 	AllowReplace bool `protobuf:"varint,5,opt,name=allow_replace,json=allowReplace,proto3" json:"allow_replace,omitempty"`
 	// Also undoes `status.drift`, and makes a MISSING pool again. Default false.
 	RepairDrift bool `protobuf:"varint,6,opt,name=repair_drift,json=repairDrift,proto3" json:"repair_drift,omitempty"`
@@ -687,6 +750,704 @@ func (x *DeleteNodePoolRequest) GetEtag() string {
 	return ""
 }
 
+// The request of PlanNodePool.
+type PlanNodePoolRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pool's name and spec.
+	NodePool *NodePool `protobuf:"bytes,1,opt,name=node_pool,json=nodePool,proto3" json:"node_pool,omitempty"`
+	// As in UpdateNodePool, but the default is `*`.
+	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,2,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	// Also plans to undo `status.drift`. Default false.
+	RepairDrift   bool `protobuf:"varint,3,opt,name=repair_drift,json=repairDrift,proto3" json:"repair_drift,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanNodePoolRequest) Reset() {
+	*x = PlanNodePoolRequest{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanNodePoolRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanNodePoolRequest) ProtoMessage() {}
+
+func (x *PlanNodePoolRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanNodePoolRequest.ProtoReflect.Descriptor instead.
+func (*PlanNodePoolRequest) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PlanNodePoolRequest) GetNodePool() *NodePool {
+	if x != nil {
+		return x.NodePool
+	}
+	return nil
+}
+
+func (x *PlanNodePoolRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.UpdateMask
+	}
+	return nil
+}
+
+func (x *PlanNodePoolRequest) GetRepairDrift() bool {
+	if x != nil {
+		return x.RepairDrift
+	}
+	return false
+}
+
+// The request of CompareNodePool.
+type CompareNodePoolRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `clusters/{cluster}`, or `clusters/-` for all of them.
+	Parent string `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	// The spec.
+	NodePool      *NodePool `protobuf:"bytes,2,opt,name=node_pool,json=nodePool,proto3" json:"node_pool,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompareNodePoolRequest) Reset() {
+	*x = CompareNodePoolRequest{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompareNodePoolRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompareNodePoolRequest) ProtoMessage() {}
+
+func (x *CompareNodePoolRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompareNodePoolRequest.ProtoReflect.Descriptor instead.
+func (*CompareNodePoolRequest) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CompareNodePoolRequest) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *CompareNodePoolRequest) GetNodePool() *NodePool {
+	if x != nil {
+		return x.NodePool
+	}
+	return nil
+}
+
+// The reply of CompareNodePool.
+type CompareNodePoolResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One per cluster: the ranked ones first, then other plans, then errors.
+	Results       []*Comparison `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompareNodePoolResponse) Reset() {
+	*x = CompareNodePoolResponse{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompareNodePoolResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompareNodePoolResponse) ProtoMessage() {}
+
+func (x *CompareNodePoolResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompareNodePoolResponse.ProtoReflect.Descriptor instead.
+func (*CompareNodePoolResponse) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CompareNodePoolResponse) GetResults() []*Comparison {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+// The request of RollNodePool.
+type RollNodePoolRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `clusters/{cluster}/nodePools/{pool}`.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// First moves the pool to the newest image that its selector matches.
+	// Default false.
+	LatestImage bool `protobuf:"varint,2,opt,name=latest_image,json=latestImage,proto3" json:"latest_image,omitempty"`
+	// First moves the pool to this version, which becomes the spec's. OKE and GKE
+	// only. Default: no change.
+	KubernetesVersion string `protobuf:"bytes,3,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
+	// Permits the roll where nobody can drain the nodes. Default false.
+	AllowDisruption bool `protobuf:"varint,4,opt,name=allow_disruption,json=allowDisruption,proto3" json:"allow_disruption,omitempty"`
+	// Makes a retry safe: a repeat returns the first call's operation and changes
+	// nothing. Any text of up to 128 bytes; a UUID is usual. Default: none.
+	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Checks and plans the change but makes none. The reply is a finished
+	// operation with no name. Default false.
+	ValidateOnly bool `protobuf:"varint,6,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// If set, the call is refused unless this is the pool's current etag.
+	Etag string `protobuf:"bytes,7,opt,name=etag,proto3" json:"etag,omitempty"`
+	// How long the operation may run, up to 7 days. Default 24 hours.
+	Timeout       *durationpb.Duration `protobuf:"bytes,8,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollNodePoolRequest) Reset() {
+	*x = RollNodePoolRequest{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollNodePoolRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollNodePoolRequest) ProtoMessage() {}
+
+func (x *RollNodePoolRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollNodePoolRequest.ProtoReflect.Descriptor instead.
+func (*RollNodePoolRequest) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RollNodePoolRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RollNodePoolRequest) GetLatestImage() bool {
+	if x != nil {
+		return x.LatestImage
+	}
+	return false
+}
+
+func (x *RollNodePoolRequest) GetKubernetesVersion() string {
+	if x != nil {
+		return x.KubernetesVersion
+	}
+	return ""
+}
+
+func (x *RollNodePoolRequest) GetAllowDisruption() bool {
+	if x != nil {
+		return x.AllowDisruption
+	}
+	return false
+}
+
+func (x *RollNodePoolRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RollNodePoolRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *RollNodePoolRequest) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+func (x *RollNodePoolRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+// The request of AdoptNodePool.
+type AdoptNodePoolRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `clusters/{cluster}/nodePools/{pool}`.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Set if an autoscaler outside the cloud owns the node count: `size.mode`
+	// then becomes EXTERNAL. Default false.
+	ExternalSize bool `protobuf:"varint,2,opt,name=external_size,json=externalSize,proto3" json:"external_size,omitempty"`
+	// Makes a retry safe: a repeat returns the first call's operation and changes
+	// nothing. Any text of up to 128 bytes; a UUID is usual. Default: none.
+	RequestId string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Checks and plans the change but makes none. The reply is a finished
+	// operation with no name. Default false.
+	ValidateOnly bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// If set, the call is refused unless this is the pool's current etag.
+	Etag          string `protobuf:"bytes,5,opt,name=etag,proto3" json:"etag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptNodePoolRequest) Reset() {
+	*x = AdoptNodePoolRequest{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptNodePoolRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptNodePoolRequest) ProtoMessage() {}
+
+func (x *AdoptNodePoolRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptNodePoolRequest.ProtoReflect.Descriptor instead.
+func (*AdoptNodePoolRequest) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *AdoptNodePoolRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AdoptNodePoolRequest) GetExternalSize() bool {
+	if x != nil {
+		return x.ExternalSize
+	}
+	return false
+}
+
+func (x *AdoptNodePoolRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *AdoptNodePoolRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *AdoptNodePoolRequest) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+// The request of ReleaseNodePool.
+type ReleaseNodePoolRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `clusters/{cluster}/nodePools/{pool}`.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Makes a retry safe: a repeat returns the first call's operation and changes
+	// nothing. Any text of up to 128 bytes; a UUID is usual. Default: none.
+	RequestId string `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Checks and plans the change but makes none. The reply is a finished
+	// operation with no name. Default false.
+	ValidateOnly bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// If set, the call is refused unless this is the pool's current etag.
+	Etag          string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseNodePoolRequest) Reset() {
+	*x = ReleaseNodePoolRequest{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseNodePoolRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseNodePoolRequest) ProtoMessage() {}
+
+func (x *ReleaseNodePoolRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseNodePoolRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseNodePoolRequest) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ReleaseNodePoolRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReleaseNodePoolRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *ReleaseNodePoolRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *ReleaseNodePoolRequest) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+// The request of WatchNodePools.
+type WatchNodePoolsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `clusters/{cluster}`, or `clusters/-` for all of them.
+	Parent string `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	// Carries on after the event that had this token, with no snapshot. If the
+	// changes since are no longer kept, the call fails with WATCH_EXPIRED.
+	ResumeToken string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	// As in ListNodePools. Default: all pools.
+	Filter        string `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchNodePoolsRequest) Reset() {
+	*x = WatchNodePoolsRequest{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchNodePoolsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchNodePoolsRequest) ProtoMessage() {}
+
+func (x *WatchNodePoolsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchNodePoolsRequest.ProtoReflect.Descriptor instead.
+func (*WatchNodePoolsRequest) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *WatchNodePoolsRequest) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *WatchNodePoolsRequest) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+func (x *WatchNodePoolsRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
+// One event of WatchNodePools.
+type WatchNodePoolsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The kind of event.
+	Type WatchNodePoolsResponse_Type `protobuf:"varint,1,opt,name=type,proto3,enum=nodepool.v1.WatchNodePoolsResponse_Type" json:"type,omitempty"`
+	// The pool; absent in CURRENT.
+	NodePool *NodePool `protobuf:"bytes,2,opt,name=node_pool,json=nodePool,proto3" json:"node_pool,omitempty"`
+	// Resumes after this event; empty in SNAPSHOT.
+	ResumeToken string `protobuf:"bytes,3,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	// In CURRENT, the clusters whose cloud has not answered.
+	Unreachable   []string `protobuf:"bytes,4,rep,name=unreachable,proto3" json:"unreachable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchNodePoolsResponse) Reset() {
+	*x = WatchNodePoolsResponse{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchNodePoolsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchNodePoolsResponse) ProtoMessage() {}
+
+func (x *WatchNodePoolsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchNodePoolsResponse.ProtoReflect.Descriptor instead.
+func (*WatchNodePoolsResponse) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *WatchNodePoolsResponse) GetType() WatchNodePoolsResponse_Type {
+	if x != nil {
+		return x.Type
+	}
+	return WatchNodePoolsResponse_TYPE_UNSPECIFIED
+}
+
+func (x *WatchNodePoolsResponse) GetNodePool() *NodePool {
+	if x != nil {
+		return x.NodePool
+	}
+	return nil
+}
+
+func (x *WatchNodePoolsResponse) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+func (x *WatchNodePoolsResponse) GetUnreachable() []string {
+	if x != nil {
+		return x.Unreachable
+	}
+	return nil
+}
+
+// The request of DeleteNode.
+type DeleteNodeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `clusters/{cluster}/nodePools/{pool}`.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The node's name, or the last part of it.
+	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	// Keeps the node count, so that a new node comes. Default false: the count,
+	// and `size.desired` with it, falls by one.
+	Replace bool `protobuf:"varint,3,opt,name=replace,proto3" json:"replace,omitempty"`
+	// Makes a retry safe: a repeat returns the first call's operation and changes
+	// nothing. Any text of up to 128 bytes; a UUID is usual. Default: none.
+	RequestId string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Checks and plans the change but makes none. The reply is a finished
+	// operation with no name. Default false.
+	ValidateOnly bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// If set, the call is refused unless this is the pool's current etag.
+	Etag string `protobuf:"bytes,6,opt,name=etag,proto3" json:"etag,omitempty"`
+	// How long the operation may run, up to 7 days. Default 2 hours.
+	Timeout *durationpb.Duration `protobuf:"bytes,7,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// If false, the operation ends without waiting for the replacement. Default true.
+	WaitForNodes *bool `protobuf:"varint,8,opt,name=wait_for_nodes,json=waitForNodes,proto3,oneof" json:"wait_for_nodes,omitempty"`
+	// The percentage of the nodes, rounded up, that must be ready; only when
+	// waiting. Default 100.
+	MinReadyPercent *int32 `protobuf:"varint,9,opt,name=min_ready_percent,json=minReadyPercent,proto3,oneof" json:"min_ready_percent,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *DeleteNodeRequest) Reset() {
+	*x = DeleteNodeRequest{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteNodeRequest) ProtoMessage() {}
+
+func (x *DeleteNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteNodeRequest.ProtoReflect.Descriptor instead.
+func (*DeleteNodeRequest) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *DeleteNodeRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DeleteNodeRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *DeleteNodeRequest) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
+}
+
+func (x *DeleteNodeRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *DeleteNodeRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *DeleteNodeRequest) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+func (x *DeleteNodeRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *DeleteNodeRequest) GetWaitForNodes() bool {
+	if x != nil && x.WaitForNodes != nil {
+		return *x.WaitForNodes
+	}
+	return false
+}
+
+func (x *DeleteNodeRequest) GetMinReadyPercent() int32 {
+	if x != nil && x.MinReadyPercent != nil {
+		return *x.MinReadyPercent
+	}
+	return 0
+}
+
 // The request of ListNodes.
 type ListNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -702,7 +1463,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_nodepool_v1_service_proto_msgTypes[7]
+	mi := &file_nodepool_v1_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -714,7 +1475,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_service_proto_msgTypes[7]
+	mi := &file_nodepool_v1_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -727,7 +1488,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{7}
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListNodesRequest) GetParent() string {
@@ -764,7 +1525,7 @@ type ListNodesResponse struct {
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_nodepool_v1_service_proto_msgTypes[8]
+	mi := &file_nodepool_v1_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +1537,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_service_proto_msgTypes[8]
+	mi := &file_nodepool_v1_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +1550,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{8}
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListNodesResponse) GetNodes() []*Node {
@@ -817,7 +1578,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_nodepool_v1_service_proto_msgTypes[9]
+	mi := &file_nodepool_v1_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +1590,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_service_proto_msgTypes[9]
+	mi := &file_nodepool_v1_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +1603,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{9}
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetClusterRequest) GetName() string {
@@ -865,7 +1626,7 @@ type ListClustersRequest struct {
 
 func (x *ListClustersRequest) Reset() {
 	*x = ListClustersRequest{}
-	mi := &file_nodepool_v1_service_proto_msgTypes[10]
+	mi := &file_nodepool_v1_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -877,7 +1638,7 @@ func (x *ListClustersRequest) String() string {
 func (*ListClustersRequest) ProtoMessage() {}
 
 func (x *ListClustersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_service_proto_msgTypes[10]
+	mi := &file_nodepool_v1_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -890,7 +1651,7 @@ func (x *ListClustersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListClustersRequest.ProtoReflect.Descriptor instead.
 func (*ListClustersRequest) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{10}
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListClustersRequest) GetPageSize() int32 {
@@ -920,7 +1681,7 @@ type ListClustersResponse struct {
 
 func (x *ListClustersResponse) Reset() {
 	*x = ListClustersResponse{}
-	mi := &file_nodepool_v1_service_proto_msgTypes[11]
+	mi := &file_nodepool_v1_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1693,7 @@ func (x *ListClustersResponse) String() string {
 func (*ListClustersResponse) ProtoMessage() {}
 
 func (x *ListClustersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_service_proto_msgTypes[11]
+	mi := &file_nodepool_v1_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1706,7 @@ func (x *ListClustersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListClustersResponse.ProtoReflect.Descriptor instead.
 func (*ListClustersResponse) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{11}
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListClustersResponse) GetClusters() []*Cluster {
@@ -984,7 +1745,7 @@ type UpdateClusterRequest struct {
 
 func (x *UpdateClusterRequest) Reset() {
 	*x = UpdateClusterRequest{}
-	mi := &file_nodepool_v1_service_proto_msgTypes[12]
+	mi := &file_nodepool_v1_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1757,7 @@ func (x *UpdateClusterRequest) String() string {
 func (*UpdateClusterRequest) ProtoMessage() {}
 
 func (x *UpdateClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_service_proto_msgTypes[12]
+	mi := &file_nodepool_v1_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1770,7 @@ func (x *UpdateClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateClusterRequest.ProtoReflect.Descriptor instead.
 func (*UpdateClusterRequest) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{12}
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UpdateClusterRequest) GetCluster() *Cluster {
@@ -1062,7 +1823,7 @@ type ListMachineTypesRequest struct {
 
 func (x *ListMachineTypesRequest) Reset() {
 	*x = ListMachineTypesRequest{}
-	mi := &file_nodepool_v1_service_proto_msgTypes[13]
+	mi := &file_nodepool_v1_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1835,7 @@ func (x *ListMachineTypesRequest) String() string {
 func (*ListMachineTypesRequest) ProtoMessage() {}
 
 func (x *ListMachineTypesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_service_proto_msgTypes[13]
+	mi := &file_nodepool_v1_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1848,7 @@ func (x *ListMachineTypesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMachineTypesRequest.ProtoReflect.Descriptor instead.
 func (*ListMachineTypesRequest) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{13}
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListMachineTypesRequest) GetParent() string {
@@ -1124,7 +1885,7 @@ type ListMachineTypesResponse struct {
 
 func (x *ListMachineTypesResponse) Reset() {
 	*x = ListMachineTypesResponse{}
-	mi := &file_nodepool_v1_service_proto_msgTypes[14]
+	mi := &file_nodepool_v1_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1136,7 +1897,7 @@ func (x *ListMachineTypesResponse) String() string {
 func (*ListMachineTypesResponse) ProtoMessage() {}
 
 func (x *ListMachineTypesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_service_proto_msgTypes[14]
+	mi := &file_nodepool_v1_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1149,7 +1910,7 @@ func (x *ListMachineTypesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMachineTypesResponse.ProtoReflect.Descriptor instead.
 func (*ListMachineTypesResponse) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{14}
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListMachineTypesResponse) GetMachineTypes() []*MachineType {
@@ -1181,7 +1942,7 @@ type ListImagesRequest struct {
 
 func (x *ListImagesRequest) Reset() {
 	*x = ListImagesRequest{}
-	mi := &file_nodepool_v1_service_proto_msgTypes[15]
+	mi := &file_nodepool_v1_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1954,7 @@ func (x *ListImagesRequest) String() string {
 func (*ListImagesRequest) ProtoMessage() {}
 
 func (x *ListImagesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_service_proto_msgTypes[15]
+	mi := &file_nodepool_v1_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1967,7 @@ func (x *ListImagesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListImagesRequest.ProtoReflect.Descriptor instead.
 func (*ListImagesRequest) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{15}
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListImagesRequest) GetParent() string {
@@ -1243,7 +2004,7 @@ type ListImagesResponse struct {
 
 func (x *ListImagesResponse) Reset() {
 	*x = ListImagesResponse{}
-	mi := &file_nodepool_v1_service_proto_msgTypes[16]
+	mi := &file_nodepool_v1_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +2016,7 @@ func (x *ListImagesResponse) String() string {
 func (*ListImagesResponse) ProtoMessage() {}
 
 func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_service_proto_msgTypes[16]
+	mi := &file_nodepool_v1_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +2029,7 @@ func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListImagesResponse.ProtoReflect.Descriptor instead.
 func (*ListImagesResponse) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{16}
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListImagesResponse) GetImages() []*Image {
@@ -1289,7 +2050,7 @@ var File_nodepool_v1_service_proto protoreflect.FileDescriptor
 
 const file_nodepool_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x19nodepool/v1/service.proto\x12\vnodepool.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/api/field_behavior.proto\x1a#google/longrunning/operations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x19nodepool/v1/catalog.proto\x1a\x19nodepool/v1/cluster.proto\x1a\x1bnodepool/v1/node_pool.proto\x1a\x18nodepool/v1/status.proto\x1a.protoc-gen-openapiv2/options/annotations.proto\"\xc0\x03\n" +
+	"\x19nodepool/v1/service.proto\x12\vnodepool.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/api/field_behavior.proto\x1a#google/longrunning/operations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x19nodepool/v1/catalog.proto\x1a\x19nodepool/v1/cluster.proto\x1a\x1bnodepool/v1/node_pool.proto\x1a\x16nodepool/v1/plan.proto\x1a\x16nodepool/v1/spec.proto\x1a\x18nodepool/v1/status.proto\x1a.protoc-gen-openapiv2/options/annotations.proto\"\xc0\x03\n" +
 	"\x15CreateNodePoolRequest\x12\x1c\n" +
 	"\x06parent\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x06parent\x12&\n" +
 	"\fnode_pool_id\x18\x02 \x01(\tB\x04\xe2A\x01\x02R\n" +
@@ -1357,7 +2118,71 @@ const file_nodepool_v1_service_proto_rawDesc = "" +
 	"request_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\trequestId\x12#\n" +
 	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12C\n" +
 	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\x0e\xbaH\v\xaa\x01\b\"\x04\b\x80\xf5$*\x00R\atimeout\x12\x12\n" +
-	"\x04etag\x18\x05 \x01(\tR\x04etag\"u\n" +
+	"\x04etag\x18\x05 \x01(\tR\x04etag\"\xb5\x01\n" +
+	"\x13PlanNodePoolRequest\x12>\n" +
+	"\tnode_pool\x18\x01 \x01(\v2\x15.nodepool.v1.NodePoolB\n" +
+	"\xe2A\x01\x02\xbaH\x03\xd8\x01\x03R\bnodePool\x12;\n" +
+	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
+	"updateMask\x12!\n" +
+	"\frepair_drift\x18\x03 \x01(\bR\vrepairDrift\"v\n" +
+	"\x16CompareNodePoolRequest\x12\x1c\n" +
+	"\x06parent\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x06parent\x12>\n" +
+	"\tnode_pool\x18\x02 \x01(\v2\x15.nodepool.v1.NodePoolB\n" +
+	"\xe2A\x01\x02\xbaH\x03\xd8\x01\x03R\bnodePool\"L\n" +
+	"\x17CompareNodePoolResponse\x121\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.nodepool.v1.ComparisonR\aresults\"\xd3\x02\n" +
+	"\x13RollNodePoolRequest\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x04name\x12!\n" +
+	"\flatest_image\x18\x02 \x01(\bR\vlatestImage\x12-\n" +
+	"\x12kubernetes_version\x18\x03 \x01(\tR\x11kubernetesVersion\x12)\n" +
+	"\x10allow_disruption\x18\x04 \x01(\bR\x0fallowDisruption\x12'\n" +
+	"\n" +
+	"request_id\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\trequestId\x12#\n" +
+	"\rvalidate_only\x18\x06 \x01(\bR\fvalidateOnly\x12\x12\n" +
+	"\x04etag\x18\a \x01(\tR\x04etag\x12C\n" +
+	"\atimeout\x18\b \x01(\v2\x19.google.protobuf.DurationB\x0e\xbaH\v\xaa\x01\b\"\x04\b\x80\xf5$*\x00R\atimeout\"\xb7\x01\n" +
+	"\x14AdoptNodePoolRequest\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x04name\x12#\n" +
+	"\rexternal_size\x18\x02 \x01(\bR\fexternalSize\x12'\n" +
+	"\n" +
+	"request_id\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\trequestId\x12#\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\x12\x12\n" +
+	"\x04etag\x18\x05 \x01(\tR\x04etag\"\x94\x01\n" +
+	"\x16ReleaseNodePoolRequest\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x04name\x12'\n" +
+	"\n" +
+	"request_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\trequestId\x12#\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12\x12\n" +
+	"\x04etag\x18\x04 \x01(\tR\x04etag\"z\n" +
+	"\x15WatchNodePoolsRequest\x12\x1c\n" +
+	"\x06parent\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x06parent\x12!\n" +
+	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\x12 \n" +
+	"\x06filter\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06filter\"\xa2\x02\n" +
+	"\x16WatchNodePoolsResponse\x12<\n" +
+	"\x04type\x18\x01 \x01(\x0e2(.nodepool.v1.WatchNodePoolsResponse.TypeR\x04type\x122\n" +
+	"\tnode_pool\x18\x02 \x01(\v2\x15.nodepool.v1.NodePoolR\bnodePool\x12!\n" +
+	"\fresume_token\x18\x03 \x01(\tR\vresumeToken\x12 \n" +
+	"\vunreachable\x18\x04 \x03(\tR\vunreachable\"Q\n" +
+	"\x04Type\x12\x14\n" +
+	"\x10TYPE_UNSPECIFIED\x10\x00\x12\f\n" +
+	"\bSNAPSHOT\x10\x01\x12\v\n" +
+	"\aCURRENT\x10\x02\x12\v\n" +
+	"\aCHANGED\x10\x03\x12\v\n" +
+	"\aREMOVED\x10\x04\"\x9e\x03\n" +
+	"\x11DeleteNodeRequest\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x04name\x12\x1e\n" +
+	"\x04node\x18\x02 \x01(\tB\n" +
+	"\xe2A\x01\x02\xbaH\x03\xc8\x01\x01R\x04node\x12\x18\n" +
+	"\areplace\x18\x03 \x01(\bR\areplace\x12'\n" +
+	"\n" +
+	"request_id\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\trequestId\x12#\n" +
+	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\x12\x12\n" +
+	"\x04etag\x18\x06 \x01(\tR\x04etag\x12C\n" +
+	"\atimeout\x18\a \x01(\v2\x19.google.protobuf.DurationB\x0e\xbaH\v\xaa\x01\b\"\x04\b\x80\xf5$*\x00R\atimeout\x12)\n" +
+	"\x0ewait_for_nodes\x18\b \x01(\bH\x00R\fwaitForNodes\x88\x01\x01\x12:\n" +
+	"\x11min_ready_percent\x18\t \x01(\x05B\t\xbaH\x06\x1a\x04\x18d(\x00H\x01R\x0fminReadyPercent\x88\x01\x01B\x11\n" +
+	"\x0f_wait_for_nodesB\x14\n" +
+	"\x12_min_ready_percent\"u\n" +
 	"\x10ListNodesRequest\x12\x1c\n" +
 	"\x06parent\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x06parent\x12$\n" +
 	"\tpage_size\x18\x02 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12\x1d\n" +
@@ -1399,7 +2224,7 @@ const file_nodepool_v1_service_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"h\n" +
 	"\x12ListImagesResponse\x12*\n" +
 	"\x06images\x18\x01 \x03(\v2\x12.nodepool.v1.ImageR\x06images\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xb9\r\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\x92\x16\n" +
 	"\x0fNodePoolService\x12\xa9\x01\n" +
 	"\x0eCreateNodePool\x12\".nodepool.v1.CreateNodePoolRequest\x1a\x1d.google.longrunning.Operation\"T\xcaA\x1d\n" +
 	"\bNodePool\x12\x11OperationMetadata\x82\xd3\xe4\x93\x02.:\tnode_pool\"!/v1/{parent=clusters/*}/nodePools\x12p\n" +
@@ -1410,7 +2235,19 @@ const file_nodepool_v1_service_proto_rawDesc = "" +
 	"\x0eResizeNodePool\x12\".nodepool.v1.ResizeNodePoolRequest\x1a\x1d.google.longrunning.Operation\"S\xcaA\x1d\n" +
 	"\bNodePool\x12\x11OperationMetadata\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/{name=clusters/*/nodePools/*}:resize\x12\xab\x01\n" +
 	"\x0eDeleteNodePool\x12\".nodepool.v1.DeleteNodePoolRequest\x1a\x1d.google.longrunning.Operation\"V\xcaA*\n" +
-	"\x15google.protobuf.Empty\x12\x11OperationMetadata\x82\xd3\xe4\x93\x02#*!/v1/{name=clusters/*/nodePools/*}\x12}\n" +
+	"\x15google.protobuf.Empty\x12\x11OperationMetadata\x82\xd3\xe4\x93\x02#*!/v1/{name=clusters/*/nodePools/*}\x12\x88\x01\n" +
+	"\fPlanNodePool\x12 .nodepool.v1.PlanNodePoolRequest\x1a\x11.nodepool.v1.Plan\"C\x82\xd3\xe4\x93\x02=:\tnode_pool\"0/v1/{node_pool.name=clusters/*/nodePools/*}:plan\x12\x9a\x01\n" +
+	"\x0fCompareNodePool\x12#.nodepool.v1.CompareNodePoolRequest\x1a$.nodepool.v1.CompareNodePoolResponse\"<\x82\xd3\xe4\x93\x026:\tnode_pool\")/v1/{parent=clusters/*}/nodePools:compare\x12\xa2\x01\n" +
+	"\fRollNodePool\x12 .nodepool.v1.RollNodePoolRequest\x1a\x1d.google.longrunning.Operation\"Q\xcaA\x1d\n" +
+	"\bNodePool\x12\x11OperationMetadata\x82\xd3\xe4\x93\x02+:\x01*\"&/v1/{name=clusters/*/nodePools/*}:roll\x12\xa5\x01\n" +
+	"\rAdoptNodePool\x12!.nodepool.v1.AdoptNodePoolRequest\x1a\x1d.google.longrunning.Operation\"R\xcaA\x1d\n" +
+	"\bNodePool\x12\x11OperationMetadata\x82\xd3\xe4\x93\x02,:\x01*\"'/v1/{name=clusters/*/nodePools/*}:adopt\x12\xab\x01\n" +
+	"\x0fReleaseNodePool\x12#.nodepool.v1.ReleaseNodePoolRequest\x1a\x1d.google.longrunning.Operation\"T\xcaA\x1d\n" +
+	"\bNodePool\x12\x11OperationMetadata\x82\xd3\xe4\x93\x02.:\x01*\")/v1/{name=clusters/*/nodePools/*}:release\x12\x8c\x01\n" +
+	"\x0eWatchNodePools\x12\".nodepool.v1.WatchNodePoolsRequest\x1a#.nodepool.v1.WatchNodePoolsResponse\"/\x82\xd3\xe4\x93\x02)\x12'/v1/{parent=clusters/*}/nodePools:watch0\x01\x12\xa4\x01\n" +
+	"\n" +
+	"DeleteNode\x12\x1e.nodepool.v1.DeleteNodeRequest\x1a\x1d.google.longrunning.Operation\"W\xcaA\x1d\n" +
+	"\bNodePool\x12\x11OperationMetadata\x82\xd3\xe4\x93\x021:\x01*\",/v1/{name=clusters/*/nodePools/*}:deleteNode\x12}\n" +
 	"\tListNodes\x12\x1d.nodepool.v1.ListNodesRequest\x1a\x1e.nodepool.v1.ListNodesResponse\"1\x82\xd3\xe4\x93\x02+\x12)/v1/{parent=clusters/*/nodePools/*}/nodes\x12a\n" +
 	"\n" +
 	"GetCluster\x12\x1e.nodepool.v1.GetClusterRequest\x1a\x14.nodepool.v1.Cluster\"\x1d\x82\xd3\xe4\x93\x02\x17\x12\x15/v1/{name=clusters/*}\x12i\n" +
@@ -1434,79 +2271,114 @@ func file_nodepool_v1_service_proto_rawDescGZIP() []byte {
 	return file_nodepool_v1_service_proto_rawDescData
 }
 
-var file_nodepool_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_nodepool_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_nodepool_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_nodepool_v1_service_proto_goTypes = []any{
-	(*CreateNodePoolRequest)(nil),    // 0: nodepool.v1.CreateNodePoolRequest
-	(*GetNodePoolRequest)(nil),       // 1: nodepool.v1.GetNodePoolRequest
-	(*ListNodePoolsRequest)(nil),     // 2: nodepool.v1.ListNodePoolsRequest
-	(*ListNodePoolsResponse)(nil),    // 3: nodepool.v1.ListNodePoolsResponse
-	(*UpdateNodePoolRequest)(nil),    // 4: nodepool.v1.UpdateNodePoolRequest
-	(*ResizeNodePoolRequest)(nil),    // 5: nodepool.v1.ResizeNodePoolRequest
-	(*DeleteNodePoolRequest)(nil),    // 6: nodepool.v1.DeleteNodePoolRequest
-	(*ListNodesRequest)(nil),         // 7: nodepool.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),        // 8: nodepool.v1.ListNodesResponse
-	(*GetClusterRequest)(nil),        // 9: nodepool.v1.GetClusterRequest
-	(*ListClustersRequest)(nil),      // 10: nodepool.v1.ListClustersRequest
-	(*ListClustersResponse)(nil),     // 11: nodepool.v1.ListClustersResponse
-	(*UpdateClusterRequest)(nil),     // 12: nodepool.v1.UpdateClusterRequest
-	(*ListMachineTypesRequest)(nil),  // 13: nodepool.v1.ListMachineTypesRequest
-	(*ListMachineTypesResponse)(nil), // 14: nodepool.v1.ListMachineTypesResponse
-	(*ListImagesRequest)(nil),        // 15: nodepool.v1.ListImagesRequest
-	(*ListImagesResponse)(nil),       // 16: nodepool.v1.ListImagesResponse
-	(*NodePool)(nil),                 // 17: nodepool.v1.NodePool
-	(*durationpb.Duration)(nil),      // 18: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),    // 19: google.protobuf.FieldMask
-	(*Node)(nil),                     // 20: nodepool.v1.Node
-	(*Cluster)(nil),                  // 21: nodepool.v1.Cluster
-	(*MachineType)(nil),              // 22: nodepool.v1.MachineType
-	(*Image)(nil),                    // 23: nodepool.v1.Image
-	(*longrunningpb.Operation)(nil),  // 24: google.longrunning.Operation
+	(WatchNodePoolsResponse_Type)(0), // 0: nodepool.v1.WatchNodePoolsResponse.Type
+	(*CreateNodePoolRequest)(nil),    // 1: nodepool.v1.CreateNodePoolRequest
+	(*GetNodePoolRequest)(nil),       // 2: nodepool.v1.GetNodePoolRequest
+	(*ListNodePoolsRequest)(nil),     // 3: nodepool.v1.ListNodePoolsRequest
+	(*ListNodePoolsResponse)(nil),    // 4: nodepool.v1.ListNodePoolsResponse
+	(*UpdateNodePoolRequest)(nil),    // 5: nodepool.v1.UpdateNodePoolRequest
+	(*ResizeNodePoolRequest)(nil),    // 6: nodepool.v1.ResizeNodePoolRequest
+	(*DeleteNodePoolRequest)(nil),    // 7: nodepool.v1.DeleteNodePoolRequest
+	(*PlanNodePoolRequest)(nil),      // 8: nodepool.v1.PlanNodePoolRequest
+	(*CompareNodePoolRequest)(nil),   // 9: nodepool.v1.CompareNodePoolRequest
+	(*CompareNodePoolResponse)(nil),  // 10: nodepool.v1.CompareNodePoolResponse
+	(*RollNodePoolRequest)(nil),      // 11: nodepool.v1.RollNodePoolRequest
+	(*AdoptNodePoolRequest)(nil),     // 12: nodepool.v1.AdoptNodePoolRequest
+	(*ReleaseNodePoolRequest)(nil),   // 13: nodepool.v1.ReleaseNodePoolRequest
+	(*WatchNodePoolsRequest)(nil),    // 14: nodepool.v1.WatchNodePoolsRequest
+	(*WatchNodePoolsResponse)(nil),   // 15: nodepool.v1.WatchNodePoolsResponse
+	(*DeleteNodeRequest)(nil),        // 16: nodepool.v1.DeleteNodeRequest
+	(*ListNodesRequest)(nil),         // 17: nodepool.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),        // 18: nodepool.v1.ListNodesResponse
+	(*GetClusterRequest)(nil),        // 19: nodepool.v1.GetClusterRequest
+	(*ListClustersRequest)(nil),      // 20: nodepool.v1.ListClustersRequest
+	(*ListClustersResponse)(nil),     // 21: nodepool.v1.ListClustersResponse
+	(*UpdateClusterRequest)(nil),     // 22: nodepool.v1.UpdateClusterRequest
+	(*ListMachineTypesRequest)(nil),  // 23: nodepool.v1.ListMachineTypesRequest
+	(*ListMachineTypesResponse)(nil), // 24: nodepool.v1.ListMachineTypesResponse
+	(*ListImagesRequest)(nil),        // 25: nodepool.v1.ListImagesRequest
+	(*ListImagesResponse)(nil),       // 26: nodepool.v1.ListImagesResponse
+	(*NodePool)(nil),                 // 27: nodepool.v1.NodePool
+	(*durationpb.Duration)(nil),      // 28: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),    // 29: google.protobuf.FieldMask
+	(*Comparison)(nil),               // 30: nodepool.v1.Comparison
+	(*Node)(nil),                     // 31: nodepool.v1.Node
+	(*Cluster)(nil),                  // 32: nodepool.v1.Cluster
+	(*MachineType)(nil),              // 33: nodepool.v1.MachineType
+	(*Image)(nil),                    // 34: nodepool.v1.Image
+	(*longrunningpb.Operation)(nil),  // 35: google.longrunning.Operation
+	(*Plan)(nil),                     // 36: nodepool.v1.Plan
 }
 var file_nodepool_v1_service_proto_depIdxs = []int32{
-	17, // 0: nodepool.v1.CreateNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
-	18, // 1: nodepool.v1.CreateNodePoolRequest.timeout:type_name -> google.protobuf.Duration
-	17, // 2: nodepool.v1.ListNodePoolsResponse.node_pools:type_name -> nodepool.v1.NodePool
-	17, // 3: nodepool.v1.UpdateNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
-	19, // 4: nodepool.v1.UpdateNodePoolRequest.update_mask:type_name -> google.protobuf.FieldMask
-	18, // 5: nodepool.v1.UpdateNodePoolRequest.timeout:type_name -> google.protobuf.Duration
-	18, // 6: nodepool.v1.ResizeNodePoolRequest.timeout:type_name -> google.protobuf.Duration
-	18, // 7: nodepool.v1.DeleteNodePoolRequest.timeout:type_name -> google.protobuf.Duration
-	20, // 8: nodepool.v1.ListNodesResponse.nodes:type_name -> nodepool.v1.Node
-	21, // 9: nodepool.v1.ListClustersResponse.clusters:type_name -> nodepool.v1.Cluster
-	21, // 10: nodepool.v1.UpdateClusterRequest.cluster:type_name -> nodepool.v1.Cluster
-	19, // 11: nodepool.v1.UpdateClusterRequest.update_mask:type_name -> google.protobuf.FieldMask
-	18, // 12: nodepool.v1.UpdateClusterRequest.timeout:type_name -> google.protobuf.Duration
-	22, // 13: nodepool.v1.ListMachineTypesResponse.machine_types:type_name -> nodepool.v1.MachineType
-	23, // 14: nodepool.v1.ListImagesResponse.images:type_name -> nodepool.v1.Image
-	0,  // 15: nodepool.v1.NodePoolService.CreateNodePool:input_type -> nodepool.v1.CreateNodePoolRequest
-	1,  // 16: nodepool.v1.NodePoolService.GetNodePool:input_type -> nodepool.v1.GetNodePoolRequest
-	2,  // 17: nodepool.v1.NodePoolService.ListNodePools:input_type -> nodepool.v1.ListNodePoolsRequest
-	4,  // 18: nodepool.v1.NodePoolService.UpdateNodePool:input_type -> nodepool.v1.UpdateNodePoolRequest
-	5,  // 19: nodepool.v1.NodePoolService.ResizeNodePool:input_type -> nodepool.v1.ResizeNodePoolRequest
-	6,  // 20: nodepool.v1.NodePoolService.DeleteNodePool:input_type -> nodepool.v1.DeleteNodePoolRequest
-	7,  // 21: nodepool.v1.NodePoolService.ListNodes:input_type -> nodepool.v1.ListNodesRequest
-	9,  // 22: nodepool.v1.NodePoolService.GetCluster:input_type -> nodepool.v1.GetClusterRequest
-	10, // 23: nodepool.v1.NodePoolService.ListClusters:input_type -> nodepool.v1.ListClustersRequest
-	12, // 24: nodepool.v1.NodePoolService.UpdateCluster:input_type -> nodepool.v1.UpdateClusterRequest
-	13, // 25: nodepool.v1.NodePoolService.ListMachineTypes:input_type -> nodepool.v1.ListMachineTypesRequest
-	15, // 26: nodepool.v1.NodePoolService.ListImages:input_type -> nodepool.v1.ListImagesRequest
-	24, // 27: nodepool.v1.NodePoolService.CreateNodePool:output_type -> google.longrunning.Operation
-	17, // 28: nodepool.v1.NodePoolService.GetNodePool:output_type -> nodepool.v1.NodePool
-	3,  // 29: nodepool.v1.NodePoolService.ListNodePools:output_type -> nodepool.v1.ListNodePoolsResponse
-	24, // 30: nodepool.v1.NodePoolService.UpdateNodePool:output_type -> google.longrunning.Operation
-	24, // 31: nodepool.v1.NodePoolService.ResizeNodePool:output_type -> google.longrunning.Operation
-	24, // 32: nodepool.v1.NodePoolService.DeleteNodePool:output_type -> google.longrunning.Operation
-	8,  // 33: nodepool.v1.NodePoolService.ListNodes:output_type -> nodepool.v1.ListNodesResponse
-	21, // 34: nodepool.v1.NodePoolService.GetCluster:output_type -> nodepool.v1.Cluster
-	11, // 35: nodepool.v1.NodePoolService.ListClusters:output_type -> nodepool.v1.ListClustersResponse
-	24, // 36: nodepool.v1.NodePoolService.UpdateCluster:output_type -> google.longrunning.Operation
-	14, // 37: nodepool.v1.NodePoolService.ListMachineTypes:output_type -> nodepool.v1.ListMachineTypesResponse
-	16, // 38: nodepool.v1.NodePoolService.ListImages:output_type -> nodepool.v1.ListImagesResponse
-	27, // [27:39] is the sub-list for method output_type
-	15, // [15:27] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	27, // 0: nodepool.v1.CreateNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
+	28, // 1: nodepool.v1.CreateNodePoolRequest.timeout:type_name -> google.protobuf.Duration
+	27, // 2: nodepool.v1.ListNodePoolsResponse.node_pools:type_name -> nodepool.v1.NodePool
+	27, // 3: nodepool.v1.UpdateNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
+	29, // 4: nodepool.v1.UpdateNodePoolRequest.update_mask:type_name -> google.protobuf.FieldMask
+	28, // 5: nodepool.v1.UpdateNodePoolRequest.timeout:type_name -> google.protobuf.Duration
+	28, // 6: nodepool.v1.ResizeNodePoolRequest.timeout:type_name -> google.protobuf.Duration
+	28, // 7: nodepool.v1.DeleteNodePoolRequest.timeout:type_name -> google.protobuf.Duration
+	27, // 8: nodepool.v1.PlanNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
+	29, // 9: nodepool.v1.PlanNodePoolRequest.update_mask:type_name -> google.protobuf.FieldMask
+	27, // 10: nodepool.v1.CompareNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
+	30, // 11: nodepool.v1.CompareNodePoolResponse.results:type_name -> nodepool.v1.Comparison
+	28, // 12: nodepool.v1.RollNodePoolRequest.timeout:type_name -> google.protobuf.Duration
+	0,  // 13: nodepool.v1.WatchNodePoolsResponse.type:type_name -> nodepool.v1.WatchNodePoolsResponse.Type
+	27, // 14: nodepool.v1.WatchNodePoolsResponse.node_pool:type_name -> nodepool.v1.NodePool
+	28, // 15: nodepool.v1.DeleteNodeRequest.timeout:type_name -> google.protobuf.Duration
+	31, // 16: nodepool.v1.ListNodesResponse.nodes:type_name -> nodepool.v1.Node
+	32, // 17: nodepool.v1.ListClustersResponse.clusters:type_name -> nodepool.v1.Cluster
+	32, // 18: nodepool.v1.UpdateClusterRequest.cluster:type_name -> nodepool.v1.Cluster
+	29, // 19: nodepool.v1.UpdateClusterRequest.update_mask:type_name -> google.protobuf.FieldMask
+	28, // 20: nodepool.v1.UpdateClusterRequest.timeout:type_name -> google.protobuf.Duration
+	33, // 21: nodepool.v1.ListMachineTypesResponse.machine_types:type_name -> nodepool.v1.MachineType
+	34, // 22: nodepool.v1.ListImagesResponse.images:type_name -> nodepool.v1.Image
+	1,  // 23: nodepool.v1.NodePoolService.CreateNodePool:input_type -> nodepool.v1.CreateNodePoolRequest
+	2,  // 24: nodepool.v1.NodePoolService.GetNodePool:input_type -> nodepool.v1.GetNodePoolRequest
+	3,  // 25: nodepool.v1.NodePoolService.ListNodePools:input_type -> nodepool.v1.ListNodePoolsRequest
+	5,  // 26: nodepool.v1.NodePoolService.UpdateNodePool:input_type -> nodepool.v1.UpdateNodePoolRequest
+	6,  // 27: nodepool.v1.NodePoolService.ResizeNodePool:input_type -> nodepool.v1.ResizeNodePoolRequest
+	7,  // 28: nodepool.v1.NodePoolService.DeleteNodePool:input_type -> nodepool.v1.DeleteNodePoolRequest
+	8,  // 29: nodepool.v1.NodePoolService.PlanNodePool:input_type -> nodepool.v1.PlanNodePoolRequest
+	9,  // 30: nodepool.v1.NodePoolService.CompareNodePool:input_type -> nodepool.v1.CompareNodePoolRequest
+	11, // 31: nodepool.v1.NodePoolService.RollNodePool:input_type -> nodepool.v1.RollNodePoolRequest
+	12, // 32: nodepool.v1.NodePoolService.AdoptNodePool:input_type -> nodepool.v1.AdoptNodePoolRequest
+	13, // 33: nodepool.v1.NodePoolService.ReleaseNodePool:input_type -> nodepool.v1.ReleaseNodePoolRequest
+	14, // 34: nodepool.v1.NodePoolService.WatchNodePools:input_type -> nodepool.v1.WatchNodePoolsRequest
+	16, // 35: nodepool.v1.NodePoolService.DeleteNode:input_type -> nodepool.v1.DeleteNodeRequest
+	17, // 36: nodepool.v1.NodePoolService.ListNodes:input_type -> nodepool.v1.ListNodesRequest
+	19, // 37: nodepool.v1.NodePoolService.GetCluster:input_type -> nodepool.v1.GetClusterRequest
+	20, // 38: nodepool.v1.NodePoolService.ListClusters:input_type -> nodepool.v1.ListClustersRequest
+	22, // 39: nodepool.v1.NodePoolService.UpdateCluster:input_type -> nodepool.v1.UpdateClusterRequest
+	23, // 40: nodepool.v1.NodePoolService.ListMachineTypes:input_type -> nodepool.v1.ListMachineTypesRequest
+	25, // 41: nodepool.v1.NodePoolService.ListImages:input_type -> nodepool.v1.ListImagesRequest
+	35, // 42: nodepool.v1.NodePoolService.CreateNodePool:output_type -> google.longrunning.Operation
+	27, // 43: nodepool.v1.NodePoolService.GetNodePool:output_type -> nodepool.v1.NodePool
+	4,  // 44: nodepool.v1.NodePoolService.ListNodePools:output_type -> nodepool.v1.ListNodePoolsResponse
+	35, // 45: nodepool.v1.NodePoolService.UpdateNodePool:output_type -> google.longrunning.Operation
+	35, // 46: nodepool.v1.NodePoolService.ResizeNodePool:output_type -> google.longrunning.Operation
+	35, // 47: nodepool.v1.NodePoolService.DeleteNodePool:output_type -> google.longrunning.Operation
+	36, // 48: nodepool.v1.NodePoolService.PlanNodePool:output_type -> nodepool.v1.Plan
+	10, // 49: nodepool.v1.NodePoolService.CompareNodePool:output_type -> nodepool.v1.CompareNodePoolResponse
+	35, // 50: nodepool.v1.NodePoolService.RollNodePool:output_type -> google.longrunning.Operation
+	35, // 51: nodepool.v1.NodePoolService.AdoptNodePool:output_type -> google.longrunning.Operation
+	35, // 52: nodepool.v1.NodePoolService.ReleaseNodePool:output_type -> google.longrunning.Operation
+	15, // 53: nodepool.v1.NodePoolService.WatchNodePools:output_type -> nodepool.v1.WatchNodePoolsResponse
+	35, // 54: nodepool.v1.NodePoolService.DeleteNode:output_type -> google.longrunning.Operation
+	18, // 55: nodepool.v1.NodePoolService.ListNodes:output_type -> nodepool.v1.ListNodesResponse
+	32, // 56: nodepool.v1.NodePoolService.GetCluster:output_type -> nodepool.v1.Cluster
+	21, // 57: nodepool.v1.NodePoolService.ListClusters:output_type -> nodepool.v1.ListClustersResponse
+	35, // 58: nodepool.v1.NodePoolService.UpdateCluster:output_type -> google.longrunning.Operation
+	24, // 59: nodepool.v1.NodePoolService.ListMachineTypes:output_type -> nodepool.v1.ListMachineTypesResponse
+	26, // 60: nodepool.v1.NodePoolService.ListImages:output_type -> nodepool.v1.ListImagesResponse
+	42, // [42:61] is the sub-list for method output_type
+	23, // [23:42] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_nodepool_v1_service_proto_init() }
@@ -1517,22 +2389,26 @@ func file_nodepool_v1_service_proto_init() {
 	file_nodepool_v1_catalog_proto_init()
 	file_nodepool_v1_cluster_proto_init()
 	file_nodepool_v1_node_pool_proto_init()
+	file_nodepool_v1_plan_proto_init()
+	file_nodepool_v1_spec_proto_init()
 	file_nodepool_v1_status_proto_init()
 	file_nodepool_v1_service_proto_msgTypes[0].OneofWrappers = []any{}
 	file_nodepool_v1_service_proto_msgTypes[4].OneofWrappers = []any{}
 	file_nodepool_v1_service_proto_msgTypes[5].OneofWrappers = []any{}
+	file_nodepool_v1_service_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodepool_v1_service_proto_rawDesc), len(file_nodepool_v1_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   17,
+			NumEnums:      1,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_nodepool_v1_service_proto_goTypes,
 		DependencyIndexes: file_nodepool_v1_service_proto_depIdxs,
+		EnumInfos:         file_nodepool_v1_service_proto_enumTypes,
 		MessageInfos:      file_nodepool_v1_service_proto_msgTypes,
 	}.Build()
 	File_nodepool_v1_service_proto = out.File

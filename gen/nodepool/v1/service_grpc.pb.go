@@ -26,6 +26,13 @@ const (
 	NodePoolService_UpdateNodePool_FullMethodName   = "/nodepool.v1.NodePoolService/UpdateNodePool"
 	NodePoolService_ResizeNodePool_FullMethodName   = "/nodepool.v1.NodePoolService/ResizeNodePool"
 	NodePoolService_DeleteNodePool_FullMethodName   = "/nodepool.v1.NodePoolService/DeleteNodePool"
+	NodePoolService_PlanNodePool_FullMethodName     = "/nodepool.v1.NodePoolService/PlanNodePool"
+	NodePoolService_CompareNodePool_FullMethodName  = "/nodepool.v1.NodePoolService/CompareNodePool"
+	NodePoolService_RollNodePool_FullMethodName     = "/nodepool.v1.NodePoolService/RollNodePool"
+	NodePoolService_AdoptNodePool_FullMethodName    = "/nodepool.v1.NodePoolService/AdoptNodePool"
+	NodePoolService_ReleaseNodePool_FullMethodName  = "/nodepool.v1.NodePoolService/ReleaseNodePool"
+	NodePoolService_WatchNodePools_FullMethodName   = "/nodepool.v1.NodePoolService/WatchNodePools"
+	NodePoolService_DeleteNode_FullMethodName       = "/nodepool.v1.NodePoolService/DeleteNode"
 	NodePoolService_ListNodes_FullMethodName        = "/nodepool.v1.NodePoolService/ListNodes"
 	NodePoolService_GetCluster_FullMethodName       = "/nodepool.v1.NodePoolService/GetCluster"
 	NodePoolService_ListClusters_FullMethodName     = "/nodepool.v1.NodePoolService/ListClusters"
@@ -58,6 +65,22 @@ type NodePoolServiceClient interface {
 	ResizeNodePool(ctx context.Context, in *ResizeNodePoolRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error)
 	// Deletes a pool and its nodes. It takes over from any other operation.
 	DeleteNodePool(ctx context.Context, in *DeleteNodePoolRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error)
+	// Says what an update would do, or a create if there is no such pool. It
+	// writes nothing.
+	PlanNodePool(ctx context.Context, in *PlanNodePoolRequest, opts ...grpc.CallOption) (*Plan, error)
+	// Plans one spec on many clusters at once. It writes nothing.
+	CompareNodePool(ctx context.Context, in *CompareNodePoolRequest, opts ...grpc.CallOption) (*CompareNodePoolResponse, error)
+	// Replaces the outdated nodes, within `upgrade`. It stops if new nodes fail.
+	RollNodePool(ctx context.Context, in *RollNodePoolRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error)
+	// Takes a pool that nodepoold did not make into its care, with a spec derived
+	// from the live pool. It writes nothing to the cloud.
+	AdoptNodePool(ctx context.Context, in *AdoptNodePoolRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error)
+	// Lets go of a pool, which stays in the cloud as it is.
+	ReleaseNodePool(ctx context.Context, in *ReleaseNodePoolRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error)
+	// Streams a snapshot of the pools, then every change in order.
+	WatchNodePools(ctx context.Context, in *WatchNodePoolsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchNodePoolsResponse], error)
+	// Drains and terminates one node.
+	DeleteNode(ctx context.Context, in *DeleteNodeRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error)
 	// Asks the cloud for a pool's nodes.
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error)
 	// Returns a cluster and its capabilities.
@@ -134,6 +157,85 @@ func (c *nodePoolServiceClient) DeleteNodePool(ctx context.Context, in *DeleteNo
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(longrunningpb.Operation)
 	err := c.cc.Invoke(ctx, NodePoolService_DeleteNodePool_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodePoolServiceClient) PlanNodePool(ctx context.Context, in *PlanNodePoolRequest, opts ...grpc.CallOption) (*Plan, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Plan)
+	err := c.cc.Invoke(ctx, NodePoolService_PlanNodePool_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodePoolServiceClient) CompareNodePool(ctx context.Context, in *CompareNodePoolRequest, opts ...grpc.CallOption) (*CompareNodePoolResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CompareNodePoolResponse)
+	err := c.cc.Invoke(ctx, NodePoolService_CompareNodePool_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodePoolServiceClient) RollNodePool(ctx context.Context, in *RollNodePoolRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(longrunningpb.Operation)
+	err := c.cc.Invoke(ctx, NodePoolService_RollNodePool_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodePoolServiceClient) AdoptNodePool(ctx context.Context, in *AdoptNodePoolRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(longrunningpb.Operation)
+	err := c.cc.Invoke(ctx, NodePoolService_AdoptNodePool_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodePoolServiceClient) ReleaseNodePool(ctx context.Context, in *ReleaseNodePoolRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(longrunningpb.Operation)
+	err := c.cc.Invoke(ctx, NodePoolService_ReleaseNodePool_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodePoolServiceClient) WatchNodePools(ctx context.Context, in *WatchNodePoolsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchNodePoolsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &NodePoolService_ServiceDesc.Streams[0], NodePoolService_WatchNodePools_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchNodePoolsRequest, WatchNodePoolsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodePoolService_WatchNodePoolsClient = grpc.ServerStreamingClient[WatchNodePoolsResponse]
+
+func (c *nodePoolServiceClient) DeleteNode(ctx context.Context, in *DeleteNodeRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(longrunningpb.Operation)
+	err := c.cc.Invoke(ctx, NodePoolService_DeleteNode_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -224,6 +326,22 @@ type NodePoolServiceServer interface {
 	ResizeNodePool(context.Context, *ResizeNodePoolRequest) (*longrunningpb.Operation, error)
 	// Deletes a pool and its nodes. It takes over from any other operation.
 	DeleteNodePool(context.Context, *DeleteNodePoolRequest) (*longrunningpb.Operation, error)
+	// Says what an update would do, or a create if there is no such pool. It
+	// writes nothing.
+	PlanNodePool(context.Context, *PlanNodePoolRequest) (*Plan, error)
+	// Plans one spec on many clusters at once. It writes nothing.
+	CompareNodePool(context.Context, *CompareNodePoolRequest) (*CompareNodePoolResponse, error)
+	// Replaces the outdated nodes, within `upgrade`. It stops if new nodes fail.
+	RollNodePool(context.Context, *RollNodePoolRequest) (*longrunningpb.Operation, error)
+	// Takes a pool that nodepoold did not make into its care, with a spec derived
+	// from the live pool. It writes nothing to the cloud.
+	AdoptNodePool(context.Context, *AdoptNodePoolRequest) (*longrunningpb.Operation, error)
+	// Lets go of a pool, which stays in the cloud as it is.
+	ReleaseNodePool(context.Context, *ReleaseNodePoolRequest) (*longrunningpb.Operation, error)
+	// Streams a snapshot of the pools, then every change in order.
+	WatchNodePools(*WatchNodePoolsRequest, grpc.ServerStreamingServer[WatchNodePoolsResponse]) error
+	// Drains and terminates one node.
+	DeleteNode(context.Context, *DeleteNodeRequest) (*longrunningpb.Operation, error)
 	// Asks the cloud for a pool's nodes.
 	ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error)
 	// Returns a cluster and its capabilities.
@@ -263,6 +381,27 @@ func (UnimplementedNodePoolServiceServer) ResizeNodePool(context.Context, *Resiz
 }
 func (UnimplementedNodePoolServiceServer) DeleteNodePool(context.Context, *DeleteNodePoolRequest) (*longrunningpb.Operation, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteNodePool not implemented")
+}
+func (UnimplementedNodePoolServiceServer) PlanNodePool(context.Context, *PlanNodePoolRequest) (*Plan, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanNodePool not implemented")
+}
+func (UnimplementedNodePoolServiceServer) CompareNodePool(context.Context, *CompareNodePoolRequest) (*CompareNodePoolResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CompareNodePool not implemented")
+}
+func (UnimplementedNodePoolServiceServer) RollNodePool(context.Context, *RollNodePoolRequest) (*longrunningpb.Operation, error) {
+	return nil, status.Error(codes.Unimplemented, "method RollNodePool not implemented")
+}
+func (UnimplementedNodePoolServiceServer) AdoptNodePool(context.Context, *AdoptNodePoolRequest) (*longrunningpb.Operation, error) {
+	return nil, status.Error(codes.Unimplemented, "method AdoptNodePool not implemented")
+}
+func (UnimplementedNodePoolServiceServer) ReleaseNodePool(context.Context, *ReleaseNodePoolRequest) (*longrunningpb.Operation, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReleaseNodePool not implemented")
+}
+func (UnimplementedNodePoolServiceServer) WatchNodePools(*WatchNodePoolsRequest, grpc.ServerStreamingServer[WatchNodePoolsResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchNodePools not implemented")
+}
+func (UnimplementedNodePoolServiceServer) DeleteNode(context.Context, *DeleteNodeRequest) (*longrunningpb.Operation, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteNode not implemented")
 }
 func (UnimplementedNodePoolServiceServer) ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListNodes not implemented")
@@ -411,6 +550,125 @@ func _NodePoolService_DeleteNodePool_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodePoolService_PlanNodePool_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PlanNodePoolRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodePoolServiceServer).PlanNodePool(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodePoolService_PlanNodePool_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodePoolServiceServer).PlanNodePool(ctx, req.(*PlanNodePoolRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodePoolService_CompareNodePool_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CompareNodePoolRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodePoolServiceServer).CompareNodePool(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodePoolService_CompareNodePool_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodePoolServiceServer).CompareNodePool(ctx, req.(*CompareNodePoolRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodePoolService_RollNodePool_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RollNodePoolRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodePoolServiceServer).RollNodePool(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodePoolService_RollNodePool_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodePoolServiceServer).RollNodePool(ctx, req.(*RollNodePoolRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodePoolService_AdoptNodePool_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdoptNodePoolRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodePoolServiceServer).AdoptNodePool(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodePoolService_AdoptNodePool_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodePoolServiceServer).AdoptNodePool(ctx, req.(*AdoptNodePoolRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodePoolService_ReleaseNodePool_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleaseNodePoolRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodePoolServiceServer).ReleaseNodePool(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodePoolService_ReleaseNodePool_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodePoolServiceServer).ReleaseNodePool(ctx, req.(*ReleaseNodePoolRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodePoolService_WatchNodePools_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchNodePoolsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodePoolServiceServer).WatchNodePools(m, &grpc.GenericServerStream[WatchNodePoolsRequest, WatchNodePoolsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodePoolService_WatchNodePoolsServer = grpc.ServerStreamingServer[WatchNodePoolsResponse]
+
+func _NodePoolService_DeleteNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteNodeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodePoolServiceServer).DeleteNode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodePoolService_DeleteNode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodePoolServiceServer).DeleteNode(ctx, req.(*DeleteNodeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _NodePoolService_ListNodes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListNodesRequest)
 	if err := dec(in); err != nil {
@@ -551,6 +809,30 @@ var NodePoolService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _NodePoolService_DeleteNodePool_Handler,
 		},
 		{
+			MethodName: "PlanNodePool",
+			Handler:    _NodePoolService_PlanNodePool_Handler,
+		},
+		{
+			MethodName: "CompareNodePool",
+			Handler:    _NodePoolService_CompareNodePool_Handler,
+		},
+		{
+			MethodName: "RollNodePool",
+			Handler:    _NodePoolService_RollNodePool_Handler,
+		},
+		{
+			MethodName: "AdoptNodePool",
+			Handler:    _NodePoolService_AdoptNodePool_Handler,
+		},
+		{
+			MethodName: "ReleaseNodePool",
+			Handler:    _NodePoolService_ReleaseNodePool_Handler,
+		},
+		{
+			MethodName: "DeleteNode",
+			Handler:    _NodePoolService_DeleteNode_Handler,
+		},
+		{
 			MethodName: "ListNodes",
 			Handler:    _NodePoolService_ListNodes_Handler,
 		},
@@ -575,6 +857,12 @@ var NodePoolService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _NodePoolService_ListImages_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "WatchNodePools",
+			Handler:       _NodePoolService_WatchNodePools_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "nodepool/v1/service.proto",
 }

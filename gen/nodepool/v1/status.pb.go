@@ -31,7 +31,7 @@ const (
 	NodePoolStatus_STATE_UNSPECIFIED NodePoolStatus_State = 0
 	// Being made.
 	NodePoolStatus_CREATING NodePoolStatus_State = 1
-	// It matches its spec and all its nodes are ready.
+	// All that was asked has been done, and all its nodes are ready.
 	NodePoolStatus_READY NodePoolStatus_State = 2
 	// A change is under way, or nodes are coming or going.
 	NodePoolStatus_UPDATING NodePoolStatus_State = 3
@@ -334,7 +334,8 @@ type NodePoolStatus struct {
 	// The pool's state.
 	State NodePoolStatus_State `protobuf:"varint,1,opt,name=state,proto3,enum=nodepool.v1.NodePoolStatus_State" json:"state,omitempty"`
 	// False for a pool that nodepoold found in the cloud. Those are read-only.
-	Managed bool `protobuf:"varint,2,opt,name=managed,proto3" json:"managed,omitempty"`
+	// Always present.
+	Managed *bool `protobuf:"varint,2,opt,name=managed,proto3,oneof" json:"managed,omitempty"`
 	// The cloud's ID for the pool; empty until it exists.
 	NativeId string `protobuf:"bytes,3,opt,name=native_id,json=nativeId,proto3" json:"native_id,omitempty"`
 	// The native machine types in use, in order of preference.
@@ -343,10 +344,10 @@ type NodePoolStatus struct {
 	ImageId string `protobuf:"bytes,5,opt,name=image_id,json=imageId,proto3" json:"image_id,omitempty"`
 	// The zones in use.
 	Zones []string `protobuf:"bytes,6,rep,name=zones,proto3" json:"zones,omitempty"`
-	// How many nodes the cloud aims for.
-	TargetNodes int32 `protobuf:"varint,7,opt,name=target_nodes,json=targetNodes,proto3" json:"target_nodes,omitempty"`
-	// How many nodes are ready.
-	ReadyNodes int32 `protobuf:"varint,8,opt,name=ready_nodes,json=readyNodes,proto3" json:"ready_nodes,omitempty"`
+	// How many nodes the cloud aims for. Always present, also when 0.
+	TargetNodes *int32 `protobuf:"varint,7,opt,name=target_nodes,json=targetNodes,proto3,oneof" json:"target_nodes,omitempty"`
+	// How many nodes are ready. Always present, also when 0.
+	ReadyNodes *int32 `protobuf:"varint,8,opt,name=ready_nodes,json=readyNodes,proto3,oneof" json:"ready_nodes,omitempty"`
 	// Who vouches for `ready_nodes`.
 	ReadinessSource NodePoolStatus_ReadinessSource `protobuf:"varint,9,opt,name=readiness_source,json=readinessSource,proto3,enum=nodepool.v1.NodePoolStatus_ReadinessSource" json:"readiness_source,omitempty"`
 	// How many nodes predate a change that affects new nodes only. Absent when
@@ -367,7 +368,12 @@ type NodePoolStatus struct {
 	// The Kubernetes version of new nodes, where the pool has one of its own.
 	KubernetesVersion string `protobuf:"bytes,17,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
 	// The operation that is running on the pool, if any: `operations/{id}`.
-	Operation     string `protobuf:"bytes,18,opt,name=operation,proto3" json:"operation,omitempty"`
+	Operation string `protobuf:"bytes,18,opt,name=operation,proto3" json:"operation,omitempty"`
+	// How new nodes are bought. It differs from the spec's after a fallback.
+	CapacityType Allocation_CapacityType `protobuf:"varint,19,opt,name=capacity_type,json=capacityType,proto3,enum=nodepool.v1.Allocation_CapacityType" json:"capacity_type,omitempty"`
+	// What `target_nodes` cost per hour, at the prices known when the spec was
+	// last applied. Absent if unknown.
+	HourlyCost    *Money `protobuf:"bytes,20,opt,name=hourly_cost,json=hourlyCost,proto3" json:"hourly_cost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -410,8 +416,8 @@ func (x *NodePoolStatus) GetState() NodePoolStatus_State {
 }
 
 func (x *NodePoolStatus) GetManaged() bool {
-	if x != nil {
-		return x.Managed
+	if x != nil && x.Managed != nil {
+		return *x.Managed
 	}
 	return false
 }
@@ -445,15 +451,15 @@ func (x *NodePoolStatus) GetZones() []string {
 }
 
 func (x *NodePoolStatus) GetTargetNodes() int32 {
-	if x != nil {
-		return x.TargetNodes
+	if x != nil && x.TargetNodes != nil {
+		return *x.TargetNodes
 	}
 	return 0
 }
 
 func (x *NodePoolStatus) GetReadyNodes() int32 {
-	if x != nil {
-		return x.ReadyNodes
+	if x != nil && x.ReadyNodes != nil {
+		return *x.ReadyNodes
 	}
 	return 0
 }
@@ -526,6 +532,20 @@ func (x *NodePoolStatus) GetOperation() string {
 		return x.Operation
 	}
 	return ""
+}
+
+func (x *NodePoolStatus) GetCapacityType() Allocation_CapacityType {
+	if x != nil {
+		return x.CapacityType
+	}
+	return Allocation_CAPACITY_TYPE_UNSPECIFIED
+}
+
+func (x *NodePoolStatus) GetHourlyCost() *Money {
+	if x != nil {
+		return x.HourlyCost
+	}
+	return nil
 }
 
 // Something that is wrong with a pool or a cluster.
@@ -823,20 +843,20 @@ var File_nodepool_v1_status_proto protoreflect.FileDescriptor
 
 const file_nodepool_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x18nodepool/v1/status.proto\x12\vnodepool.v1\x1a\x1fgoogle/api/field_behavior.proto\x1a\x19google/api/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16nodepool/v1/spec.proto\"\xc2\b\n" +
+	"\x18nodepool/v1/status.proto\x12\vnodepool.v1\x1a\x1fgoogle/api/field_behavior.proto\x1a\x19google/api/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16nodepool/v1/spec.proto\"\xfe\t\n" +
 	"\x0eNodePoolStatus\x127\n" +
-	"\x05state\x18\x01 \x01(\x0e2!.nodepool.v1.NodePoolStatus.StateR\x05state\x12\x18\n" +
-	"\amanaged\x18\x02 \x01(\bR\amanaged\x12\x1b\n" +
+	"\x05state\x18\x01 \x01(\x0e2!.nodepool.v1.NodePoolStatus.StateR\x05state\x12\x1d\n" +
+	"\amanaged\x18\x02 \x01(\bH\x00R\amanaged\x88\x01\x01\x12\x1b\n" +
 	"\tnative_id\x18\x03 \x01(\tR\bnativeId\x12#\n" +
 	"\rmachine_types\x18\x04 \x03(\tR\fmachineTypes\x12\x19\n" +
 	"\bimage_id\x18\x05 \x01(\tR\aimageId\x12\x14\n" +
-	"\x05zones\x18\x06 \x03(\tR\x05zones\x12!\n" +
-	"\ftarget_nodes\x18\a \x01(\x05R\vtargetNodes\x12\x1f\n" +
-	"\vready_nodes\x18\b \x01(\x05R\n" +
-	"readyNodes\x12V\n" +
+	"\x05zones\x18\x06 \x03(\tR\x05zones\x12&\n" +
+	"\ftarget_nodes\x18\a \x01(\x05H\x01R\vtargetNodes\x88\x01\x01\x12$\n" +
+	"\vready_nodes\x18\b \x01(\x05H\x02R\n" +
+	"readyNodes\x88\x01\x01\x12V\n" +
 	"\x10readiness_source\x18\t \x01(\x0e2+.nodepool.v1.NodePoolStatus.ReadinessSourceR\x0freadinessSource\x12*\n" +
 	"\x0eoutdated_nodes\x18\n" +
-	" \x01(\x05H\x00R\routdatedNodes\x88\x01\x01\x126\n" +
+	" \x01(\x05H\x03R\routdatedNodes\x88\x01\x01\x126\n" +
 	"\n" +
 	"conditions\x18\v \x03(\v2\x16.nodepool.v1.ConditionR\n" +
 	"conditions\x12(\n" +
@@ -848,7 +868,10 @@ const file_nodepool_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"image_name\x18\x10 \x01(\tR\timageName\x12-\n" +
 	"\x12kubernetes_version\x18\x11 \x01(\tR\x11kubernetesVersion\x12\x1c\n" +
-	"\toperation\x18\x12 \x01(\tR\toperation\"n\n" +
+	"\toperation\x18\x12 \x01(\tR\toperation\x12I\n" +
+	"\rcapacity_type\x18\x13 \x01(\x0e2$.nodepool.v1.Allocation.CapacityTypeR\fcapacityType\x123\n" +
+	"\vhourly_cost\x18\x14 \x01(\v2\x12.nodepool.v1.MoneyR\n" +
+	"hourlyCost\"n\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bCREATING\x10\x01\x12\t\n" +
@@ -867,7 +890,11 @@ const file_nodepool_v1_status_proto_rawDesc = "" +
 	"\x13BACKING_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fMANAGED_POOL\x10\x01\x12\x11\n" +
 	"\rSCALING_GROUP\x10\x02\x12\x11\n" +
-	"\rINSTANCE_POOL\x10\x03B\x11\n" +
+	"\rINSTANCE_POOL\x10\x03B\n" +
+	"\n" +
+	"\b_managedB\x0f\n" +
+	"\r_target_nodesB\x0e\n" +
+	"\f_ready_nodesB\x11\n" +
 	"\x0f_outdated_nodes\"\xbe\x01\n" +
 	"\tCondition\x12/\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x1b.nodepool.v1.Condition.TypeR\x04type\x12\x16\n" +
@@ -936,7 +963,9 @@ var file_nodepool_v1_status_proto_goTypes = []any{
 	(*Drift)(nil),                       // 7: nodepool.v1.Drift
 	(*Node)(nil),                        // 8: nodepool.v1.Node
 	(*timestamppb.Timestamp)(nil),       // 9: google.protobuf.Timestamp
-	(Shape_CpuBaseline)(0),              // 10: nodepool.v1.Shape.CpuBaseline
+	(Allocation_CapacityType)(0),        // 10: nodepool.v1.Allocation.CapacityType
+	(*Money)(nil),                       // 11: nodepool.v1.Money
+	(Shape_CpuBaseline)(0),              // 12: nodepool.v1.Shape.CpuBaseline
 }
 var file_nodepool_v1_status_proto_depIdxs = []int32{
 	0,  // 0: nodepool.v1.NodePoolStatus.state:type_name -> nodepool.v1.NodePoolStatus.State
@@ -945,14 +974,16 @@ var file_nodepool_v1_status_proto_depIdxs = []int32{
 	7,  // 3: nodepool.v1.NodePoolStatus.drift:type_name -> nodepool.v1.Drift
 	9,  // 4: nodepool.v1.NodePoolStatus.observe_time:type_name -> google.protobuf.Timestamp
 	2,  // 5: nodepool.v1.NodePoolStatus.backing:type_name -> nodepool.v1.NodePoolStatus.Backing
-	3,  // 6: nodepool.v1.Condition.type:type_name -> nodepool.v1.Condition.Type
-	4,  // 7: nodepool.v1.Node.state:type_name -> nodepool.v1.Node.State
-	10, // 8: nodepool.v1.Node.cpu_baseline:type_name -> nodepool.v1.Shape.CpuBaseline
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	10, // 6: nodepool.v1.NodePoolStatus.capacity_type:type_name -> nodepool.v1.Allocation.CapacityType
+	11, // 7: nodepool.v1.NodePoolStatus.hourly_cost:type_name -> nodepool.v1.Money
+	3,  // 8: nodepool.v1.Condition.type:type_name -> nodepool.v1.Condition.Type
+	4,  // 9: nodepool.v1.Node.state:type_name -> nodepool.v1.Node.State
+	12, // 10: nodepool.v1.Node.cpu_baseline:type_name -> nodepool.v1.Shape.CpuBaseline
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_nodepool_v1_status_proto_init() }

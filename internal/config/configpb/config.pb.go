@@ -34,7 +34,12 @@ type Config struct {
 	// How often every cluster's pools are read. Default 30s.
 	SyncInterval *durationpb.Duration `protobuf:"bytes,3,opt,name=sync_interval,json=syncInterval,proto3" json:"sync_interval,omitempty"`
 	// How long machine types and images are cached. Default 600s.
-	CatalogTtl    *durationpb.Duration `protobuf:"bytes,4,opt,name=catalog_ttl,json=catalogTtl,proto3" json:"catalog_ttl,omitempty"`
+	CatalogTtl *durationpb.Duration `protobuf:"bytes,4,opt,name=catalog_ttl,json=catalogTtl,proto3" json:"catalog_ttl,omitempty"`
+	// What one unit of each currency is worth, in any one measure, such as
+	// `{USD: 1, CNY: 0.14}`. Without it, costs in different currencies are not ranked.
+	ExchangeRates map[string]float64 `protobuf:"bytes,5,rep,name=exchange_rates,json=exchangeRates,proto3" json:"exchange_rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	// How long a node may take to drain before the operation fails. Default 900s.
+	DrainTimeout  *durationpb.Duration `protobuf:"bytes,6,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -97,6 +102,20 @@ func (x *Config) GetCatalogTtl() *durationpb.Duration {
 	return nil
 }
 
+func (x *Config) GetExchangeRates() map[string]float64 {
+	if x != nil {
+		return x.ExchangeRates
+	}
+	return nil
+}
+
+func (x *Config) GetDrainTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.DrainTimeout
+	}
+	return nil
+}
+
 // One cluster.
 type Cluster struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -114,7 +133,12 @@ type Cluster struct {
 	// Golden images, which `image.os` prefers to the cloud's own.
 	Images []*GoldenImage `protobuf:"bytes,6,rep,name=images,proto3" json:"images,omitempty"`
 	// The rate limit of the cluster's cloud account. Default: the cloud's usual one.
-	RateLimit     *RateLimit `protobuf:"bytes,7,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	RateLimit *RateLimit `protobuf:"bytes,7,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	// What machine types cost here. It overrides the cloud's own prices.
+	Prices *PriceTable `protobuf:"bytes,8,opt,name=prices,proto3" json:"prices,omitempty"`
+	// A kubeconfig for the cluster. With one, nodepoold drains nodes where the
+	// cloud does not, and ready means that the Node is Ready.
+	Kubeconfig    *Secret `protobuf:"bytes,9,opt,name=kubeconfig,proto3" json:"kubeconfig,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,6 +237,20 @@ func (x *Cluster) GetRateLimit() *RateLimit {
 	return nil
 }
 
+func (x *Cluster) GetPrices() *PriceTable {
+	if x != nil {
+		return x.Prices
+	}
+	return nil
+}
+
+func (x *Cluster) GetKubeconfig() *Secret {
+	if x != nil {
+		return x.Kubeconfig
+	}
+	return nil
+}
+
 type isCluster_Provider interface {
 	isCluster_Provider()
 }
@@ -245,6 +283,70 @@ func (*Cluster_Oke) isCluster_Provider() {}
 
 func (*Cluster_Gke) isCluster_Provider() {}
 
+// Hourly prices.
+type PriceTable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ISO 4217 code of all the prices.
+	Currency string `protobuf:"bytes,1,opt,name=currency,proto3" json:"currency,omitempty"`
+	// On-demand prices by machine type.
+	OnDemand map[string]*PriceTable_Price `protobuf:"bytes,2,rep,name=on_demand,json=onDemand,proto3" json:"on_demand,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Spot prices by machine type.
+	Spot          map[string]*PriceTable_Price `protobuf:"bytes,3,rep,name=spot,proto3" json:"spot,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PriceTable) Reset() {
+	*x = PriceTable{}
+	mi := &file_nodepoold_config_v1_config_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PriceTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PriceTable) ProtoMessage() {}
+
+func (x *PriceTable) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepoold_config_v1_config_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PriceTable.ProtoReflect.Descriptor instead.
+func (*PriceTable) Descriptor() ([]byte, []int) {
+	return file_nodepoold_config_v1_config_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PriceTable) GetCurrency() string {
+	if x != nil {
+		return x.Currency
+	}
+	return ""
+}
+
+func (x *PriceTable) GetOnDemand() map[string]*PriceTable_Price {
+	if x != nil {
+		return x.OnDemand
+	}
+	return nil
+}
+
+func (x *PriceTable) GetSpot() map[string]*PriceTable_Price {
+	if x != nil {
+		return x.Spot
+	}
+	return nil
+}
+
 // An image of the operator's own.
 type GoldenImage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -266,7 +368,7 @@ type GoldenImage struct {
 
 func (x *GoldenImage) Reset() {
 	*x = GoldenImage{}
-	mi := &file_nodepoold_config_v1_config_proto_msgTypes[2]
+	mi := &file_nodepoold_config_v1_config_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -278,7 +380,7 @@ func (x *GoldenImage) String() string {
 func (*GoldenImage) ProtoMessage() {}
 
 func (x *GoldenImage) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_config_v1_config_proto_msgTypes[2]
+	mi := &file_nodepoold_config_v1_config_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -291,7 +393,7 @@ func (x *GoldenImage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoldenImage.ProtoReflect.Descriptor instead.
 func (*GoldenImage) Descriptor() ([]byte, []int) {
-	return file_nodepoold_config_v1_config_proto_rawDescGZIP(), []int{2}
+	return file_nodepoold_config_v1_config_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GoldenImage) GetId() string {
@@ -349,7 +451,7 @@ type RateLimit struct {
 
 func (x *RateLimit) Reset() {
 	*x = RateLimit{}
-	mi := &file_nodepoold_config_v1_config_proto_msgTypes[3]
+	mi := &file_nodepoold_config_v1_config_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -361,7 +463,7 @@ func (x *RateLimit) String() string {
 func (*RateLimit) ProtoMessage() {}
 
 func (x *RateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_config_v1_config_proto_msgTypes[3]
+	mi := &file_nodepoold_config_v1_config_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -374,7 +476,7 @@ func (x *RateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateLimit.ProtoReflect.Descriptor instead.
 func (*RateLimit) Descriptor() ([]byte, []int) {
-	return file_nodepoold_config_v1_config_proto_rawDescGZIP(), []int{3}
+	return file_nodepoold_config_v1_config_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RateLimit) GetRequestsPerSecond() float64 {
@@ -391,17 +493,87 @@ func (x *RateLimit) GetBurst() int32 {
 	return 0
 }
 
+// A price for the whole machine, or for a flexible type's parts.
+type PriceTable_Price struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One machine of a fixed size.
+	Machine string `protobuf:"bytes,1,opt,name=machine,proto3" json:"machine,omitempty"`
+	// One vCPU of a flexible type.
+	Vcpu string `protobuf:"bytes,2,opt,name=vcpu,proto3" json:"vcpu,omitempty"`
+	// One GiB of a flexible type.
+	MemoryGib     string `protobuf:"bytes,3,opt,name=memory_gib,json=memoryGib,proto3" json:"memory_gib,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PriceTable_Price) Reset() {
+	*x = PriceTable_Price{}
+	mi := &file_nodepoold_config_v1_config_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PriceTable_Price) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PriceTable_Price) ProtoMessage() {}
+
+func (x *PriceTable_Price) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepoold_config_v1_config_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PriceTable_Price.ProtoReflect.Descriptor instead.
+func (*PriceTable_Price) Descriptor() ([]byte, []int) {
+	return file_nodepoold_config_v1_config_proto_rawDescGZIP(), []int{2, 0}
+}
+
+func (x *PriceTable_Price) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
+func (x *PriceTable_Price) GetVcpu() string {
+	if x != nil {
+		return x.Vcpu
+	}
+	return ""
+}
+
+func (x *PriceTable_Price) GetMemoryGib() string {
+	if x != nil {
+		return x.MemoryGib
+	}
+	return ""
+}
+
 var File_nodepoold_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_nodepoold_config_v1_config_proto_rawDesc = "" +
 	"\n" +
-	" nodepoold/config/v1/config.proto\x12\x13nodepoold.config.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x16nodepool/v1/spec.proto\x1a\x1dnodepoold/config/v1/ess.proto\x1a\x1dnodepoold/config/v1/gke.proto\x1a\x1dnodepoold/config/v1/oke.proto\x1a\x1dnodepoold/config/v1/tke.proto\"\xb2\x02\n" +
+	" nodepoold/config/v1/config.proto\x12\x13nodepoold.config.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x16nodepool/v1/spec.proto\x1a\x1dnodepoold/config/v1/ess.proto\x1a\x1dnodepoold/config/v1/gke.proto\x1a\x1dnodepoold/config/v1/oke.proto\x1a nodepoold/config/v1/secret.proto\x1a\x1dnodepoold/config/v1/tke.proto\"\xc0\x04\n" +
 	"\x06Config\x12B\n" +
 	"\bclusters\x18\x01 \x03(\v2\x1c.nodepoold.config.v1.ClusterB\b\xbaH\x05\x92\x01\x02\b\x01R\bclusters\x12L\n" +
 	"\rpoll_interval\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\f\xbaH\t\xaa\x01\x062\x04\x10\xc0\x84=R\fpollInterval\x12L\n" +
 	"\rsync_interval\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\f\xbaH\t\xaa\x01\x062\x04\x10\xc0\x84=R\fsyncInterval\x12H\n" +
 	"\vcatalog_ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\f\xbaH\t\xaa\x01\x062\x04\x10\xc0\x84=R\n" +
-	"catalogTtl\"\x8b\x03\n" +
+	"catalogTtl\x12|\n" +
+	"\x0eexchange_rates\x18\x05 \x03(\v2..nodepoold.config.v1.Config.ExchangeRatesEntryB%\xbaH\"\x9a\x01\x1f\"\x0er\f2\n" +
+	"^[A-Z]{3}$*\r\x12\v@\x01!\x00\x00\x00\x00\x00\x00\x00\x00R\rexchangeRates\x12L\n" +
+	"\rdrain_timeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\f\xbaH\t\xaa\x01\x062\x04\x10\xc0\x84=R\fdrainTimeout\x1a@\n" +
+	"\x12ExchangeRatesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\x81\x04\n" +
 	"\aCluster\x12<\n" +
 	"\x04name\x18\x01 \x01(\tB(\xbaH%r#2!^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\x12,\n" +
 	"\x03tke\x18\x02 \x01(\v2\x18.nodepoold.config.v1.TkeH\x00R\x03tke\x12,\n" +
@@ -410,8 +582,31 @@ const file_nodepoold_config_v1_config_proto_rawDesc = "" +
 	"\x03gke\x18\x05 \x01(\v2\x18.nodepoold.config.v1.GkeH\x00R\x03gke\x128\n" +
 	"\x06images\x18\x06 \x03(\v2 .nodepoold.config.v1.GoldenImageR\x06images\x12=\n" +
 	"\n" +
-	"rate_limit\x18\a \x01(\v2\x1e.nodepoold.config.v1.RateLimitR\trateLimitB\x11\n" +
-	"\bprovider\x12\x05\xbaH\x02\b\x01\"\x92\x02\n" +
+	"rate_limit\x18\a \x01(\v2\x1e.nodepoold.config.v1.RateLimitR\trateLimit\x127\n" +
+	"\x06prices\x18\b \x01(\v2\x1f.nodepoold.config.v1.PriceTableR\x06prices\x12;\n" +
+	"\n" +
+	"kubeconfig\x18\t \x01(\v2\x1b.nodepoold.config.v1.SecretR\n" +
+	"kubeconfigB\x11\n" +
+	"\bprovider\x12\x05\xbaH\x02\b\x01\"\xee\x04\n" +
+	"\n" +
+	"PriceTable\x12-\n" +
+	"\bcurrency\x18\x01 \x01(\tB\x11\xbaH\x0er\f2\n" +
+	"^[A-Z]{3}$R\bcurrency\x12J\n" +
+	"\ton_demand\x18\x02 \x03(\v2-.nodepoold.config.v1.PriceTable.OnDemandEntryR\bonDemand\x12=\n" +
+	"\x04spot\x18\x03 \x03(\v2).nodepoold.config.v1.PriceTable.SpotEntryR\x04spot\x1a\xe1\x01\n" +
+	"\x05Price\x12?\n" +
+	"\amachine\x18\x01 \x01(\tB%\xbaH\"r 2\x1e^([0-9]{1,9}(\\.[0-9]{1,9})?)?$R\amachine\x129\n" +
+	"\x04vcpu\x18\x02 \x01(\tB%\xbaH\"r 2\x1e^([0-9]{1,9}(\\.[0-9]{1,9})?)?$R\x04vcpu\x12D\n" +
+	"\n" +
+	"memory_gib\x18\x03 \x01(\tB%\xbaH\"r 2\x1e^([0-9]{1,9}(\\.[0-9]{1,9})?)?$R\tmemoryGib:\x16\xbaH\x13\"\x11\n" +
+	"\amachine\n" +
+	"\x04vcpu\x10\x01\x1ab\n" +
+	"\rOnDemandEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12;\n" +
+	"\x05value\x18\x02 \x01(\v2%.nodepoold.config.v1.PriceTable.PriceR\x05value:\x028\x01\x1a^\n" +
+	"\tSpotEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12;\n" +
+	"\x05value\x18\x02 \x01(\v2%.nodepoold.config.v1.PriceTable.PriceR\x05value:\x028\x01\"\x92\x02\n" +
 	"\vGoldenImage\x129\n" +
 	"\x02id\x18\x01 \x01(\tB)\xbaH&r$2\"^[A-Za-z0-9][-A-Za-z0-9_.]{0,254}$R\x02id\x12\x1e\n" +
 	"\x06family\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x06family\x12\x18\n" +
@@ -435,36 +630,50 @@ func file_nodepoold_config_v1_config_proto_rawDescGZIP() []byte {
 	return file_nodepoold_config_v1_config_proto_rawDescData
 }
 
-var file_nodepoold_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_nodepoold_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_nodepoold_config_v1_config_proto_goTypes = []any{
 	(*Config)(nil),              // 0: nodepoold.config.v1.Config
 	(*Cluster)(nil),             // 1: nodepoold.config.v1.Cluster
-	(*GoldenImage)(nil),         // 2: nodepoold.config.v1.GoldenImage
-	(*RateLimit)(nil),           // 3: nodepoold.config.v1.RateLimit
-	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
-	(*Tke)(nil),                 // 5: nodepoold.config.v1.Tke
-	(*Ess)(nil),                 // 6: nodepoold.config.v1.Ess
-	(*Oke)(nil),                 // 7: nodepoold.config.v1.Oke
-	(*Gke)(nil),                 // 8: nodepoold.config.v1.Gke
-	(v1.Shape_Architecture)(0),  // 9: nodepool.v1.Shape.Architecture
+	(*PriceTable)(nil),          // 2: nodepoold.config.v1.PriceTable
+	(*GoldenImage)(nil),         // 3: nodepoold.config.v1.GoldenImage
+	(*RateLimit)(nil),           // 4: nodepoold.config.v1.RateLimit
+	nil,                         // 5: nodepoold.config.v1.Config.ExchangeRatesEntry
+	(*PriceTable_Price)(nil),    // 6: nodepoold.config.v1.PriceTable.Price
+	nil,                         // 7: nodepoold.config.v1.PriceTable.OnDemandEntry
+	nil,                         // 8: nodepoold.config.v1.PriceTable.SpotEntry
+	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
+	(*Tke)(nil),                 // 10: nodepoold.config.v1.Tke
+	(*Ess)(nil),                 // 11: nodepoold.config.v1.Ess
+	(*Oke)(nil),                 // 12: nodepoold.config.v1.Oke
+	(*Gke)(nil),                 // 13: nodepoold.config.v1.Gke
+	(*Secret)(nil),              // 14: nodepoold.config.v1.Secret
+	(v1.Shape_Architecture)(0),  // 15: nodepool.v1.Shape.Architecture
 }
 var file_nodepoold_config_v1_config_proto_depIdxs = []int32{
 	1,  // 0: nodepoold.config.v1.Config.clusters:type_name -> nodepoold.config.v1.Cluster
-	4,  // 1: nodepoold.config.v1.Config.poll_interval:type_name -> google.protobuf.Duration
-	4,  // 2: nodepoold.config.v1.Config.sync_interval:type_name -> google.protobuf.Duration
-	4,  // 3: nodepoold.config.v1.Config.catalog_ttl:type_name -> google.protobuf.Duration
-	5,  // 4: nodepoold.config.v1.Cluster.tke:type_name -> nodepoold.config.v1.Tke
-	6,  // 5: nodepoold.config.v1.Cluster.ess:type_name -> nodepoold.config.v1.Ess
-	7,  // 6: nodepoold.config.v1.Cluster.oke:type_name -> nodepoold.config.v1.Oke
-	8,  // 7: nodepoold.config.v1.Cluster.gke:type_name -> nodepoold.config.v1.Gke
-	2,  // 8: nodepoold.config.v1.Cluster.images:type_name -> nodepoold.config.v1.GoldenImage
-	3,  // 9: nodepoold.config.v1.Cluster.rate_limit:type_name -> nodepoold.config.v1.RateLimit
-	9,  // 10: nodepoold.config.v1.GoldenImage.architecture:type_name -> nodepool.v1.Shape.Architecture
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	9,  // 1: nodepoold.config.v1.Config.poll_interval:type_name -> google.protobuf.Duration
+	9,  // 2: nodepoold.config.v1.Config.sync_interval:type_name -> google.protobuf.Duration
+	9,  // 3: nodepoold.config.v1.Config.catalog_ttl:type_name -> google.protobuf.Duration
+	5,  // 4: nodepoold.config.v1.Config.exchange_rates:type_name -> nodepoold.config.v1.Config.ExchangeRatesEntry
+	9,  // 5: nodepoold.config.v1.Config.drain_timeout:type_name -> google.protobuf.Duration
+	10, // 6: nodepoold.config.v1.Cluster.tke:type_name -> nodepoold.config.v1.Tke
+	11, // 7: nodepoold.config.v1.Cluster.ess:type_name -> nodepoold.config.v1.Ess
+	12, // 8: nodepoold.config.v1.Cluster.oke:type_name -> nodepoold.config.v1.Oke
+	13, // 9: nodepoold.config.v1.Cluster.gke:type_name -> nodepoold.config.v1.Gke
+	3,  // 10: nodepoold.config.v1.Cluster.images:type_name -> nodepoold.config.v1.GoldenImage
+	4,  // 11: nodepoold.config.v1.Cluster.rate_limit:type_name -> nodepoold.config.v1.RateLimit
+	2,  // 12: nodepoold.config.v1.Cluster.prices:type_name -> nodepoold.config.v1.PriceTable
+	14, // 13: nodepoold.config.v1.Cluster.kubeconfig:type_name -> nodepoold.config.v1.Secret
+	7,  // 14: nodepoold.config.v1.PriceTable.on_demand:type_name -> nodepoold.config.v1.PriceTable.OnDemandEntry
+	8,  // 15: nodepoold.config.v1.PriceTable.spot:type_name -> nodepoold.config.v1.PriceTable.SpotEntry
+	15, // 16: nodepoold.config.v1.GoldenImage.architecture:type_name -> nodepool.v1.Shape.Architecture
+	6,  // 17: nodepoold.config.v1.PriceTable.OnDemandEntry.value:type_name -> nodepoold.config.v1.PriceTable.Price
+	6,  // 18: nodepoold.config.v1.PriceTable.SpotEntry.value:type_name -> nodepoold.config.v1.PriceTable.Price
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_nodepoold_config_v1_config_proto_init() }
@@ -475,6 +684,7 @@ func file_nodepoold_config_v1_config_proto_init() {
 	file_nodepoold_config_v1_ess_proto_init()
 	file_nodepoold_config_v1_gke_proto_init()
 	file_nodepoold_config_v1_oke_proto_init()
+	file_nodepoold_config_v1_secret_proto_init()
 	file_nodepoold_config_v1_tke_proto_init()
 	file_nodepoold_config_v1_config_proto_msgTypes[1].OneofWrappers = []any{
 		(*Cluster_Tke)(nil),
@@ -488,7 +698,7 @@ func file_nodepoold_config_v1_config_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodepoold_config_v1_config_proto_rawDesc), len(file_nodepoold_config_v1_config_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
