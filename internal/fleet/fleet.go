@@ -1,0 +1,124 @@
+// Package fleet holds the configured clusters: each one's adapter, with the
+// caching and sharing of reads that every cloud needs alike.
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// Providers makes what a cluster's config asks for. None of it calls a cloud.
+type Providers struct {
+	Account func(*configpb.Cluster) adapters.Account
+	Adapter func(*configpb.Cluster, adapters.Env) (adapters.Adapter, error)
+	Kube    func(kubeconfig *configpb.Secret) (Kube, error)
+}
+
+// Kube is a cluster's Kubernetes API server. Its errors are *adapters.Error.
+type Kube interface {
+	// Ready returns a test of whether a VM's Node is Ready now.
+	Ready(ctx context.Context) (func(*pb.Node) bool, error)
+	// Drain cordons the nodes and evicts what it can, without waiting. It
+	// returns what is still in the way, or "" once they are empty.
+	Drain(ctx context.Context, nodes []*pb.Node) (blocker string, err error)
+}
+
+// Fleet is the clusters of one config. It does not change.
+type Fleet struct {
+	Config   *configpb.Config
+	clusters map[string]*Cluster
+	http     *http.Client
+}
+
+// New opens the clusters of a config whose defaults are filled in.
+func New(config *configpb.Config, providers Providers) (*Fleet, error) {
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
+	f := &Fleet{Config: config, clusters: map[string]*Cluster{}, http: &http.Client{Transport: transport}}
+	gates := f.gates(providers)
+	for i, c := range config.GetClusters() {
+		cluster, err := f.open(c, providers, gates[providers.Account(c).Key])
+		if err != nil {
+			return nil, fmt.Errorf("clusters[%d].%w", i, err)
+		}
+		f.clusters[cluster.Name] = cluster
+	}
+	return f, nil
+}
+
+// gates makes one gate per account, at the lowest rate that its clusters set.
+func (f *Fleet) gates(providers Providers) map[string]*adapters.Gate {
+	limits := map[string]*configpb.RateLimit{}
+	for _, c := range f.Config.GetClusters() {
+		key, limit := providers.Account(c).Key, c.GetRateLimit()
+		if limit != nil && (limits[key] == nil || limit.GetRequestsPerSecond() < limits[key].GetRequestsPerSecond()) {
+			limits[key] = limit
+		}
+	}
+	gates := map[string]*adapters.Gate{}
+	for _, c := range f.Config.GetClusters() {
+		account := providers.Account(c)
+		rate := cmp.Or(limits[account.Key].GetRequestsPerSecond(), account.RequestsPerSecond)
+		burst := cmp.Or(int(limits[account.Key].GetBurst()), int(math.Ceil(rate)))
+		// All of a call's tries then fit within one poll interval.
+		gates[account.Key] = adapters.NewGate(rate, burst, f.Config.GetPollInterval().AsDuration()/10)
+	}
+	return gates
+}
+
+func (f *Fleet) open(config *configpb.Cluster, providers Providers, gate *adapters.Gate) (*Cluster, error) {
+	adapter, err := providers.Adapter(config, adapters.Env{Gate: gate, HTTP: f.http})
+	if err != nil {
+		return nil, fmt.Errorf("%s.%w", config.ProviderName(), err)
+	}
+	c := &Cluster{
+		Name: "clusters/" + config.GetName(), Adapter: adapter, Config: config,
+		catalogTTL: f.Config.GetCatalogTtl().AsDuration(), pollInterval: f.Config.GetPollInterval().AsDuration(),
+		polled: map[string]time.Time{}, members: map[string][]*pb.Node{}, quotes: map[quoteKey]quote{},
+	}
+	if len(config.GetImages()) > 0 && adapter.Traits().NoImageIDs {
+		return nil, fmt.Errorf("images: %s takes no image IDs, so it can have no golden images", config.ProviderName())
+	}
+	if config.GetKubeconfig() != nil {
+		if c.Kube, err = providers.Kube(config.GetKubeconfig()); err != nil {
+			return nil, fmt.Errorf("kubeconfig: %w", err)
+		}
+	}
+	return c, nil
+}
+
+// Of returns the cluster of any resource name that starts with clusters/{cluster}.
+func (f *Fleet) Of(name string) (*Cluster, error) {
+	if c := f.clusters[ClusterName(name)]; c != nil {
+		return c, nil
+	}
+	return nil, problem.New(problem.NotFound, "there is no %s; ListClusters shows those in the config", ClusterName(name))
+}
+
+// Clusters returns all of them, ordered by name.
+func (f *Fleet) Clusters() []*Cluster {
+	return slices.SortedFunc(maps.Values(f.clusters), func(a, b *Cluster) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// Close drops the idle connections to the clouds.
+func (f *Fleet) Close() { f.http.CloseIdleConnections() }
+
+// ClusterName returns the clusters/{cluster} that a resource name starts with.
+func ClusterName(name string) string {
+	const prefix = len("clusters/")
+	if i := strings.IndexByte(name[min(prefix, len(name)):], '/'); i >= 0 {
+		return name[:prefix+i]
+	}
+	return name
+}

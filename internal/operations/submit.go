@@ -1,0 +1,200 @@
+package operations
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/inventory"
+	"github.com/nodepoold/nodepoold/internal/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store"
+)
+
+// ErrOvertaken means that the store moved on while a change was being planned.
+// Nothing was written; plan again.
+var ErrOvertaken = errors.New("the pool changed while the change was planned")
+
+// Order is a planned change, with how the caller wants it run.
+type Order struct {
+	Cluster *fleet.Cluster
+	Target  string
+	Plan    *plan.Plan
+	// Before is the record that the plan was made from, or nil.
+	Before *state.Pool
+	// Seen is the sighting that it was made from, if any.
+	Seen fleet.Sighting
+	// WantedCluster is set in place of Plan.Pool for a change to a cluster.
+	WantedCluster *pb.Cluster
+
+	Caller, RequestID string
+	RequestHash       []byte
+	Timeout           time.Duration
+	WaitForNodes      bool
+	MinReadyPercent   int32
+}
+
+// Draft returns the operation that an order makes, with no ID, and the record as
+// that leaves it. With nothing to do, the operation has already ended.
+func Draft(order *Order) (*state.Operation, *state.Pool) {
+	p, now := order.Plan, time.Now()
+	op := &state.Operation{
+		RequestId: order.RequestID, RequestHash: order.RequestHash, Deadline: timestamppb.New(now.Add(order.Timeout)),
+		Tasks: p.Tasks, WaitForNodes: order.WaitForNodes, MinReadyPercent: order.MinReadyPercent, WantedCluster: order.WantedCluster,
+		Metadata: &pb.OperationMetadata{
+			Target: order.Target, Verb: p.Verb, Caller: order.Caller, CreateTime: timestamppb.New(now),
+			Steps: p.Steps, Changes: p.Changes, Warnings: p.Warnings, NodesTotal: p.Nodes,
+		},
+	}
+	if !order.WaitForNodes {
+		op.Tasks = slices.DeleteFunc(slices.Clone(op.GetTasks()), func(t *state.Task) bool { return t.GetKind() == state.Task_WAIT })
+	}
+	if slices.ContainsFunc(p.Tasks, (*state.Task).GetNewPool) {
+		op.Metadata.Attempts = []*pb.Attempt{attemptAt(p.Resolution)}
+	}
+	op.OnlyWaiting = onlyWaits(op.GetTasks())
+	pool := proto.CloneOf(p.Pool)
+	if pool.Managed() && pool.GetSpec().GetEtag() != order.Before.GetSpec().GetEtag() {
+		pool.Spec.UpdateTime = op.GetMetadata().GetCreateTime()
+		if pool.GetSpec().GetCreateTime() == nil {
+			pool.Spec.CreateTime = pool.GetSpec().GetUpdateTime()
+		}
+	}
+	if pool != nil && pool.GetCurrent().GetGeneration() != order.Before.GetCurrent().GetGeneration() {
+		pool.Observation = nil
+	}
+	return op, pool
+}
+
+func onlyWaits(tasks []*state.Task) bool {
+	return !slices.ContainsFunc(tasks, func(t *state.Task) bool { return t.GetKind() != state.Task_WAIT })
+}
+
+// MayTakeOver refuses a change to a pool that another operation owns, unless it
+// is a delete, or a resize while the other only waits for nodes.
+func MayTakeOver(verb pb.OperationMetadata_Verb, running *state.Operation) error {
+	if running == nil || verb == pb.OperationMetadata_DELETE || (verb == pb.OperationMetadata_RESIZE && running.GetOnlyWaiting()) {
+		return nil
+	}
+	name := "operations/" + running.GetId()
+	return problem.New(problem.OperationInProgress, "%s is running on %s; wait for it or cancel it", name, running.GetMetadata().GetTarget()).With("operation", name)
+}
+
+// Submit stores the record, the operation and its job in one transaction. When
+// it returns, reads on this replica show the change.
+func (e *Engine) Submit(ctx context.Context, order *Order) (*state.Operation, error) {
+	op, pool := Draft(order)
+	id, err := uuid.NewV7()
+	if err != nil {
+		return nil, err
+	}
+	op.Id = id.String()
+	err = e.store.Update(ctx, func(tx *store.Tx) error {
+		running, err := admit(ctx, tx, order, pool)
+		if err != nil {
+			return err
+		}
+		if running != nil {
+			op.After, running.SupersededBy = running.GetId(), op.GetId()
+			if err := tx.PutOperation(ctx, running); err != nil {
+				return err
+			}
+		}
+		return record(ctx, tx, order, op, pool)
+	})
+	if err != nil {
+		return nil, err
+	}
+	e.log.Info("operation accepted", logFields(op)...)
+	// The change is made; failing the call now would say that it was not.
+	if err := e.inventory.CatchUp(context.WithoutCancel(ctx)); err != nil {
+		e.log.Warn("cannot follow the store", zap.Error(err))
+	}
+	return op, nil
+}
+
+// admit checks that what the plan assumed still holds, and returns the operation
+// to take over from, if any.
+func admit(ctx context.Context, tx *store.Tx, order *Order, pool *state.Pool) (*state.Operation, error) {
+	if earlier, err := tx.OperationByRequest(ctx, order.RequestID); err != nil || earlier != nil {
+		return nil, cmp.Or(err, ErrOvertaken)
+	}
+	if pool == nil {
+		running, err := tx.RunningOperation(ctx, order.Target)
+		return nil, cmp.Or(err, MayTakeOver(order.Plan.Verb, running))
+	}
+	stored, err := tx.Pool(ctx, order.Target)
+	if err != nil {
+		return nil, err
+	}
+	if !proto.Equal(unobserved(stored), unobserved(order.Before)) {
+		return nil, ErrOvertaken
+	}
+	if pool.GetObservation() != nil {
+		pool.Observation = stored.GetObservation()
+	}
+	running, err := tx.Operation(ctx, stored.GetOperation())
+	return running, cmp.Or(err, MayTakeOver(order.Plan.Verb, running))
+}
+
+func unobserved(pool *state.Pool) *state.Pool {
+	if pool = proto.CloneOf(pool); pool != nil {
+		pool.Observation = nil
+	}
+	return pool
+}
+
+func record(ctx context.Context, tx *store.Tx, order *Order, op *state.Operation, pool *state.Pool) error {
+	traits := order.Cluster.Adapter.Traits()
+	idle := len(op.GetTasks()) == 0 && op.GetAfter() == ""
+	if pool != nil {
+		pool.Operation, pool.Verb = op.GetId(), order.Plan.Verb
+		if idle {
+			pool.Operation, pool.Verb = "", pb.OperationMetadata_VERB_UNSPECIFIED
+		}
+		if order.Seen.Pool != nil {
+			inventory.Observe(traits, pool, order.Seen)
+		}
+		if err := tx.PutPool(ctx, pool); err != nil {
+			return err
+		}
+	}
+	if idle {
+		Conclude(op, pool)
+	} else if err := tx.Enqueue(ctx, job{op.GetId()}, traits.Provider); err != nil {
+		return err
+	}
+	return tx.PutOperation(ctx, op)
+}
+
+// Conclude ends an operation well, with the pool or the cluster as its result.
+func Conclude(op *state.Operation, pool *state.Pool) {
+	op.Metadata.EndTime, op.Metadata.Detail, op.Tasks, op.Memo = timestamppb.Now(), "", nil, nil
+	switch {
+	case op.GetWantedCluster() != nil:
+		op.Result = &state.Operation_Cluster{Cluster: op.GetWantedCluster()}
+	case op.GetMetadata().GetVerb() != pb.OperationMetadata_DELETE:
+		view := inventory.View(pool)
+		view.Status.ObserveTime = pool.GetObservation().GetTime()
+		op.Result = &state.Operation_Pool{Pool: view}
+		op.Metadata.NodesDone = op.GetMetadata().GetNodesTotal()
+		if op.GetMetadata().GetVerb() != pb.OperationMetadata_ROLL {
+			op.Metadata.NodesDone, op.Metadata.NodesTotal = view.GetStatus().GetReadyNodes(), view.GetStatus().GetTargetNodes()
+		}
+	}
+}
+
+func logFields(op *state.Operation) []zap.Field {
+	m := op.GetMetadata()
+	return []zap.Field{zap.String("operation", op.GetId()), zap.Stringer("verb", m.GetVerb()), zap.String("target", m.GetTarget()), zap.String("caller", m.GetCaller())}
+}

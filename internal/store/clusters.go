@@ -1,0 +1,60 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/nodepoold/nodepoold/internal/state"
+)
+
+// ClusterRow is a cluster's state and when, among all clusters', it was written.
+type ClusterRow struct {
+	Name    string
+	Version int64
+	State   *state.Cluster
+}
+
+// Clusters returns the states written after a version.
+func (r Reader) Clusters(ctx context.Context, after int64) ([]ClusterRow, error) {
+	scan := func(rows *sql.Rows) (ClusterRow, error) {
+		row := ClusterRow{State: &state.Cluster{}}
+		err := scanWith(rows, row.State, &row.Name, &row.Version)
+		return row, err
+	}
+	return query(ctx, r, scan, `SELECT name, version, data FROM clusters WHERE version > $1`, after)
+}
+
+// ChangeCluster edits a cluster's state, which starts out empty.
+func (t *Tx) ChangeCluster(ctx context.Context, name string, edit func(*state.Cluster)) error {
+	cluster, err := first(query(ctx, t.Reader, message[state.Cluster], `SELECT data FROM clusters WHERE name = $1`, name))
+	if err != nil {
+		return err
+	}
+	if cluster == nil {
+		cluster = &state.Cluster{}
+	}
+	edit(cluster)
+	return t.exec(ctx, `
+		INSERT INTO clusters (data, name, next_sync, version) VALUES ($1, $2, 0, (SELECT COALESCE(MAX(version), 0) + 1 FROM clusters))
+		ON CONFLICT (name) DO UPDATE SET data = excluded.data, version = excluded.version`, cluster, name)
+}
+
+// ClaimSync reports whether it falls to the caller to sync a cluster now. If so,
+// it falls to nobody else before the given time.
+func (s *Store) ClaimSync(ctx context.Context, name string, now, until time.Time) (bool, error) {
+	result, err := s.writer.ExecContext(ctx, `
+		INSERT INTO clusters (name, next_sync, version) VALUES ($1, $2, 0)
+		ON CONFLICT (name) DO UPDATE SET next_sync = excluded.next_sync WHERE clusters.next_sync <= $3`, name, until.UnixMilli(), now.UnixMilli())
+	if err != nil {
+		return false, err
+	}
+	claimed, err := result.RowsAffected()
+	return claimed > 0, err
+}
+
+// ScheduleSync sets when a cluster's next sync may be claimed.
+func (t *Tx) ScheduleSync(ctx context.Context, name string, at time.Time) error {
+	_, err := t.tx.ExecContext(ctx, `UPDATE clusters SET next_sync = $1 WHERE name = $2`, at.UnixMilli(), name)
+	return err
+}

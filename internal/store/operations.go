@@ -1,0 +1,50 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/nodepoold/nodepoold/internal/state"
+)
+
+// Operation returns an operation by its ID.
+func (r Reader) Operation(ctx context.Context, id string) (*state.Operation, error) {
+	return first(query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE id = $1`, id))
+}
+
+// OperationByRequest returns the operation that a request ID made.
+func (r Reader) OperationByRequest(ctx context.Context, requestID string) (*state.Operation, error) {
+	return first(query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE request_id = $1`, requestID))
+}
+
+// RunningOperation returns an unfinished operation on a pool or a cluster.
+func (r Reader) RunningOperation(ctx context.Context, target string) (*state.Operation, error) {
+	return first(query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE end_time IS NULL AND target = $1 LIMIT 1`, target))
+}
+
+// Operations returns operations newest first, starting below an ID if one is given.
+// IDs sort by time.
+func (r Reader) Operations(ctx context.Context, below string, limit int) ([]*state.Operation, error) {
+	if below == "" {
+		return query(ctx, r, message[state.Operation], `SELECT data FROM operations ORDER BY id DESC LIMIT $1`, limit)
+	}
+	return query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE id < $1 ORDER BY id DESC LIMIT $2`, below, limit)
+}
+
+// PutOperation stores an operation. No two may share a request ID.
+func (t *Tx) PutOperation(ctx context.Context, op *state.Operation) error {
+	requestID := sql.NullString{String: op.GetRequestId(), Valid: op.GetRequestId() != ""}
+	end := sql.NullInt64{Int64: op.GetMetadata().GetEndTime().AsTime().UnixMilli(), Valid: op.Done()}
+	return t.exec(ctx, `
+		INSERT INTO operations (data, id, request_id, target, end_time) VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (id) DO UPDATE SET data = excluded.data, end_time = excluded.end_time`,
+		op, op.GetId(), requestID, op.GetMetadata().GetTarget(), end)
+}
+
+// ExpireOperations drops the operations that ended before a time, and so frees
+// their request IDs.
+func (t *Tx) ExpireOperations(ctx context.Context, before time.Time) error {
+	_, err := t.tx.ExecContext(ctx, `DELETE FROM operations WHERE end_time < $1`, before.UnixMilli())
+	return err
+}

@@ -1,0 +1,53 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+	"github.com/pressly/goose/v3"
+	"github.com/riverqueue/river/riverdriver/riversqlite"
+	_ "modernc.org/sqlite" // registers the driver
+)
+
+// sqliteReaders is enough to keep two cores busy; each has a page cache of its own.
+const sqliteReaders = 4
+
+// OpenSQLite opens or makes the database in a folder, for this process alone.
+func OpenSQLite(ctx context.Context, dir string) (_ *Store, err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("make the data directory: %w", err)
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("lock the data directory: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("another nodepoold is using the data directory %s; replicas need PostgreSQL", dir)
+	}
+	// An accepted change must survive a power cut, hence synchronous=FULL.
+	file := url.URL{Scheme: "file", Opaque: url.PathEscape(filepath.Join(dir, "nodepoold.db")),
+		RawQuery: "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"}
+	writer, writerErr := sql.Open("sqlite", file.String()+"&_txlock=immediate")
+	reader, readerErr := sql.Open("sqlite", file.String()+"&_pragma=query_only(1)")
+	if err := errors.Join(writerErr, readerErr); err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	writer.SetMaxOpenConns(1)
+	reader.SetMaxOpenConns(sqliteReaders)
+	reader.SetMaxIdleConns(sqliteReaders)
+	s := &Store{Reader: Reader{reader}, writer: writer, driver: riversqlite.New(writer), closers: []func() error{reader.Close, writer.Close, lock.Unlock}}
+	if err = s.migrate(ctx, goose.DialectSQLite3); err == nil {
+		// We hold the lock, so a running job is one whose process died. River
+		// would wait out the job's timeout before it believed that.
+		_, err = writer.ExecContext(ctx, `UPDATE river_job SET state = 'available' WHERE state = 'running'`)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the database in %s: %w", dir, err), s.Close())
+	}
+	return s, nil
+}
