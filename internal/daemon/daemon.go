@@ -1,0 +1,87 @@
+// Package daemon wires the service together, and starts and stops it in order.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/inventory"
+	"github.com/nodepoold/nodepoold/internal/operations"
+	"github.com/nodepoold/nodepoold/internal/server"
+	"github.com/nodepoold/nodepoold/internal/service"
+	"github.com/nodepoold/nodepoold/internal/store"
+)
+
+// Options say what to run.
+type Options struct {
+	// Config has been through config.Complete.
+	Config    *configpb.Config
+	Providers fleet.Providers
+	// DatabaseURL chooses PostgreSQL; without it, SQLite lives in DataDir.
+	DataDir, DatabaseURL string
+	GRPCAddr, HTTPAddr   string
+	Log                  *zap.Logger
+}
+
+// Daemon is a running nodepoold.
+type Daemon struct {
+	*server.Server
+	// Service is what the listeners serve.
+	Service *service.Service
+
+	stopSync context.CancelFunc
+	syncing  sync.WaitGroup
+}
+
+// Start returns once the API answers. It waits for no cloud.
+func Start(ctx context.Context, opts Options) (_ *Daemon, err error) {
+	f, err := fleet.New(opts.Config, opts.Providers)
+	if err != nil {
+		return nil, err
+	}
+	s := &service.Service{Fleet: func() *fleet.Fleet { return f }}
+	if opts.DatabaseURL != "" {
+		s.Store, err = store.OpenPostgres(ctx, opts.DatabaseURL)
+	} else {
+		s.Store, err = store.OpenSQLite(ctx, opts.DataDir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Store.Close())
+		}
+	}()
+	if s.Inventory, err = inventory.New(ctx, s.Store, s.Fleet, opts.Log); err != nil {
+		return nil, err
+	}
+	if s.Engine, err = operations.New(s.Store, s.Inventory, s.Fleet, opts.Log); err != nil {
+		return nil, err
+	}
+	d := &Daemon{Service: s}
+	if d.Server, err = server.Start(ctx, server.Options{GRPCAddr: opts.GRPCAddr, HTTPAddr: opts.HTTPAddr, Service: s, Log: opts.Log}); err != nil {
+		return nil, err
+	}
+	if err := s.Engine.Start(ctx); err != nil {
+		return nil, errors.Join(err, d.Server.Stop(ctx))
+	}
+	ctx, d.stopSync = context.WithCancel(context.WithoutCancel(ctx))
+	d.syncing.Go(func() { s.Inventory.Run(ctx, f) })
+	return d, nil
+}
+
+// Stop lets calls and cloud writes in progress end, and cuts them short when ctx
+// does. Operations carry on at the next start.
+func (d *Daemon) Stop(ctx context.Context) error {
+	d.stopSync()
+	err := errors.Join(d.Server.Stop(ctx), d.Service.Engine.Stop(ctx))
+	d.syncing.Wait()
+	d.Service.Fleet().Close()
+	return errors.Join(err, d.Service.Store.Close())
+}

@@ -1,0 +1,146 @@
+// Package server is the two listeners. REST calls pass through the gateway and
+// an in-memory connection into the same gRPC server, so both protocols meet the
+// same checks and give the same errors.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/test/bufconn"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/service"
+)
+
+const (
+	// maxRequestBytes is many times the largest valid spec.
+	maxRequestBytes = 1 << 20
+	// maxReplyBytes fits a full page of large pools.
+	maxReplyBytes = 64 << 20
+
+	gatewayNetwork = "bufconn"
+	gatewayBuffer  = 256 << 10
+
+	readHeaderTimeout = 10 * time.Second
+	idleTimeout       = 2 * time.Minute
+)
+
+// Options are what a server needs.
+type Options struct {
+	GRPCAddr, HTTPAddr string
+	Service            *service.Service
+	Log                *zap.Logger
+}
+
+// Server is a running gRPC server and its gateway.
+type Server struct {
+	// GRPCAddr and HTTPAddr are the addresses that it listens on.
+	GRPCAddr, HTTPAddr string
+
+	log      *zap.Logger
+	service  *service.Service
+	grpc     *grpc.Server
+	http     *http.Server
+	gateway  *grpc.ClientConn
+	health   *health.Server
+	serving  sync.WaitGroup
+	stopping context.Context
+	stop     context.CancelFunc
+}
+
+// Start listens and serves.
+func Start(ctx context.Context, opts Options) (_ *Server, err error) {
+	s := &Server{log: opts.Log, service: opts.Service, health: health.NewServer()}
+	s.stopping, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream), grpc.MaxRecvMsgSize(maxRequestBytes))
+	pb.RegisterNodePoolServiceServer(s.grpc, opts.Service)
+	longrunningpb.RegisterOperationsServer(s.grpc, &service.Operations{Service: opts.Service})
+	for name := range s.grpc.GetServiceInfo() {
+		s.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
+	}
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	reflection.Register(s.grpc)
+
+	inside := bufconn.Listen(gatewayBuffer)
+	s.gateway, err = grpc.NewClient("passthrough:///gateway",
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return inside.DialContext(ctx) }),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)))
+	if err != nil {
+		return nil, err
+	}
+	handler, err := s.handler(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.http = &http.Server{Handler: handler, ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(s.log)}
+
+	grpcListener, err := listen(ctx, "--grpc-addr", opts.GRPCAddr)
+	if err != nil {
+		return nil, errors.Join(err, s.gateway.Close())
+	}
+	httpListener, err := listen(ctx, "--http-addr", opts.HTTPAddr)
+	if err != nil {
+		return nil, errors.Join(err, grpcListener.Close(), s.gateway.Close())
+	}
+	s.GRPCAddr, s.HTTPAddr = grpcListener.Addr().String(), httpListener.Addr().String()
+	s.serve(s.grpc.Serve, inside)
+	s.serve(s.grpc.Serve, grpcListener)
+	s.serve(s.http.Serve, httpListener)
+	return s, nil
+}
+
+// listen refuses an address that others could reach, since nothing says who they are.
+func listen(ctx context.Context, flag, addr string) (net.Listener, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	if !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf("%s: %s is not a loopback address, and the config has no authentication", flag, addr)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", resolved.String())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return listener, nil
+}
+
+func (s *Server) serve(serve func(net.Listener) error, listener net.Listener) {
+	s.serving.Go(func() {
+		if err := serve(listener); s.stopping.Err() == nil {
+			s.log.Error("listener failed", zap.Stringer("address", listener.Addr()), zap.Error(err))
+			s.stop()
+		}
+	})
+}
+
+// Stopping is closed when the server stops, by Stop or because a listener failed.
+func (s *Server) Stopping() <-chan struct{} { return s.stopping.Done() }
+
+// Stop lets the calls in progress end, and drops those left when ctx does.
+func (s *Server) Stop(ctx context.Context) error {
+	s.health.Shutdown()
+	s.stop()
+	var err error
+	if s.http.Shutdown(ctx) != nil {
+		err = s.http.Close()
+	}
+	err = errors.Join(err, s.gateway.Close())
+	defer context.AfterFunc(ctx, s.grpc.Stop)()
+	s.grpc.GracefulStop()
+	s.serving.Wait()
+	return err
+}

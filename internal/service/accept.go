@@ -1,0 +1,179 @@
+package service
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/access"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/operations"
+	"github.com/nodepoold/nodepoold/internal/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/state"
+)
+
+const (
+	// defaultTimeout outlasts the clouds' own one-hour drain; a roll has many.
+	defaultTimeout     = 2 * time.Hour
+	defaultRollTimeout = 24 * time.Hour
+	// maxReplans is how often a change is planned again because the pool moved.
+	maxReplans = 8
+)
+
+// changeRequest is what every change has.
+type changeRequest interface {
+	proto.Message
+	GetRequestId() string
+	GetValidateOnly() bool
+}
+
+// accept is the path of every change: answer a retry, decide, and submit. decide
+// fills in the order; it writes nothing, so it can be run again.
+func (s *Service) accept(ctx context.Context, req changeRequest, decide func(*operations.Order) error) (*longrunningpb.Operation, error) {
+	for range maxReplans {
+		order, err := newOrder(ctx, req)
+		if err != nil {
+			return nil, err
+		}
+		if earlier, err := s.retried(ctx, order); earlier != nil || err != nil {
+			return earlier, err
+		}
+		if err = decide(order); err == nil && req.GetValidateOnly() {
+			op, pool := operations.Draft(order)
+			operations.Conclude(op, pool)
+			return toOperation(op)
+		}
+		if err == nil {
+			var op *state.Operation
+			if op, err = s.Engine.Submit(ctx, order); err == nil {
+				return toOperation(op)
+			}
+		}
+		if !errors.Is(err, operations.ErrOvertaken) {
+			// A twin of this request may have got in first, and be the obstacle.
+			if earlier, _ := s.retried(ctx, order); earlier != nil {
+				return earlier, nil
+			}
+			return nil, err
+		}
+	}
+	return nil, problem.New(problem.OperationInProgress, "other changes to the pool keep getting in first; try again")
+}
+
+func newOrder(ctx context.Context, req changeRequest) (*operations.Order, error) {
+	order := &operations.Order{Caller: access.From(ctx).Name, Timeout: defaultTimeout, WaitForNodes: true, MinReadyPercent: 100}
+	if !req.GetValidateOnly() {
+		order.RequestID = req.GetRequestId()
+		order.RequestHash = []byte(plan.Fingerprint(string(req.ProtoReflect().Descriptor().Name()), req))
+	}
+	if _, rolls := req.(*pb.RollNodePoolRequest); rolls {
+		order.Timeout = defaultRollTimeout
+	}
+	if timed, ok := req.(interface{ GetTimeout() *durationpb.Duration }); ok {
+		order.Timeout = cmp.Or(timed.GetTimeout().AsDuration(), order.Timeout)
+	}
+	m := req.ProtoReflect()
+	if field := m.Descriptor().Fields().ByName("wait_for_nodes"); field != nil && m.Has(field) {
+		order.WaitForNodes = m.Get(field).Bool()
+	}
+	if field := m.Descriptor().Fields().ByName("min_ready_percent"); field != nil && m.Has(field) {
+		if !order.WaitForNodes {
+			return nil, problem.Clash(problem.InvalidSpec, "minReadyPercent", "waitForNodes", "it applies only when waiting")
+		}
+		order.MinReadyPercent = int32(m.Get(field).Int())
+	}
+	return order, nil
+}
+
+// retried returns the operation that the order's request ID has already made.
+func (s *Service) retried(ctx context.Context, order *operations.Order) (*longrunningpb.Operation, error) {
+	if order.RequestID == "" {
+		return nil, nil
+	}
+	earlier, err := s.Store.OperationByRequest(ctx, order.RequestID)
+	if err != nil || earlier == nil {
+		return nil, err
+	}
+	if !bytes.Equal(earlier.GetRequestHash(), order.RequestHash) {
+		return nil, problem.Field(problem.InvalidSpec, "requestId", "it was already used for a different request; give each change its own")
+	}
+	return toOperation(earlier)
+}
+
+// load puts the stored pool into an order, and refuses one that the verb may not
+// touch now. It leaves Before nil if there is no such pool.
+func (s *Service) load(ctx context.Context, order *operations.Order, field, name string, verb pb.OperationMetadata_Verb, etags ...string) (err error) {
+	if order.Cluster, err = s.clusterOfPool(field, name); err != nil {
+		return err
+	}
+	order.Target = name
+	if order.Before, err = s.Store.Pool(ctx, name); err != nil {
+		return err
+	}
+	for _, etag := range etags {
+		if etag != "" && order.Before == nil {
+			return notFound(name)
+		}
+		if etag != "" && etag != order.Before.GetSpec().GetEtag() {
+			return problem.Field(problem.EtagMismatch, "etag", "the spec has changed since it was read; get the pool again")
+		}
+	}
+	if order.Before != nil && !order.Before.Managed() && verb != pb.OperationMetadata_ADOPT {
+		return notManaged(name)
+	}
+	if order.Before.GetOperation() == "" {
+		return nil
+	}
+	running, err := s.Store.Operation(ctx, order.Before.GetOperation())
+	return cmp.Or(err, operations.MayTakeOver(verb, running))
+}
+
+func notManaged(name string) error {
+	return problem.New(problem.NotManaged, "nodepoold did not make %s, so it is read-only; adopt it first", name)
+}
+
+// subject asks the cloud about the order's pool, which must exist.
+func subject(ctx context.Context, order *operations.Order) (plan.Subject, error) {
+	sub := plan.Subject{Pool: order.Before, Live: map[int32]*adapters.Pool{}}
+	if order.Before == nil {
+		return sub, notFound(order.Target)
+	}
+	for _, native := range order.Before.Natives() {
+		seen, err := order.Cluster.Look(ctx, plan.RefOf(order.Before, native))
+		if err != nil {
+			return sub, err
+		}
+		if sub.Live[native.GetGeneration()] = seen.Pool; native == order.Before.GetCurrent() {
+			order.Seen = seen
+		}
+	}
+	return sub, nil
+}
+
+// survey gathers all that planning a change to a pool takes. It fetches the
+// nodes if they are always needed, or if a shrink would have to choose some.
+func (s *Service) survey(ctx context.Context, order *operations.Order, imageID string, withNodes bool) (*plan.Site, plan.Subject, error) {
+	sub, err := subject(ctx, order)
+	if err != nil {
+		return nil, sub, err
+	}
+	site, err := s.site(ctx, order.Cluster, imageID)
+	if live := sub.Current(); err == nil && live != nil && (withNodes || site.NeedsNodes(live)) {
+		sub.Nodes, err = order.Cluster.Nodes(ctx, live)
+	}
+	return site, sub, err
+}
+
+func (s *Service) site(ctx context.Context, cluster *fleet.Cluster, imageID string) (*plan.Site, error) {
+	catalog, err := cluster.CatalogWith(ctx, imageID)
+	return &plan.Site{Planner: cluster.Adapter, Catalog: catalog, SoldOut: s.Inventory.SoldOut(cluster.Name), CanDrain: cluster.Kube != nil}, err
+}

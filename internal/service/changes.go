@@ -1,0 +1,217 @@
+package service
+
+import (
+	"context"
+	"path"
+	"time"
+
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/operations"
+	"github.com/nodepoold/nodepoold/internal/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// deleteLookTimeout is how long a delete waits for a cloud that it can be
+// accepted without.
+const deleteLookTimeout = 5 * time.Second
+
+// CreateNodePool implements the RPC.
+func (s *Service) CreateNodePool(ctx context.Context, req *pb.CreateNodePoolRequest) (*longrunningpb.Operation, error) {
+	cluster, err := s.cluster("parent", req.GetParent())
+	if err != nil {
+		return nil, err
+	}
+	if err := checkPoolID("nodePoolId", req.GetNodePoolId()); err != nil {
+		return nil, err
+	}
+	return s.accept(ctx, req, func(order *operations.Order) error {
+		order.Cluster, order.Target = cluster, cluster.Name+"/nodePools/"+req.GetNodePoolId()
+		existing, err := s.Store.Pool(ctx, order.Target)
+		if err != nil {
+			return err
+		}
+		if existing != nil {
+			return problem.New(problem.AlreadyExists, "%s already exists", order.Target)
+		}
+		_, err = s.planCreate(ctx, order, req.GetNodePool())
+		return err
+	})
+}
+
+func (s *Service) planCreate(ctx context.Context, order *operations.Order, sent *pb.NodePool) (*plan.Site, error) {
+	spec := plan.SpecOf(sent)
+	// A mistake in the spec is reported even when the cloud is down.
+	if err := plan.Validate(spec, order.Cluster.Adapter.Traits()); err != nil {
+		return nil, err
+	}
+	site, err := s.site(ctx, order.Cluster, spec.GetImage().GetId())
+	if err != nil {
+		return nil, err
+	}
+	if order.Plan, err = site.Create(order.Target, uuid.NewString(), spec); err != nil {
+		return nil, err
+	}
+	order.Cluster.Price(ctx, order.Plan.Resolution)
+	return site, nil
+}
+
+// UpdateNodePool implements the RPC.
+func (s *Service) UpdateNodePool(ctx context.Context, req *pb.UpdateNodePoolRequest) (*longrunningpb.Operation, error) {
+	sent := req.GetNodePool()
+	return s.accept(ctx, req, func(order *operations.Order) error {
+		if err := s.load(ctx, order, "name", sent.GetName(), pb.OperationMetadata_UPDATE, req.GetEtag(), sent.GetEtag()); err != nil {
+			return err
+		}
+		if order.Before == nil && !req.GetAllowMissing() {
+			return notFound(order.Target)
+		}
+		if _, _, err := s.planApply(ctx, order, sent, req.GetUpdateMask(), req.GetRepairDrift()); err != nil {
+			return err
+		}
+		if err := order.Plan.Permit(req.GetAllowDisruption(), req.GetAllowReplace()); err != nil {
+			return err
+		}
+		if order.Plan.Disruption == pb.Change_REPLACES_POOL && !order.WaitForNodes {
+			return problem.Clash(problem.InvalidSpec, "waitForNodes", "allowReplace", "the old pool is deleted only once its successor is ready")
+		}
+		return nil
+	})
+}
+
+// planApply plans an update, or a create if the order has no pool. Both
+// PlanNodePool and UpdateNodePool use it, so what is shown is what is run.
+func (s *Service) planApply(ctx context.Context, order *operations.Order, sent *pb.NodePool, mask *fieldmaskpb.FieldMask, repair bool) (*plan.Site, plan.Subject, error) {
+	if order.Before == nil {
+		if err := checkPoolID("name", path.Base(order.Target)); err != nil {
+			return nil, plan.Subject{}, err
+		}
+		site, err := s.planCreate(ctx, order, sent)
+		return site, plan.Subject{}, err
+	}
+	spec, err := patched(order.Before.GetSpec(), sent, mask)
+	if err != nil {
+		return nil, plan.Subject{}, err
+	}
+	spec = plan.SpecOf(spec)
+	if err := plan.Validate(spec, order.Cluster.Adapter.Traits()); err != nil {
+		return nil, plan.Subject{}, err
+	}
+	site, sub, err := s.survey(ctx, order, spec.GetImage().GetId(), false)
+	if err != nil {
+		return nil, sub, err
+	}
+	if order.Plan, err = site.Update(sub, spec, repair); err != nil {
+		return nil, sub, err
+	}
+	order.Cluster.Price(ctx, order.Plan.Resolution)
+	return site, sub, nil
+}
+
+// poolRequest is a change to a pool that exists.
+type poolRequest interface {
+	changeRequest
+	GetName() string
+	GetEtag() string
+}
+
+func (s *Service) changePool(ctx context.Context, req poolRequest, verb pb.OperationMetadata_Verb, decide func(*operations.Order) (*plan.Plan, error)) (*longrunningpb.Operation, error) {
+	return s.accept(ctx, req, func(order *operations.Order) (err error) {
+		if err := s.load(ctx, order, "name", req.GetName(), verb, req.GetEtag()); err != nil {
+			return err
+		}
+		if order.Before == nil {
+			return notFound(order.Target)
+		}
+		order.Plan, err = decide(order)
+		return err
+	})
+}
+
+// ResizeNodePool implements the RPC.
+func (s *Service) ResizeNodePool(ctx context.Context, req *pb.ResizeNodePoolRequest) (*longrunningpb.Operation, error) {
+	return s.changePool(ctx, req, pb.OperationMetadata_RESIZE, func(order *operations.Order) (*plan.Plan, error) {
+		site, sub, err := s.survey(ctx, order, "", false)
+		if err != nil {
+			return nil, err
+		}
+		return site.Resize(sub, req.GetDesired())
+	})
+}
+
+// DeleteNodePool implements the RPC.
+func (s *Service) DeleteNodePool(ctx context.Context, req *pb.DeleteNodePoolRequest) (*longrunningpb.Operation, error) {
+	return s.changePool(ctx, req, pb.OperationMetadata_DELETE, func(order *operations.Order) (*plan.Plan, error) {
+		brief, cancel := context.WithTimeout(ctx, deleteLookTimeout)
+		defer cancel()
+		sub, err := subject(brief, order)
+		if err != nil && brief.Err() == nil && !adapters.ClassOf(err).Passing() {
+			return nil, err
+		}
+		site, err := s.site(ctx, order.Cluster, "")
+		if err != nil {
+			return nil, err
+		}
+		return site.Delete(sub)
+	})
+}
+
+// RollNodePool implements the RPC.
+func (s *Service) RollNodePool(ctx context.Context, req *pb.RollNodePoolRequest) (*longrunningpb.Operation, error) {
+	return s.changePool(ctx, req, pb.OperationMetadata_ROLL, func(order *operations.Order) (*plan.Plan, error) {
+		site, sub, err := s.survey(ctx, order, order.Before.GetSpec().GetImage().GetId(), false)
+		if err != nil {
+			return nil, err
+		}
+		p, err := site.Roll(sub, req.GetLatestImage(), req.GetKubernetesVersion())
+		if err != nil {
+			return nil, err
+		}
+		return p, p.Permit(req.GetAllowDisruption(), false)
+	})
+}
+
+// DeleteNode implements the RPC.
+func (s *Service) DeleteNode(ctx context.Context, req *pb.DeleteNodeRequest) (*longrunningpb.Operation, error) {
+	return s.changePool(ctx, req, pb.OperationMetadata_DELETE_NODE, func(order *operations.Order) (*plan.Plan, error) {
+		site, sub, err := s.survey(ctx, order, "", true)
+		if err != nil {
+			return nil, err
+		}
+		return site.DeleteNode(sub, req.GetNode(), req.GetReplace())
+	})
+}
+
+// AdoptNodePool implements the RPC.
+func (s *Service) AdoptNodePool(ctx context.Context, req *pb.AdoptNodePoolRequest) (*longrunningpb.Operation, error) {
+	return s.changePool(ctx, req, pb.OperationMetadata_ADOPT, func(order *operations.Order) (*plan.Plan, error) {
+		if order.Before.Managed() {
+			return nil, problem.New(problem.AlreadyExists, "%s is already managed", order.Target)
+		}
+		site, sub, err := s.survey(ctx, order, order.Before.GetSpec().GetImage().GetId(), false)
+		if err != nil {
+			return nil, err
+		}
+		p, err := site.Adopt(sub, uuid.NewString(), req.GetExternalSize())
+		if err != nil {
+			return nil, err
+		}
+		order.Cluster.Price(ctx, p.Resolution)
+		return p, nil
+	})
+}
+
+// ReleaseNodePool implements the RPC.
+func (s *Service) ReleaseNodePool(ctx context.Context, req *pb.ReleaseNodePoolRequest) (*longrunningpb.Operation, error) {
+	return s.changePool(ctx, req, pb.OperationMetadata_RELEASE, func(order *operations.Order) (*plan.Plan, error) {
+		sub, err := subject(ctx, order)
+		if err != nil {
+			return nil, err
+		}
+		return plan.Release(sub)
+	})
+}
