@@ -1,0 +1,60 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodepoold/nodepoold/internal/daemon"
+)
+
+const demoText = `nodepoold is running against emulated clouds. No real cloud is called.
+
+  REST       http://%[1]s
+  gRPC       %[2]s
+  emulators  %[3]s
+
+Make the same pool on all four clouds:
+
+  for cloud in tke ess oke gke; do
+    curl -s "http://%[1]s/v1/clusters/$cloud-demo/nodePools?nodePoolId=ml" \
+      -d '{"shape":{"vcpus":4,"memoryGib":16},"image":{"os":{"family":"ubuntu"}},"allocation":{"capacityType":"SPOT"},"size":{"desired":3},"labels":{"team":"ml"}}'
+  done
+
+A few seconds later, see the pools and the VMs behind them:
+
+  curl -s http://%[1]s/v1/clusters/-/nodePools
+  curl -s %[3]s/pools
+
+Ctrl-C stops the demo.
+`
+
+func demoCommand() *cobra.Command {
+	var service serveFlags
+	var emulators emulateFlags
+	cmd := &cobra.Command{
+		Use: "demo", Short: "Run the service and the emulators together", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			// The emulators forget everything on exit, so by default the service does too.
+			scratch, err := os.MkdirTemp("", "nodepoold-demo-")
+			if err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+			emulators.writeConfig = cmp.Or(emulators.writeConfig, filepath.Join(scratch, "config.yaml"))
+			service.config, service.DataDir = emulators.writeConfig, cmp.Or(service.DataDir, scratch)
+			clouds, err := emulators.start(cmd.Context())
+			if err != nil {
+				return err
+			}
+			err = serve(cmd.Context(), &service, func(d *daemon.Daemon) { cmd.Printf(demoText, d.HTTPAddr, d.GRPCAddr, clouds.URL) })
+			return errors.Join(err, clouds.Close())
+		},
+	}
+	service.register(cmd.Flags(), "", "warn")
+	emulators.register(cmd.Flags(), "127.0.0.1:0")
+	return cmd
+}

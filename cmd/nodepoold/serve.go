@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/nodepoold/nodepoold/internal/adapters/providers"
+	"github.com/nodepoold/nodepoold/internal/config"
+	"github.com/nodepoold/nodepoold/internal/daemon"
+)
+
+// shutdownGrace is within the 30 s that Kubernetes gives a pod by default.
+const shutdownGrace = 10 * time.Second
+
+type serveFlags struct {
+	daemon.Options
+	config, logLevel string
+}
+
+func (f *serveFlags) register(flags *pflag.FlagSet, dataDir, logLevel string) {
+	flags.StringVar(&f.GRPCAddr, "grpc-addr", "127.0.0.1:9090", "address to serve gRPC on")
+	flags.StringVar(&f.HTTPAddr, "http-addr", "127.0.0.1:8080", "address to serve REST on")
+	flags.StringVar(&f.DataDir, "data-dir", dataDir, "folder for the SQLite database")
+	flags.StringVar(&f.DatabaseURL, "database-url", "", "PostgreSQL URL, in place of SQLite; lets replicas share the work")
+	flags.StringVar(&f.logLevel, "log-level", logLevel, "debug, info, warn or error")
+}
+
+func configFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "config", "", "the config file (required)")
+	cobra.CheckErr(cmd.MarkFlagRequired("config"))
+}
+
+func serveCommand() *cobra.Command {
+	var flags serveFlags
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Run the service", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return serve(cmd.Context(), &flags, func(*daemon.Daemon) {})
+		},
+	}
+	flags.register(cmd.Flags(), "data", "info")
+	configFlag(cmd, &flags.config)
+	return cmd
+}
+
+// serve runs the service until ctx ends.
+func serve(ctx context.Context, flags *serveFlags, started func(*daemon.Daemon)) (err error) {
+	opts := flags.Options
+	opts.Providers = providers.All()
+	if opts.Log, err = newLogger(flags.logLevel); err != nil {
+		return err
+	}
+	if opts.Config, err = config.Load(flags.config); err != nil {
+		return err
+	}
+	d, err := daemon.Start(ctx, opts)
+	if err != nil {
+		return err
+	}
+	opts.Log.Info("serving", zap.String("grpc", d.GRPCAddr), zap.String("http", d.HTTPAddr), zap.Int("clusters", len(opts.Config.GetClusters())))
+	started(d)
+	select {
+	case <-ctx.Done():
+	case <-d.Stopping():
+		err = errors.New("a listener failed")
+	}
+	opts.Log.Info("shutting down")
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	return errors.Join(err, d.Stop(grace))
+}
+
+func newLogger(name string) (*zap.Logger, error) {
+	level, err := zapcore.ParseLevel(name)
+	if err != nil {
+		return nil, fmt.Errorf("--log-level: %w", err)
+	}
+	encoding := zap.NewProductionEncoderConfig()
+	encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), level)), nil
+}

@@ -1,0 +1,5 @@
+package adaptertest
+
+var dayTwoCases []testCase
+
+var nodeCases []testCase

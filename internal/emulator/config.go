@@ -1,0 +1,63 @@
+package emulator
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"buf.build/go/protoyaml"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/emulator/sim"
+)
+
+const (
+	syncInterval    = time.Second
+	minPollInterval = 100 * time.Millisecond
+	// requestsPerSecond makes up for polling and syncing some thirty times as
+	// often as the real clouds' limits were chosen for.
+	requestsPerSecond = 500
+)
+
+// Config returns a config for the emulators of the given providers, and writes
+// the credentials that it refers to into dir.
+func (e *Emulator) Config(dir string, providers ...string) (*configpb.Config, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	errs := []error{os.MkdirAll(dir, 0o700)}
+	site := sim.Site{URL: e.URL, Secret: func(name, value string) *configpb.Secret {
+		file := filepath.Join(dir, name)
+		errs = append(errs, os.WriteFile(file, []byte(value), 0o600))
+		return &configpb.Secret{Source: &configpb.Secret_File{File: file}}
+	}}
+	config := &configpb.Config{PollInterval: durationpb.New(max(e.Delay/10, minPollInterval)), SyncInterval: durationpb.New(syncInterval)}
+	for _, provider := range providers {
+		cluster := e.Clouds[provider].Config(site)
+		cluster.RateLimit = &configpb.RateLimit{RequestsPerSecond: requestsPerSecond}
+		config.Clusters = append(config.Clusters, cluster)
+	}
+	return config, errors.Join(errs...)
+}
+
+// WriteConfig writes a config for all four emulators, with its credentials in a
+// folder beside it. The file appears whole, so a script may wait for it.
+func (e *Emulator) WriteConfig(path string) error {
+	dir := path + ".secrets"
+	config, err := e.Config(dir, configpb.ProviderNames()...)
+	if err != nil {
+		return err
+	}
+	data, err := protoyaml.MarshalOptions{Indent: 2}.Marshal(config)
+	if err != nil {
+		return err
+	}
+	draft := filepath.Join(dir, "config.yaml")
+	if err := os.WriteFile(draft, data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}

@@ -1,0 +1,74 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/plan"
+)
+
+// Finding is the result of one check.
+type Finding struct {
+	Subject, Detail string
+	Err             error
+}
+
+// Check tries a cluster's config with reads alone, so it cannot vouch for the
+// permission to write.
+func (c *Cluster) Check(ctx context.Context) []Finding {
+	listing, listErr := c.List(ctx, time.Now())
+	catalog, catalogErr := c.Catalog(ctx)
+	if listErr != nil && catalogErr != nil {
+		return []Finding{{Subject: "credentials", Err: listErr}}
+	}
+	findings := []Finding{{Subject: "credentials", Detail: "the cloud accepts them"}, c.checkReads(ctx, listing, listErr)}
+	if catalogErr != nil {
+		subject := "subnets"
+		if adapters.ClassOf(catalogErr) == adapters.Auth {
+			subject = "permissions"
+		}
+		return append(findings, Finding{Subject: subject, Err: catalogErr})
+	}
+	findings = append(findings,
+		Finding{Subject: "subnets", Detail: fmt.Sprintf("%d machine types in %s", len(catalog.MachineTypes), strings.Join(catalog.Zones, ", "))},
+		c.checkImages(ctx, catalog))
+	if c.Kube != nil {
+		_, err := c.Kube.Ready(ctx)
+		findings = append(findings, Finding{"kubeconfig", "can list Nodes", err})
+	}
+	return findings
+}
+
+func (c *Cluster) checkReads(ctx context.Context, listing *Listing, err error) Finding {
+	if err != nil {
+		return Finding{Subject: "permissions", Err: err}
+	}
+	for _, pool := range listing.Pools {
+		_, lookErr := c.Look(ctx, pool.Ref)
+		_, nodesErr := c.Adapter.Nodes(ctx, pool)
+		err = errors.Join(lookErr, nodesErr)
+		break // one pool shows as much as all
+	}
+	return Finding{"permissions", fmt.Sprintf("can read the cluster's %d pools; writes are not tried", len(listing.Pools)), err}
+}
+
+// checkImages looks up each golden image, and plans the plainest pool there is.
+func (c *Cluster) checkImages(ctx context.Context, catalog *adapters.Catalog) Finding {
+	var errs []error
+	for i, golden := range c.Config.GetImages() {
+		if _, err := c.Adapter.Image(ctx, golden.GetId()); err != nil {
+			errs = append(errs, fmt.Errorf("images[%d]: %w", i, err))
+		}
+	}
+	site := &plan.Site{Planner: c.Adapter, Catalog: catalog}
+	p, err := site.Create(c.Name+"/nodePools/check", "check", &pb.NodePool{Shape: &pb.Shape{Vcpus: 2, MemoryGib: 4}, Size: &pb.Size{Desired: new(int32(0))}})
+	if err = errors.Join(append(errs, err)...); err != nil {
+		return Finding{Subject: "images", Err: err}
+	}
+	return Finding{Subject: "images", Detail: fmt.Sprintf("%d on offer; the default is %s", len(catalog.Images), p.Resolution.GetImage().GetName())}
+}
