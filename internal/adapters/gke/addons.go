@@ -76,7 +76,7 @@ func (a *Adapter) SettingsSteps(live, want *pb.Cluster, catalog *adapters.Catalo
 		StatefulHa:            cmp.Or(want.GetGke().GetStatefulHa(), &pb.GkeAddons_StatefulHa{}),
 		DatapathObservability: cmp.Or(want.GetGke().GetDatapathObservability(), &pb.GkeAddons_DatapathObservability{}),
 	}
-	if warnings, err = resolveRelay(live.GetGke().GetDatapathObservability(), want.GetGke().GetDatapathObservability()); err != nil {
+	if warnings, err = resolveRelay(want.GetGke().GetDatapathObservability()); err != nil {
 		return nil, nil, err
 	}
 	for _, path := range []string{pathRay, pathHA, pathDatapath} {
@@ -94,15 +94,14 @@ func (a *Adapter) SettingsSteps(live, want *pb.Cluster, catalog *adapters.Catalo
 // resolveRelay turns the deprecated relayMode into enableRelay.
 //
 //nolint:staticcheck // this is where the deprecated field is honoured
-func resolveRelay(live, want *pb.GkeAddons_DatapathObservability) (warnings []string, err error) {
+func resolveRelay(want *pb.GkeAddons_DatapathObservability) (warnings []string, err error) {
 	mode := want.GetRelayMode()
 	if mode == pb.GkeAddons_DatapathObservability_RELAY_MODE_UNSPECIFIED {
 		want.EnableRelay = new(want.GetEnableRelay())
 		return nil, nil
 	}
 	on := mode != pb.GkeAddons_DatapathObservability_DISABLED
-	// An enableRelay that equals the live one may be only what the mask left alone.
-	if want.EnableRelay != nil && want.GetEnableRelay() != on && want.GetEnableRelay() != live.GetEnableRelay() {
+	if want.EnableRelay != nil && want.GetEnableRelay() != on {
 		return nil, problem.Clash(problem.InvalidSpec, pathDatapath+".relayMode", pathDatapath+".enableRelay", "they disagree; set only enableRelay")
 	}
 	want.EnableRelay, want.RelayMode = &on, 0

@@ -235,3 +235,14 @@ func TestListNeverReturnsAPart(t *testing.T) {
 	equal(t, "class", adapters.ClassOf(err), adapters.Unavailable)
 	equal(t, "pools", len(pools), 0)
 }
+
+func TestGPUTaintIsThereExactlyOnce(t *testing.T) {
+	f := start(t)
+	f.apply(t4 + `, "taints": [{"key": "ours", "effect": "NO_SCHEDULE"}]`)
+	f.apply(t4 + `, "taints": [{"key": "other", "effect": "NO_SCHEDULE"}]`)
+	var keys []string
+	for _, taint := range must(f.getPool(t.Context(), ours.NativeName))(t).GetConfig().GetTaints() {
+		keys = append(keys, taint.GetKey())
+	}
+	equal(t, "taints in the cloud", sorted(keys), []string{gpuTaint, "other"})
+}

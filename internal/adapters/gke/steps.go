@@ -204,7 +204,7 @@ func checkTaints(change *adapters.Change) error {
 // empty the list of accelerators, or change it along with the machine type.
 func checkHardware(change *adapters.Change) error {
 	live, want := change.Live.Spec, machineOf(change.Want)
-	if live.GetShape().GetGpu() != nil && change.Want.GetSpec().GetShape().GetGpu() == nil {
+	if live.GetShape().GetGpu().GetCount() > 0 && change.Want.GetSpec().GetShape().GetGpu().GetCount() == 0 {
 		return problem.Field(problem.ReplaceNotAllowed, "shape.gpu", "GKE cannot take attached GPUs off a pool")
 	}
 	if typeName(live) == typeName(change.Want.GetSpec()) {

@@ -62,6 +62,7 @@ func newTraits(cfg *configpb.Gke) *adapters.Traits {
 		MaxMachineTypes: 1,
 		DefaultImages:   []*pb.ImageSelector{{Selector: &pb.ImageSelector_Os{Os: &pb.Os{Family: "cos"}}}},
 		ImagesByName:    true,
+		NoImageIDs:      true,
 		CountsPerZone:   true,
 		MaxNameLength:   39,
 	}
