@@ -12,7 +12,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/testing/protocmp"
 
-	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
@@ -140,10 +139,10 @@ func TestRefusals(t *testing.T) {
 
 func TestDiskHoldsTheImage(t *testing.T) {
 	catalog := &adapters.Catalog{Facts: map[string]string{imageSizeFact + "big": "100"}}
-	spec := parseSpec(t, `"image":{"id":"big"},"bootDisk":{}`)
-	if err := completeDisk(spec, catalog); err != nil || spec.GetBootDisk().GetSizeGib() != 100 {
-		t.Errorf("got %v, %v", spec.GetBootDisk(), err)
+	spec := parseSpec(t, `"image":{"id":"big"},"bootDisk":{"sizeGib":100}`)
+	if err := checkDisk(spec, catalog); err != nil {
+		t.Error(err)
 	}
-	spec.BootDisk = &pb.BootDisk{SizeGib: 99}
-	wantError(t, completeDisk(spec, catalog), "at least 100 GiB")
+	spec.BootDisk.SizeGib = 99
+	wantError(t, checkDisk(spec, catalog), "at least 100 GiB")
 }

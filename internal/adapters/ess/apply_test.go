@@ -1,6 +1,7 @@
 package ess
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -77,6 +78,18 @@ func TestPassingFaultUndoesNothing(t *testing.T) {
 	}
 	if slices.Contains(r.writes(), deleteGroup) {
 		t.Errorf("wrote %v", r.writes())
+	}
+}
+
+func TestShutdownUndoesNothing(t *testing.T) {
+	r := newRig(t, 0)
+	change, memo := r.creation(""), map[string]string{}
+	r.ok(r.step(change, &pb.Step{Action: createGroup}, memo))
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	_, err := r.Apply(stopped, &adapters.Run{Change: *change, Step: &pb.Step{Action: createConfiguration}, Key: "k", Memo: memo})
+	if err == nil || memo[memoFailure] != "" {
+		t.Errorf("got %v, and the memo %v", err, memo)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/state"
 )
 
-const minDiskGiB, defaultDiskGiB, maxDiskGiB = 20, 40, 500
+const minDiskGiB, maxDiskGiB = 20, 500
 
 var diskTypes = []string{"cloud_essd", "cloud_auto", "cloud_essd_entry", "cloud_ssd", "cloud_efficiency", "cloud", "ephemeral_ssd"}
 
@@ -24,7 +24,6 @@ func (a *Adapter) Complete(res *state.Resolution, _ *pb.NodePool, catalog *adapt
 	spec := res.GetSpec()
 	spec.Upgrade = nil
 	spec.Ess = cmp.Or(spec.GetEss(), &pb.EssOptions{})
-	spec.BootDisk = cmp.Or(spec.GetBootDisk(), &pb.BootDisk{})
 	if err := checkPolicy(spec); err != nil {
 		return err
 	}
@@ -34,7 +33,7 @@ func (a *Adapter) Complete(res *state.Resolution, _ *pb.NodePool, catalog *adapt
 		a.completeSpotPrice(spec.GetAllocation()),
 		a.completeSize(spec.GetSize()),
 		completeCreditMode(spec),
-		completeDisk(spec, catalog),
+		checkDisk(spec, catalog),
 		checkTags(spec.GetTags()),
 		a.join.check(standInName, spec),
 	)
@@ -84,21 +83,17 @@ func completeCreditMode(spec *pb.NodePool) error {
 	return nil
 }
 
-func completeDisk(spec *pb.NodePool, catalog *adapters.Catalog) error {
+func checkDisk(spec *pb.NodePool, catalog *adapters.Catalog) error {
 	disk := spec.GetBootDisk()
 	if disk.GetType() != "" && !slices.Contains(diskTypes, disk.GetType()) {
 		return problem.Field(problem.InvalidSpec, "bootDisk.type", "ESS has %s", strings.Join(diskTypes, ", "))
 	}
-	// The catalog has the sizes of public images only.
-	imageGiB, err := strconv.ParseInt(catalog.Facts[imageSizeFact+spec.GetImage().GetId()], 10, 32)
+	imageGiB, _ := strconv.Atoi(catalog.Facts[imageSizeFact+spec.GetImage().GetId()]) // known for public images only
 	switch size := disk.GetSizeGib(); {
 	case size == 0:
-		if err == nil {
-			disk.SizeGib = max(defaultDiskGiB, int32(imageGiB))
-		}
 	case size < minDiskGiB || size > maxDiskGiB:
 		return problem.Field(problem.InvalidSpec, "bootDisk.sizeGib", "ESS takes %d to %d GiB", minDiskGiB, maxDiskGiB)
-	case int64(size) < imageGiB:
+	case int(size) < imageGiB:
 		return problem.Clash(problem.InvalidSpec, "bootDisk.sizeGib", "image", "%s needs at least %d GiB", spec.GetImage().GetId(), imageGiB)
 	}
 	return nil

@@ -15,7 +15,10 @@ import (
 const (
 	// configurationPrefix starts the names of our configurations. No others are collected.
 	configurationPrefix = "nodepoold-"
-	unlimitedCredits    = "Unlimited"
+	// defaultDiskSuffix ends the name of one that left the disk's size to ESS,
+	// which reports the size that it chose as if it had been asked for.
+	defaultDiskSuffix = "-auto"
+	unlimitedCredits  = "Unlimited"
 )
 
 // defaultDiskTypes are tried in turn. ESS's own default, cloud_efficiency, does
@@ -35,6 +38,9 @@ func (a *Adapter) readConfiguration(spec *pb.NodePool, c *configuration) {
 	spec.Allocation.MaxSpotPrice, spec.Allocation.Reservation = a.readSpotPrice(c), readReservation(c)
 	spec.Labels, spec.Taints, _ = readTrailer(c.UserData)
 	spec.BootDisk = &pb.BootDisk{SizeGib: c.SystemDiskSize, Type: c.diskType()}
+	if strings.HasPrefix(c.Name, configurationPrefix) && strings.HasSuffix(c.Name, defaultDiskSuffix) {
+		spec.BootDisk.SizeGib = 0
+	}
 	if c.CreditSpecification == unlimitedCredits && earnsCredits(spec.GetShape().GetMachineTypes()) {
 		spec.Ess.CreditMode = pb.EssOptions_UNLIMITED
 	}
@@ -110,7 +116,7 @@ func (a *Adapter) nextConfiguration(run *adapters.Run, old *configuration) (*con
 		return nil, err
 	}
 	spec := run.Want.GetSpec()
-	r.ScalingConfigurationName, r.ClientToken = configurationPrefix+run.Key, run.Key
+	r.ScalingConfigurationName, r.ClientToken = configurationName(run), run.Key
 	r.InstanceTypes = spec.GetShape().GetMachineTypes()
 	r.setImage(spec.GetImage())
 	r.setSpot(spec.GetAllocation(), len(run.Changed("allocation.maxSpotPrice")) == 0)
@@ -128,6 +134,13 @@ func (a *Adapter) nextConfiguration(run *adapters.Run, old *configuration) (*con
 		r.UserData, err = a.join.userData(run.Ref.ID, spec)
 	}
 	return r, err
+}
+
+func configurationName(run *adapters.Run) string {
+	if run.Want.GetSpec().GetBootDisk().GetSizeGib() == 0 {
+		return configurationPrefix + run.Key + defaultDiskSuffix
+	}
+	return configurationPrefix + run.Key
 }
 
 func (r *configurationRequest) setImage(image *pb.ImageSelector) {
@@ -197,7 +210,7 @@ func (a *Adapter) applyConfiguration(ctx context.Context, run *adapters.Run) (ad
 	}
 	old, currentID := &configuration{}, layoutOf(run.Live).Current
 	for _, c := range all {
-		if c.Name == configurationPrefix+run.Key {
+		if c.Name == configurationName(run) {
 			run.Memo[memoConfiguration] = c.ID
 			return done, nil
 		}

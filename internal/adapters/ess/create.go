@@ -31,7 +31,7 @@ func (a *Adapter) applyCreate(ctx context.Context, run *adapters.Run) (adapters.
 	progress, err := apply(ctx, run)
 	progress.NativeID = run.Live.NativeID
 	// Only a group that this pool made, and that has no nodes, is ours to clean up.
-	if err == nil || adapters.ClassOf(err).Passing() || run.Live.UID != run.Ref.UID || run.Live.Existing > 0 {
+	if !failedForGood(ctx, err) || run.Live.UID != run.Ref.UID || run.Live.Existing > 0 {
 		return progress, err
 	}
 	// The cause is stored before the group is deleted, so a crash cannot lose it.
@@ -42,6 +42,11 @@ func (a *Adapter) applyCreate(ctx context.Context, run *adapters.Run) (adapters.
 	text, err := json.Marshal(cause)
 	run.Memo[memoFailure] = string(text)
 	return progress, err
+}
+
+// failedForGood is false for a call that our own shutdown cut short.
+func failedForGood(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() == nil && !adapters.ClassOf(err).Passing()
 }
 
 // undoCreate deletes a half-made group. It returns nil until the group is gone,
@@ -58,7 +63,7 @@ func (a *Adapter) undoCreate(ctx context.Context, run *adapters.Run) error {
 		return nil
 	}
 	err := a.deleteGroup(ctx, run.Live.NativeID)
-	if err == nil || adapters.ClassOf(err).Passing() {
+	if !failedForGood(ctx, err) {
 		return err
 	}
 	cause.Message += fmt.Sprintf(" (the empty scaling group %s is left, since it could not be deleted: %v)", run.Live.NativeID, err)

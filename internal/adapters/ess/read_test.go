@@ -2,6 +2,7 @@ package ess
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -166,6 +167,24 @@ func TestConfigurationThatCannotBeCopiedIsLeftAlone(t *testing.T) {
 	r.ok(r.updateTo(ref, spec))
 	spec.BootDisk.SizeGib = 90
 	wantError(t, r.updateTo(ref, spec), "bootDisk.sizeGib", "custom priorities")
+}
+
+func TestWhatACopyWouldLose(t *testing.T) {
+	for text, want := range map[string]string{
+		`"WeightedCapacities":{"WeightedCapacity":["1"]},"ResourcePoolOptions":{"Strategy":"None"}`: "",
+		`"PasswordSetted":true`:                                        "a login password",
+		`"WeightedCapacities":{"WeightedCapacity":["1","4"]}`:          "weighted instance types",
+		`"InstancePatternInfos":{"InstancePatternInfo":[{"Cores":2}]}`: "instance patterns",
+		`"NetworkInterfaces":{"NetworkInterface":[{}]}`:                "network interfaces",
+		`"ResourcePoolOptions":{"Strategy":"PrivatePoolFirst"}`:        "a resource pool strategy",
+		`"SecurityOptions":{"ConfidentialComputingMode":"Enclave"}`:    "confidential computing",
+		`"SchedulerOptions":{"ManagedPrivateSpaceId":"s"}`:             "a managed private space",
+	} {
+		var c configuration
+		if err := json.Unmarshal([]byte("{"+text+"}"), &c); err != nil || c.uncopyable() != want {
+			t.Errorf("%s gives %q, %v; want %q", text, c.uncopyable(), err, want)
+		}
+	}
 }
 
 func TestCatalog(t *testing.T) {

@@ -41,7 +41,7 @@ func newTraits(cfg *configpb.Ess) *adapters.Traits {
 			{Path: "labels", Disruption: newNodes, Note: "`UserData`. Refused unless the join template prints `.Labels`."},
 			{Path: "taints", Disruption: newNodes, Note: "`UserData`. Refused unless the join template prints `.Taints`."},
 			{Path: "tags", Disruption: none, Note: "The group's tags, at most 17, which instances get when they launch."},
-			{Path: "bootDisk.sizeGib", Disruption: newNodes, CloudDefault: true, Note: "`SystemDisk.Size`, 20 to 500. Default: 40, or the image's size if larger."},
+			{Path: "bootDisk.sizeGib", Disruption: newNodes, Note: "`SystemDisk.Size`, 20 to 500. Default: 40, or the image's size if larger."},
 			{Path: "bootDisk.type", Disruption: newNodes, Note: "`SystemDisk.Category`. Default: `cloud_essd`, or `cloud_efficiency` where that cannot be had."},
 			{Path: "upgrade", Disruption: none, Note: "Kept by nodepoold, which replaces the nodes itself."},
 			{Path: "deletionProtection", Disruption: none, Note: "`GroupDeletionProtection`."},
