@@ -115,12 +115,15 @@ func (a *Adapter) typesWrite(run *adapters.Run, goal *pb.NodePool) write {
 	}
 }
 
-// countWrite also sends an unchanged count, to a group that has given up on it.
+// countWrite also sends an unchanged count, to a group that had given up on it.
+// If that call goes unanswered, a group that is trying again shows that it arrived.
 func (a *Adapter) countWrite(run *adapters.Run, goal *pb.NodePool) write {
-	count := goal.GetSize().GetDesired()
+	count, tried := goal.GetSize().GetDesired(), run.Key+"/tried"
+	again := run.Step.GetPurpose() == toRetry && !wasSent(run) && (run.Live.GaveUp || run.Memo[tried] == "")
 	return write{
-		shown: run.Live.Target() == count && (wasSent(run) || !run.Live.GaveUp),
+		shown: run.Live.Target() == count && !again,
 		send: func(ctx context.Context) error {
+			run.Memo[tried] = "true"
 			in := params{"ClusterId": a.cfg.GetClusterId(), "NodePoolId": run.Live.NativeID, "DesiredCapacity": count}
 			return a.client.call(ctx, tkeAPI, modifyCount, in, nil)
 		},

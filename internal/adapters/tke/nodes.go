@@ -49,7 +49,7 @@ func (v *view) node(m member) *pb.Node {
 	}
 	if vm := v.vms[m.InstanceID]; vm != nil {
 		node.MachineType, node.Vcpus, node.MemoryGib = vm.InstanceType, vm.CPU, float64(vm.Memory)
-		node.Zone, node.Spot, node.ImageId = vm.Placement.Zone, vm.InstanceChargeType == chargeSpot, vm.ImageID
+		node.Zone, node.Spot, node.ImageId = vm.Placement.Zone, vm.InstanceChargeType == chargeSpot, v.imageOf(vm)
 		switch vm.InstanceState {
 		case "STOPPING", "STOPPED", "SHUTDOWN":
 			node.State, node.Error = pb.Node_NOT_READY, "the VM is "+vm.InstanceState
@@ -58,6 +58,15 @@ func (v *view) node(m member) *pb.Node {
 		}
 	}
 	return node
+}
+
+// imageOf names a VM's image as the pool does, if it is the pool's. Any other
+// goes by its ID.
+func (v *view) imageOf(vm *vm) string {
+	if image, _ := v.pool.image(); v.launch != nil && vm.ImageID == v.launch.ImageID {
+		return cmp.Or(image.GetName(), vm.ImageID)
+	}
+	return vm.ImageID
 }
 
 // withLifeCycle adds what AS knows to a node, which is nil if it is not in the cluster.

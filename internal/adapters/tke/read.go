@@ -3,6 +3,7 @@ package tke
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
@@ -166,7 +167,7 @@ func (v *view) asPool(currency string) *adapters.Pool {
 	}
 	if v.whole() {
 		// A VM is in its group before it joins the cluster, and after it leaves.
-		pool.Existing = max(counts.Total, v.group.InstanceCount)
+		pool.Existing = max(counts.Total, v.group.InstanceCount) - int32(len(v.failedNodes()))
 		pool.Outdated = new(v.countOutdated())
 	}
 	v.noteFailure(pool)
@@ -193,7 +194,7 @@ func (v *view) phase() adapters.Phase {
 
 // noteFailure says why the pool is broken or short of nodes, if it is known to be.
 func (v *view) noteFailure(pool *adapters.Pool) {
-	switch act := v.activity; {
+	switch act, failed := v.activity, v.failedNodes(); {
 	case pool.Phase == adapters.Creating, pool.Phase == adapters.Deleting:
 	case !v.whole():
 		pool.Failure = v.lostPart()
@@ -208,15 +209,15 @@ func (v *view) noteFailure(pool *adapters.Pool) {
 		// AS does not say when it has stopped retrying, but only one policy keeps
 		// on while the group is idle.
 		pool.GaveUp = v.group.InActivityStatus != "IN_ACTIVITY" && v.group.RetryPolicy != "INCREMENTAL_INTERVALS"
-	default:
-		for _, m := range v.members {
-			if m.InstanceState == "failed" && m.GroupID != "" {
-				pool.Failure = adapters.Errorf(adapters.LaunchFailed, "node %s failed: %s", m.InstanceID, cmp.Or(m.FailedReason, "TKE gives no reason"))
-				pool.FailureID = m.InstanceID
-				return
-			}
-		}
+	case len(failed) > 0:
+		pool.Failure = adapters.Errorf(adapters.LaunchFailed, "node %s failed: %s", failed[0].InstanceID, cmp.Or(failed[0].FailedReason, "TKE gives no reason"))
+		pool.FailureID = failed[0].InstanceID
 	}
+}
+
+// failedNodes returns the group's VMs that did not become nodes.
+func (v *view) failedNodes() []member {
+	return slices.DeleteFunc(slices.Clone(v.members), func(m member) bool { return m.InstanceState != "failed" || m.GroupID == "" })
 }
 
 func (v *view) lostPart() *adapters.Error {

@@ -30,6 +30,7 @@ const (
 	toStartEmpty   = "start with no nodes, so that the first ones get every setting"
 	toWiden        = "widen the bounds to hold both the old and the new count"
 	toNoteCap      = "note whether the spot price cap is the default one"
+	toRetry        = "send the same count, so that a group that gave up tries again"
 	toLowerMin     = "lower the minimum until the node is replaced"
 	toRestoreCount = "restore the count, which launches the replacement"
 	toRestoreMin   = "restore the minimum"
@@ -138,10 +139,14 @@ func updateSteps(from, want *pb.NodePool, changed []string) ([]*pb.Step, error) 
 		return nil, err
 	}
 	first, bounds := among(changed, poolFields...), among(changed, boundsFields...)
+	var why string
+	if from.GetSize().GetDesired() == want.GetSize().GetDesired() {
+		why = toRetry
+	}
 	middle := slices.Concat(
 		step(modifyTypes, "", among(changed, "shape.machineTypes")),
 		scalingSteps(from.GetAllocation(), want.GetAllocation(), changed),
-		step(modifyCount, "", among(changed, "size.desired")),
+		step(modifyCount, why, among(changed, "size.desired")),
 	)
 	var widen, last []string
 	switch {

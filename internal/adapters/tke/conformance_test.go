@@ -1,0 +1,9 @@
+package tke_test
+
+import (
+	"testing"
+
+	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
+)
+
+func TestConformance(t *testing.T) { adaptertest.Run(t, "tke") }
