@@ -45,6 +45,10 @@ const (
 	DrainTimeout         Reason = "DRAIN_TIMEOUT"
 	WatchExpired         Reason = "WATCH_EXPIRED"
 	ShuttingDown         Reason = "SHUTTING_DOWN"
+	Unauthenticated      Reason = "UNAUTHENTICATED"
+	PermissionDenied     Reason = "PERMISSION_DENIED"
+	Guardrail            Reason = "GUARDRAIL"
+	RateLimited          Reason = "RATE_LIMITED"
 	Timeout              Reason = "TIMEOUT"
 	Cancelled            Reason = "CANCELLED"
 	Unimplemented        Reason = "UNIMPLEMENTED"
@@ -75,6 +79,10 @@ var codeOf = map[Reason]codes.Code{
 	DrainTimeout:         codes.FailedPrecondition,
 	WatchExpired:         codes.OutOfRange,
 	ShuttingDown:         codes.Unavailable,
+	Unauthenticated:      codes.Unauthenticated,
+	PermissionDenied:     codes.PermissionDenied,
+	Guardrail:            codes.FailedPrecondition,
+	RateLimited:          codes.ResourceExhausted,
 	Timeout:              codes.DeadlineExceeded,
 	Cancelled:            codes.Canceled,
 	Unimplemented:        codes.Unimplemented,

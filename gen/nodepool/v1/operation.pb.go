@@ -228,7 +228,7 @@ type OperationMetadata struct {
 	Target string `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
 	// The kind of change.
 	Verb OperationMetadata_Verb `protobuf:"varint,2,opt,name=verb,proto3,enum=nodepool.v1.OperationMetadata_Verb" json:"verb,omitempty"`
-	// Who asked: the caller's network address.
+	// Who asked, as GetCaller names them.
 	Caller string `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
 	// The cloud writes, in order.
 	Steps []*Step `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`

@@ -2046,11 +2046,168 @@ func (x *ListImagesResponse) GetNextPageToken() string {
 	return ""
 }
 
+// The request of GetCaller.
+type GetCallerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallerRequest) Reset() {
+	*x = GetCallerRequest{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallerRequest) ProtoMessage() {}
+
+func (x *GetCallerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallerRequest.ProtoReflect.Descriptor instead.
+func (*GetCallerRequest) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{26}
+}
+
+// The request of ListAuditEntries.
+type ListAuditEntriesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The most results to return, up to 1000. Default 100.
+	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The `next_page_token` of the previous page of the same request.
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// An AIP-160 filter over the entry's fields, such as
+	// `caller = "token:ci" AND outcome = FAILED`. Default: all entries.
+	Filter        string `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAuditEntriesRequest) Reset() {
+	*x = ListAuditEntriesRequest{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAuditEntriesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAuditEntriesRequest) ProtoMessage() {}
+
+func (x *ListAuditEntriesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAuditEntriesRequest.ProtoReflect.Descriptor instead.
+func (*ListAuditEntriesRequest) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ListAuditEntriesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListAuditEntriesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListAuditEntriesRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
+// The reply of ListAuditEntries.
+type ListAuditEntriesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One page of entries.
+	AuditEntries []*AuditEntry `protobuf:"bytes,1,rep,name=audit_entries,json=auditEntries,proto3" json:"audit_entries,omitempty"`
+	// Fetches the next page; empty on the last.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAuditEntriesResponse) Reset() {
+	*x = ListAuditEntriesResponse{}
+	mi := &file_nodepool_v1_service_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAuditEntriesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAuditEntriesResponse) ProtoMessage() {}
+
+func (x *ListAuditEntriesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_service_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAuditEntriesResponse.ProtoReflect.Descriptor instead.
+func (*ListAuditEntriesResponse) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_service_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ListAuditEntriesResponse) GetAuditEntries() []*AuditEntry {
+	if x != nil {
+		return x.AuditEntries
+	}
+	return nil
+}
+
+func (x *ListAuditEntriesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 var File_nodepool_v1_service_proto protoreflect.FileDescriptor
 
 const file_nodepool_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x19nodepool/v1/service.proto\x12\vnodepool.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/api/field_behavior.proto\x1a#google/longrunning/operations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x19nodepool/v1/catalog.proto\x1a\x19nodepool/v1/cluster.proto\x1a\x1bnodepool/v1/node_pool.proto\x1a\x16nodepool/v1/plan.proto\x1a\x16nodepool/v1/spec.proto\x1a\x18nodepool/v1/status.proto\x1a.protoc-gen-openapiv2/options/annotations.proto\"\xc0\x03\n" +
+	"\x19nodepool/v1/service.proto\x12\vnodepool.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/api/field_behavior.proto\x1a#google/longrunning/operations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x18nodepool/v1/access.proto\x1a\x19nodepool/v1/catalog.proto\x1a\x19nodepool/v1/cluster.proto\x1a\x1bnodepool/v1/node_pool.proto\x1a\x16nodepool/v1/plan.proto\x1a\x16nodepool/v1/spec.proto\x1a\x18nodepool/v1/status.proto\x1a.protoc-gen-openapiv2/options/annotations.proto\"\xc0\x03\n" +
 	"\x15CreateNodePoolRequest\x12\x1c\n" +
 	"\x06parent\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x06parent\x12&\n" +
 	"\fnode_pool_id\x18\x02 \x01(\tB\x04\xe2A\x01\x02R\n" +
@@ -2224,7 +2381,16 @@ const file_nodepool_v1_service_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"h\n" +
 	"\x12ListImagesResponse\x12*\n" +
 	"\x06images\x18\x01 \x03(\v2\x12.nodepool.v1.ImageR\x06images\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\x92\x16\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x12\n" +
+	"\x10GetCallerRequest\"\x80\x01\n" +
+	"\x17ListAuditEntriesRequest\x12$\n" +
+	"\tpage_size\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12 \n" +
+	"\x06filter\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06filter\"\x80\x01\n" +
+	"\x18ListAuditEntriesResponse\x12<\n" +
+	"\raudit_entries\x18\x01 \x03(\v2\x17.nodepool.v1.AuditEntryR\fauditEntries\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xe2\x17\n" +
 	"\x0fNodePoolService\x12\xa9\x01\n" +
 	"\x0eCreateNodePool\x12\".nodepool.v1.CreateNodePoolRequest\x1a\x1d.google.longrunning.Operation\"T\xcaA\x1d\n" +
 	"\bNodePool\x12\x11OperationMetadata\x82\xd3\xe4\x93\x02.:\tnode_pool\"!/v1/{parent=clusters/*}/nodePools\x12p\n" +
@@ -2256,7 +2422,10 @@ const file_nodepool_v1_service_proto_rawDesc = "" +
 	"\aCluster\x12\x11OperationMetadata\x82\xd3\xe4\x93\x02(:\acluster2\x1d/v1/{cluster.name=clusters/*}\x12\x8d\x01\n" +
 	"\x10ListMachineTypes\x12$.nodepool.v1.ListMachineTypesRequest\x1a%.nodepool.v1.ListMachineTypesResponse\",\x82\xd3\xe4\x93\x02&\x12$/v1/{parent=clusters/*}/machineTypes\x12u\n" +
 	"\n" +
-	"ListImages\x12\x1e.nodepool.v1.ListImagesRequest\x1a\x1f.nodepool.v1.ListImagesResponse\"&\x82\xd3\xe4\x93\x02 \x12\x1e/v1/{parent=clusters/*}/imagesB\x92\x01\x92AT\x12R\n" +
+	"ListImages\x12\x1e.nodepool.v1.ListImagesRequest\x1a\x1f.nodepool.v1.ListImagesResponse\"&\x82\xd3\xe4\x93\x02 \x12\x1e/v1/{parent=clusters/*}/images\x12S\n" +
+	"\tGetCaller\x12\x1d.nodepool.v1.GetCallerRequest\x1a\x13.nodepool.v1.Caller\"\x12\x82\xd3\xe4\x93\x02\f\x12\n" +
+	"/v1/caller\x12y\n" +
+	"\x10ListAuditEntries\x12$.nodepool.v1.ListAuditEntriesRequest\x1a%.nodepool.v1.ListAuditEntriesResponse\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/auditEntriesB\x92\x01\x92AT\x12R\n" +
 	"\tnodepoold\x12AOne node pool API over Tencent TKE, Alibaba ESS, OCI OKE and GKE.2\x02v1Z9github.com/nodepoold/nodepoold/gen/nodepool/v1;nodepoolv1b\x06proto3"
 
 var (
@@ -2272,7 +2441,7 @@ func file_nodepool_v1_service_proto_rawDescGZIP() []byte {
 }
 
 var file_nodepool_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_nodepool_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_nodepool_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_nodepool_v1_service_proto_goTypes = []any{
 	(WatchNodePoolsResponse_Type)(0), // 0: nodepool.v1.WatchNodePoolsResponse.Type
 	(*CreateNodePoolRequest)(nil),    // 1: nodepool.v1.CreateNodePoolRequest
@@ -2301,84 +2470,94 @@ var file_nodepool_v1_service_proto_goTypes = []any{
 	(*ListMachineTypesResponse)(nil), // 24: nodepool.v1.ListMachineTypesResponse
 	(*ListImagesRequest)(nil),        // 25: nodepool.v1.ListImagesRequest
 	(*ListImagesResponse)(nil),       // 26: nodepool.v1.ListImagesResponse
-	(*NodePool)(nil),                 // 27: nodepool.v1.NodePool
-	(*durationpb.Duration)(nil),      // 28: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),    // 29: google.protobuf.FieldMask
-	(*Comparison)(nil),               // 30: nodepool.v1.Comparison
-	(*Node)(nil),                     // 31: nodepool.v1.Node
-	(*Cluster)(nil),                  // 32: nodepool.v1.Cluster
-	(*MachineType)(nil),              // 33: nodepool.v1.MachineType
-	(*Image)(nil),                    // 34: nodepool.v1.Image
-	(*longrunningpb.Operation)(nil),  // 35: google.longrunning.Operation
-	(*Plan)(nil),                     // 36: nodepool.v1.Plan
+	(*GetCallerRequest)(nil),         // 27: nodepool.v1.GetCallerRequest
+	(*ListAuditEntriesRequest)(nil),  // 28: nodepool.v1.ListAuditEntriesRequest
+	(*ListAuditEntriesResponse)(nil), // 29: nodepool.v1.ListAuditEntriesResponse
+	(*NodePool)(nil),                 // 30: nodepool.v1.NodePool
+	(*durationpb.Duration)(nil),      // 31: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),    // 32: google.protobuf.FieldMask
+	(*Comparison)(nil),               // 33: nodepool.v1.Comparison
+	(*Node)(nil),                     // 34: nodepool.v1.Node
+	(*Cluster)(nil),                  // 35: nodepool.v1.Cluster
+	(*MachineType)(nil),              // 36: nodepool.v1.MachineType
+	(*Image)(nil),                    // 37: nodepool.v1.Image
+	(*AuditEntry)(nil),               // 38: nodepool.v1.AuditEntry
+	(*longrunningpb.Operation)(nil),  // 39: google.longrunning.Operation
+	(*Plan)(nil),                     // 40: nodepool.v1.Plan
+	(*Caller)(nil),                   // 41: nodepool.v1.Caller
 }
 var file_nodepool_v1_service_proto_depIdxs = []int32{
-	27, // 0: nodepool.v1.CreateNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
-	28, // 1: nodepool.v1.CreateNodePoolRequest.timeout:type_name -> google.protobuf.Duration
-	27, // 2: nodepool.v1.ListNodePoolsResponse.node_pools:type_name -> nodepool.v1.NodePool
-	27, // 3: nodepool.v1.UpdateNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
-	29, // 4: nodepool.v1.UpdateNodePoolRequest.update_mask:type_name -> google.protobuf.FieldMask
-	28, // 5: nodepool.v1.UpdateNodePoolRequest.timeout:type_name -> google.protobuf.Duration
-	28, // 6: nodepool.v1.ResizeNodePoolRequest.timeout:type_name -> google.protobuf.Duration
-	28, // 7: nodepool.v1.DeleteNodePoolRequest.timeout:type_name -> google.protobuf.Duration
-	27, // 8: nodepool.v1.PlanNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
-	29, // 9: nodepool.v1.PlanNodePoolRequest.update_mask:type_name -> google.protobuf.FieldMask
-	27, // 10: nodepool.v1.CompareNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
-	30, // 11: nodepool.v1.CompareNodePoolResponse.results:type_name -> nodepool.v1.Comparison
-	28, // 12: nodepool.v1.RollNodePoolRequest.timeout:type_name -> google.protobuf.Duration
+	30, // 0: nodepool.v1.CreateNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
+	31, // 1: nodepool.v1.CreateNodePoolRequest.timeout:type_name -> google.protobuf.Duration
+	30, // 2: nodepool.v1.ListNodePoolsResponse.node_pools:type_name -> nodepool.v1.NodePool
+	30, // 3: nodepool.v1.UpdateNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
+	32, // 4: nodepool.v1.UpdateNodePoolRequest.update_mask:type_name -> google.protobuf.FieldMask
+	31, // 5: nodepool.v1.UpdateNodePoolRequest.timeout:type_name -> google.protobuf.Duration
+	31, // 6: nodepool.v1.ResizeNodePoolRequest.timeout:type_name -> google.protobuf.Duration
+	31, // 7: nodepool.v1.DeleteNodePoolRequest.timeout:type_name -> google.protobuf.Duration
+	30, // 8: nodepool.v1.PlanNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
+	32, // 9: nodepool.v1.PlanNodePoolRequest.update_mask:type_name -> google.protobuf.FieldMask
+	30, // 10: nodepool.v1.CompareNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
+	33, // 11: nodepool.v1.CompareNodePoolResponse.results:type_name -> nodepool.v1.Comparison
+	31, // 12: nodepool.v1.RollNodePoolRequest.timeout:type_name -> google.protobuf.Duration
 	0,  // 13: nodepool.v1.WatchNodePoolsResponse.type:type_name -> nodepool.v1.WatchNodePoolsResponse.Type
-	27, // 14: nodepool.v1.WatchNodePoolsResponse.node_pool:type_name -> nodepool.v1.NodePool
-	28, // 15: nodepool.v1.DeleteNodeRequest.timeout:type_name -> google.protobuf.Duration
-	31, // 16: nodepool.v1.ListNodesResponse.nodes:type_name -> nodepool.v1.Node
-	32, // 17: nodepool.v1.ListClustersResponse.clusters:type_name -> nodepool.v1.Cluster
-	32, // 18: nodepool.v1.UpdateClusterRequest.cluster:type_name -> nodepool.v1.Cluster
-	29, // 19: nodepool.v1.UpdateClusterRequest.update_mask:type_name -> google.protobuf.FieldMask
-	28, // 20: nodepool.v1.UpdateClusterRequest.timeout:type_name -> google.protobuf.Duration
-	33, // 21: nodepool.v1.ListMachineTypesResponse.machine_types:type_name -> nodepool.v1.MachineType
-	34, // 22: nodepool.v1.ListImagesResponse.images:type_name -> nodepool.v1.Image
-	1,  // 23: nodepool.v1.NodePoolService.CreateNodePool:input_type -> nodepool.v1.CreateNodePoolRequest
-	2,  // 24: nodepool.v1.NodePoolService.GetNodePool:input_type -> nodepool.v1.GetNodePoolRequest
-	3,  // 25: nodepool.v1.NodePoolService.ListNodePools:input_type -> nodepool.v1.ListNodePoolsRequest
-	5,  // 26: nodepool.v1.NodePoolService.UpdateNodePool:input_type -> nodepool.v1.UpdateNodePoolRequest
-	6,  // 27: nodepool.v1.NodePoolService.ResizeNodePool:input_type -> nodepool.v1.ResizeNodePoolRequest
-	7,  // 28: nodepool.v1.NodePoolService.DeleteNodePool:input_type -> nodepool.v1.DeleteNodePoolRequest
-	8,  // 29: nodepool.v1.NodePoolService.PlanNodePool:input_type -> nodepool.v1.PlanNodePoolRequest
-	9,  // 30: nodepool.v1.NodePoolService.CompareNodePool:input_type -> nodepool.v1.CompareNodePoolRequest
-	11, // 31: nodepool.v1.NodePoolService.RollNodePool:input_type -> nodepool.v1.RollNodePoolRequest
-	12, // 32: nodepool.v1.NodePoolService.AdoptNodePool:input_type -> nodepool.v1.AdoptNodePoolRequest
-	13, // 33: nodepool.v1.NodePoolService.ReleaseNodePool:input_type -> nodepool.v1.ReleaseNodePoolRequest
-	14, // 34: nodepool.v1.NodePoolService.WatchNodePools:input_type -> nodepool.v1.WatchNodePoolsRequest
-	16, // 35: nodepool.v1.NodePoolService.DeleteNode:input_type -> nodepool.v1.DeleteNodeRequest
-	17, // 36: nodepool.v1.NodePoolService.ListNodes:input_type -> nodepool.v1.ListNodesRequest
-	19, // 37: nodepool.v1.NodePoolService.GetCluster:input_type -> nodepool.v1.GetClusterRequest
-	20, // 38: nodepool.v1.NodePoolService.ListClusters:input_type -> nodepool.v1.ListClustersRequest
-	22, // 39: nodepool.v1.NodePoolService.UpdateCluster:input_type -> nodepool.v1.UpdateClusterRequest
-	23, // 40: nodepool.v1.NodePoolService.ListMachineTypes:input_type -> nodepool.v1.ListMachineTypesRequest
-	25, // 41: nodepool.v1.NodePoolService.ListImages:input_type -> nodepool.v1.ListImagesRequest
-	35, // 42: nodepool.v1.NodePoolService.CreateNodePool:output_type -> google.longrunning.Operation
-	27, // 43: nodepool.v1.NodePoolService.GetNodePool:output_type -> nodepool.v1.NodePool
-	4,  // 44: nodepool.v1.NodePoolService.ListNodePools:output_type -> nodepool.v1.ListNodePoolsResponse
-	35, // 45: nodepool.v1.NodePoolService.UpdateNodePool:output_type -> google.longrunning.Operation
-	35, // 46: nodepool.v1.NodePoolService.ResizeNodePool:output_type -> google.longrunning.Operation
-	35, // 47: nodepool.v1.NodePoolService.DeleteNodePool:output_type -> google.longrunning.Operation
-	36, // 48: nodepool.v1.NodePoolService.PlanNodePool:output_type -> nodepool.v1.Plan
-	10, // 49: nodepool.v1.NodePoolService.CompareNodePool:output_type -> nodepool.v1.CompareNodePoolResponse
-	35, // 50: nodepool.v1.NodePoolService.RollNodePool:output_type -> google.longrunning.Operation
-	35, // 51: nodepool.v1.NodePoolService.AdoptNodePool:output_type -> google.longrunning.Operation
-	35, // 52: nodepool.v1.NodePoolService.ReleaseNodePool:output_type -> google.longrunning.Operation
-	15, // 53: nodepool.v1.NodePoolService.WatchNodePools:output_type -> nodepool.v1.WatchNodePoolsResponse
-	35, // 54: nodepool.v1.NodePoolService.DeleteNode:output_type -> google.longrunning.Operation
-	18, // 55: nodepool.v1.NodePoolService.ListNodes:output_type -> nodepool.v1.ListNodesResponse
-	32, // 56: nodepool.v1.NodePoolService.GetCluster:output_type -> nodepool.v1.Cluster
-	21, // 57: nodepool.v1.NodePoolService.ListClusters:output_type -> nodepool.v1.ListClustersResponse
-	35, // 58: nodepool.v1.NodePoolService.UpdateCluster:output_type -> google.longrunning.Operation
-	24, // 59: nodepool.v1.NodePoolService.ListMachineTypes:output_type -> nodepool.v1.ListMachineTypesResponse
-	26, // 60: nodepool.v1.NodePoolService.ListImages:output_type -> nodepool.v1.ListImagesResponse
-	42, // [42:61] is the sub-list for method output_type
-	23, // [23:42] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	30, // 14: nodepool.v1.WatchNodePoolsResponse.node_pool:type_name -> nodepool.v1.NodePool
+	31, // 15: nodepool.v1.DeleteNodeRequest.timeout:type_name -> google.protobuf.Duration
+	34, // 16: nodepool.v1.ListNodesResponse.nodes:type_name -> nodepool.v1.Node
+	35, // 17: nodepool.v1.ListClustersResponse.clusters:type_name -> nodepool.v1.Cluster
+	35, // 18: nodepool.v1.UpdateClusterRequest.cluster:type_name -> nodepool.v1.Cluster
+	32, // 19: nodepool.v1.UpdateClusterRequest.update_mask:type_name -> google.protobuf.FieldMask
+	31, // 20: nodepool.v1.UpdateClusterRequest.timeout:type_name -> google.protobuf.Duration
+	36, // 21: nodepool.v1.ListMachineTypesResponse.machine_types:type_name -> nodepool.v1.MachineType
+	37, // 22: nodepool.v1.ListImagesResponse.images:type_name -> nodepool.v1.Image
+	38, // 23: nodepool.v1.ListAuditEntriesResponse.audit_entries:type_name -> nodepool.v1.AuditEntry
+	1,  // 24: nodepool.v1.NodePoolService.CreateNodePool:input_type -> nodepool.v1.CreateNodePoolRequest
+	2,  // 25: nodepool.v1.NodePoolService.GetNodePool:input_type -> nodepool.v1.GetNodePoolRequest
+	3,  // 26: nodepool.v1.NodePoolService.ListNodePools:input_type -> nodepool.v1.ListNodePoolsRequest
+	5,  // 27: nodepool.v1.NodePoolService.UpdateNodePool:input_type -> nodepool.v1.UpdateNodePoolRequest
+	6,  // 28: nodepool.v1.NodePoolService.ResizeNodePool:input_type -> nodepool.v1.ResizeNodePoolRequest
+	7,  // 29: nodepool.v1.NodePoolService.DeleteNodePool:input_type -> nodepool.v1.DeleteNodePoolRequest
+	8,  // 30: nodepool.v1.NodePoolService.PlanNodePool:input_type -> nodepool.v1.PlanNodePoolRequest
+	9,  // 31: nodepool.v1.NodePoolService.CompareNodePool:input_type -> nodepool.v1.CompareNodePoolRequest
+	11, // 32: nodepool.v1.NodePoolService.RollNodePool:input_type -> nodepool.v1.RollNodePoolRequest
+	12, // 33: nodepool.v1.NodePoolService.AdoptNodePool:input_type -> nodepool.v1.AdoptNodePoolRequest
+	13, // 34: nodepool.v1.NodePoolService.ReleaseNodePool:input_type -> nodepool.v1.ReleaseNodePoolRequest
+	14, // 35: nodepool.v1.NodePoolService.WatchNodePools:input_type -> nodepool.v1.WatchNodePoolsRequest
+	16, // 36: nodepool.v1.NodePoolService.DeleteNode:input_type -> nodepool.v1.DeleteNodeRequest
+	17, // 37: nodepool.v1.NodePoolService.ListNodes:input_type -> nodepool.v1.ListNodesRequest
+	19, // 38: nodepool.v1.NodePoolService.GetCluster:input_type -> nodepool.v1.GetClusterRequest
+	20, // 39: nodepool.v1.NodePoolService.ListClusters:input_type -> nodepool.v1.ListClustersRequest
+	22, // 40: nodepool.v1.NodePoolService.UpdateCluster:input_type -> nodepool.v1.UpdateClusterRequest
+	23, // 41: nodepool.v1.NodePoolService.ListMachineTypes:input_type -> nodepool.v1.ListMachineTypesRequest
+	25, // 42: nodepool.v1.NodePoolService.ListImages:input_type -> nodepool.v1.ListImagesRequest
+	27, // 43: nodepool.v1.NodePoolService.GetCaller:input_type -> nodepool.v1.GetCallerRequest
+	28, // 44: nodepool.v1.NodePoolService.ListAuditEntries:input_type -> nodepool.v1.ListAuditEntriesRequest
+	39, // 45: nodepool.v1.NodePoolService.CreateNodePool:output_type -> google.longrunning.Operation
+	30, // 46: nodepool.v1.NodePoolService.GetNodePool:output_type -> nodepool.v1.NodePool
+	4,  // 47: nodepool.v1.NodePoolService.ListNodePools:output_type -> nodepool.v1.ListNodePoolsResponse
+	39, // 48: nodepool.v1.NodePoolService.UpdateNodePool:output_type -> google.longrunning.Operation
+	39, // 49: nodepool.v1.NodePoolService.ResizeNodePool:output_type -> google.longrunning.Operation
+	39, // 50: nodepool.v1.NodePoolService.DeleteNodePool:output_type -> google.longrunning.Operation
+	40, // 51: nodepool.v1.NodePoolService.PlanNodePool:output_type -> nodepool.v1.Plan
+	10, // 52: nodepool.v1.NodePoolService.CompareNodePool:output_type -> nodepool.v1.CompareNodePoolResponse
+	39, // 53: nodepool.v1.NodePoolService.RollNodePool:output_type -> google.longrunning.Operation
+	39, // 54: nodepool.v1.NodePoolService.AdoptNodePool:output_type -> google.longrunning.Operation
+	39, // 55: nodepool.v1.NodePoolService.ReleaseNodePool:output_type -> google.longrunning.Operation
+	15, // 56: nodepool.v1.NodePoolService.WatchNodePools:output_type -> nodepool.v1.WatchNodePoolsResponse
+	39, // 57: nodepool.v1.NodePoolService.DeleteNode:output_type -> google.longrunning.Operation
+	18, // 58: nodepool.v1.NodePoolService.ListNodes:output_type -> nodepool.v1.ListNodesResponse
+	35, // 59: nodepool.v1.NodePoolService.GetCluster:output_type -> nodepool.v1.Cluster
+	21, // 60: nodepool.v1.NodePoolService.ListClusters:output_type -> nodepool.v1.ListClustersResponse
+	39, // 61: nodepool.v1.NodePoolService.UpdateCluster:output_type -> google.longrunning.Operation
+	24, // 62: nodepool.v1.NodePoolService.ListMachineTypes:output_type -> nodepool.v1.ListMachineTypesResponse
+	26, // 63: nodepool.v1.NodePoolService.ListImages:output_type -> nodepool.v1.ListImagesResponse
+	41, // 64: nodepool.v1.NodePoolService.GetCaller:output_type -> nodepool.v1.Caller
+	29, // 65: nodepool.v1.NodePoolService.ListAuditEntries:output_type -> nodepool.v1.ListAuditEntriesResponse
+	45, // [45:66] is the sub-list for method output_type
+	24, // [24:45] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_nodepool_v1_service_proto_init() }
@@ -2386,6 +2565,7 @@ func file_nodepool_v1_service_proto_init() {
 	if File_nodepool_v1_service_proto != nil {
 		return
 	}
+	file_nodepool_v1_access_proto_init()
 	file_nodepool_v1_catalog_proto_init()
 	file_nodepool_v1_cluster_proto_init()
 	file_nodepool_v1_node_pool_proto_init()
@@ -2402,7 +2582,7 @@ func file_nodepool_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodepool_v1_service_proto_rawDesc), len(file_nodepool_v1_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -39,6 +39,8 @@ const (
 	NodePoolService_UpdateCluster_FullMethodName    = "/nodepool.v1.NodePoolService/UpdateCluster"
 	NodePoolService_ListMachineTypes_FullMethodName = "/nodepool.v1.NodePoolService/ListMachineTypes"
 	NodePoolService_ListImages_FullMethodName       = "/nodepool.v1.NodePoolService/ListImages"
+	NodePoolService_GetCaller_FullMethodName        = "/nodepool.v1.NodePoolService/GetCaller"
+	NodePoolService_ListAuditEntries_FullMethodName = "/nodepool.v1.NodePoolService/ListAuditEntries"
 )
 
 // NodePoolServiceClient is the client API for NodePoolService service.
@@ -93,6 +95,10 @@ type NodePoolServiceClient interface {
 	ListMachineTypes(ctx context.Context, in *ListMachineTypesRequest, opts ...grpc.CallOption) (*ListMachineTypesResponse, error)
 	// Lists the images that a cluster's nodes can boot from.
 	ListImages(ctx context.Context, in *ListImagesRequest, opts ...grpc.CallOption) (*ListImagesResponse, error)
+	// Says who the server takes the caller to be, and what they may do.
+	GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*Caller, error)
+	// Lists the audit trail, newest first, of the clusters where the caller is an admin.
+	ListAuditEntries(ctx context.Context, in *ListAuditEntriesRequest, opts ...grpc.CallOption) (*ListAuditEntriesResponse, error)
 }
 
 type nodePoolServiceClient struct {
@@ -302,6 +308,26 @@ func (c *nodePoolServiceClient) ListImages(ctx context.Context, in *ListImagesRe
 	return out, nil
 }
 
+func (c *nodePoolServiceClient) GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*Caller, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Caller)
+	err := c.cc.Invoke(ctx, NodePoolService_GetCaller_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodePoolServiceClient) ListAuditEntries(ctx context.Context, in *ListAuditEntriesRequest, opts ...grpc.CallOption) (*ListAuditEntriesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAuditEntriesResponse)
+	err := c.cc.Invoke(ctx, NodePoolService_ListAuditEntries_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // NodePoolServiceServer is the server API for NodePoolService service.
 // All implementations must embed UnimplementedNodePoolServiceServer
 // for forward compatibility.
@@ -354,6 +380,10 @@ type NodePoolServiceServer interface {
 	ListMachineTypes(context.Context, *ListMachineTypesRequest) (*ListMachineTypesResponse, error)
 	// Lists the images that a cluster's nodes can boot from.
 	ListImages(context.Context, *ListImagesRequest) (*ListImagesResponse, error)
+	// Says who the server takes the caller to be, and what they may do.
+	GetCaller(context.Context, *GetCallerRequest) (*Caller, error)
+	// Lists the audit trail, newest first, of the clusters where the caller is an admin.
+	ListAuditEntries(context.Context, *ListAuditEntriesRequest) (*ListAuditEntriesResponse, error)
 	mustEmbedUnimplementedNodePoolServiceServer()
 }
 
@@ -420,6 +450,12 @@ func (UnimplementedNodePoolServiceServer) ListMachineTypes(context.Context, *Lis
 }
 func (UnimplementedNodePoolServiceServer) ListImages(context.Context, *ListImagesRequest) (*ListImagesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListImages not implemented")
+}
+func (UnimplementedNodePoolServiceServer) GetCaller(context.Context, *GetCallerRequest) (*Caller, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCaller not implemented")
+}
+func (UnimplementedNodePoolServiceServer) ListAuditEntries(context.Context, *ListAuditEntriesRequest) (*ListAuditEntriesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAuditEntries not implemented")
 }
 func (UnimplementedNodePoolServiceServer) mustEmbedUnimplementedNodePoolServiceServer() {}
 func (UnimplementedNodePoolServiceServer) testEmbeddedByValue()                         {}
@@ -777,6 +813,42 @@ func _NodePoolService_ListImages_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodePoolService_GetCaller_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetCallerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodePoolServiceServer).GetCaller(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodePoolService_GetCaller_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodePoolServiceServer).GetCaller(ctx, req.(*GetCallerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodePoolService_ListAuditEntries_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAuditEntriesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodePoolServiceServer).ListAuditEntries(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodePoolService_ListAuditEntries_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodePoolServiceServer).ListAuditEntries(ctx, req.(*ListAuditEntriesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // NodePoolService_ServiceDesc is the grpc.ServiceDesc for NodePoolService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -855,6 +927,14 @@ var NodePoolService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListImages",
 			Handler:    _NodePoolService_ListImages_Handler,
+		},
+		{
+			MethodName: "GetCaller",
+			Handler:    _NodePoolService_GetCaller_Handler,
+		},
+		{
+			MethodName: "ListAuditEntries",
+			Handler:    _NodePoolService_ListAuditEntries_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -39,7 +39,13 @@ type Config struct {
 	// `{USD: 1, CNY: 0.14}`. Without it, costs in different currencies are not ranked.
 	ExchangeRates map[string]float64 `protobuf:"bytes,5,rep,name=exchange_rates,json=exchangeRates,proto3" json:"exchange_rates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	// How long a node may take to drain before the operation fails. Default 900s.
-	DrainTimeout  *durationpb.Duration `protobuf:"bytes,6,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
+	DrainTimeout *durationpb.Duration `protobuf:"bytes,6,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
+	// Who may call, and what they may do. Default: anyone on this machine, anything.
+	Access *Access `protobuf:"bytes,20,opt,name=access,proto3" json:"access,omitempty"`
+	// TLS on both listeners. Default: none.
+	Tls *Tls `protobuf:"bytes,21,opt,name=tls,proto3" json:"tls,omitempty"`
+	// How much callers may ask of one replica.
+	Limits        *Limits `protobuf:"bytes,22,opt,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -116,6 +122,27 @@ func (x *Config) GetDrainTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *Config) GetAccess() *Access {
+	if x != nil {
+		return x.Access
+	}
+	return nil
+}
+
+func (x *Config) GetTls() *Tls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+func (x *Config) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
 // One cluster.
 type Cluster struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -138,7 +165,9 @@ type Cluster struct {
 	Prices *PriceTable `protobuf:"bytes,8,opt,name=prices,proto3" json:"prices,omitempty"`
 	// A kubeconfig for the cluster. With one, nodepoold drains nodes where the
 	// cloud does not, and ready means that the Node is Ready.
-	Kubeconfig    *Secret `protobuf:"bytes,9,opt,name=kubeconfig,proto3" json:"kubeconfig,omitempty"`
+	Kubeconfig *Secret `protobuf:"bytes,9,opt,name=kubeconfig,proto3" json:"kubeconfig,omitempty"`
+	// Bounds that no caller can pass. Default: none.
+	Guardrails    *Guardrails `protobuf:"bytes,20,opt,name=guardrails,proto3" json:"guardrails,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -247,6 +276,13 @@ func (x *Cluster) GetPrices() *PriceTable {
 func (x *Cluster) GetKubeconfig() *Secret {
 	if x != nil {
 		return x.Kubeconfig
+	}
+	return nil
+}
+
+func (x *Cluster) GetGuardrails() *Guardrails {
+	if x != nil {
+		return x.Guardrails
 	}
 	return nil
 }
@@ -561,7 +597,7 @@ var File_nodepoold_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_nodepoold_config_v1_config_proto_rawDesc = "" +
 	"\n" +
-	" nodepoold/config/v1/config.proto\x12\x13nodepoold.config.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x16nodepool/v1/spec.proto\x1a\x1dnodepoold/config/v1/ess.proto\x1a\x1dnodepoold/config/v1/gke.proto\x1a\x1dnodepoold/config/v1/oke.proto\x1a nodepoold/config/v1/secret.proto\x1a\x1dnodepoold/config/v1/tke.proto\"\xc0\x04\n" +
+	" nodepoold/config/v1/config.proto\x12\x13nodepoold.config.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x16nodepool/v1/spec.proto\x1a nodepoold/config/v1/access.proto\x1a\x1dnodepoold/config/v1/ess.proto\x1a\x1dnodepoold/config/v1/gke.proto\x1a\x1dnodepoold/config/v1/oke.proto\x1a nodepoold/config/v1/secret.proto\x1a\x1dnodepoold/config/v1/tke.proto\"\xd6\x05\n" +
 	"\x06Config\x12B\n" +
 	"\bclusters\x18\x01 \x03(\v2\x1c.nodepoold.config.v1.ClusterB\b\xbaH\x05\x92\x01\x02\b\x01R\bclusters\x12L\n" +
 	"\rpoll_interval\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\f\xbaH\t\xaa\x01\x062\x04\x10\xc0\x84=R\fpollInterval\x12L\n" +
@@ -570,10 +606,13 @@ const file_nodepoold_config_v1_config_proto_rawDesc = "" +
 	"catalogTtl\x12|\n" +
 	"\x0eexchange_rates\x18\x05 \x03(\v2..nodepoold.config.v1.Config.ExchangeRatesEntryB%\xbaH\"\x9a\x01\x1f\"\x0er\f2\n" +
 	"^[A-Z]{3}$*\r\x12\v@\x01!\x00\x00\x00\x00\x00\x00\x00\x00R\rexchangeRates\x12L\n" +
-	"\rdrain_timeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\f\xbaH\t\xaa\x01\x062\x04\x10\xc0\x84=R\fdrainTimeout\x1a@\n" +
+	"\rdrain_timeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\f\xbaH\t\xaa\x01\x062\x04\x10\xc0\x84=R\fdrainTimeout\x123\n" +
+	"\x06access\x18\x14 \x01(\v2\x1b.nodepoold.config.v1.AccessR\x06access\x12*\n" +
+	"\x03tls\x18\x15 \x01(\v2\x18.nodepoold.config.v1.TlsR\x03tls\x123\n" +
+	"\x06limits\x18\x16 \x01(\v2\x1b.nodepoold.config.v1.LimitsR\x06limits\x1a@\n" +
 	"\x12ExchangeRatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\x81\x04\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xc2\x04\n" +
 	"\aCluster\x12<\n" +
 	"\x04name\x18\x01 \x01(\tB(\xbaH%r#2!^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$R\x04name\x12,\n" +
 	"\x03tke\x18\x02 \x01(\v2\x18.nodepoold.config.v1.TkeH\x00R\x03tke\x12,\n" +
@@ -586,7 +625,10 @@ const file_nodepoold_config_v1_config_proto_rawDesc = "" +
 	"\x06prices\x18\b \x01(\v2\x1f.nodepoold.config.v1.PriceTableR\x06prices\x12;\n" +
 	"\n" +
 	"kubeconfig\x18\t \x01(\v2\x1b.nodepoold.config.v1.SecretR\n" +
-	"kubeconfigB\x11\n" +
+	"kubeconfig\x12?\n" +
+	"\n" +
+	"guardrails\x18\x14 \x01(\v2\x1f.nodepoold.config.v1.GuardrailsR\n" +
+	"guardrailsB\x11\n" +
 	"\bprovider\x12\x05\xbaH\x02\b\x01\"\xee\x04\n" +
 	"\n" +
 	"PriceTable\x12-\n" +
@@ -642,12 +684,16 @@ var file_nodepoold_config_v1_config_proto_goTypes = []any{
 	nil,                         // 7: nodepoold.config.v1.PriceTable.OnDemandEntry
 	nil,                         // 8: nodepoold.config.v1.PriceTable.SpotEntry
 	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
-	(*Tke)(nil),                 // 10: nodepoold.config.v1.Tke
-	(*Ess)(nil),                 // 11: nodepoold.config.v1.Ess
-	(*Oke)(nil),                 // 12: nodepoold.config.v1.Oke
-	(*Gke)(nil),                 // 13: nodepoold.config.v1.Gke
-	(*Secret)(nil),              // 14: nodepoold.config.v1.Secret
-	(v1.Shape_Architecture)(0),  // 15: nodepool.v1.Shape.Architecture
+	(*Access)(nil),              // 10: nodepoold.config.v1.Access
+	(*Tls)(nil),                 // 11: nodepoold.config.v1.Tls
+	(*Limits)(nil),              // 12: nodepoold.config.v1.Limits
+	(*Tke)(nil),                 // 13: nodepoold.config.v1.Tke
+	(*Ess)(nil),                 // 14: nodepoold.config.v1.Ess
+	(*Oke)(nil),                 // 15: nodepoold.config.v1.Oke
+	(*Gke)(nil),                 // 16: nodepoold.config.v1.Gke
+	(*Secret)(nil),              // 17: nodepoold.config.v1.Secret
+	(*Guardrails)(nil),          // 18: nodepoold.config.v1.Guardrails
+	(v1.Shape_Architecture)(0),  // 19: nodepool.v1.Shape.Architecture
 }
 var file_nodepoold_config_v1_config_proto_depIdxs = []int32{
 	1,  // 0: nodepoold.config.v1.Config.clusters:type_name -> nodepoold.config.v1.Cluster
@@ -656,24 +702,28 @@ var file_nodepoold_config_v1_config_proto_depIdxs = []int32{
 	9,  // 3: nodepoold.config.v1.Config.catalog_ttl:type_name -> google.protobuf.Duration
 	5,  // 4: nodepoold.config.v1.Config.exchange_rates:type_name -> nodepoold.config.v1.Config.ExchangeRatesEntry
 	9,  // 5: nodepoold.config.v1.Config.drain_timeout:type_name -> google.protobuf.Duration
-	10, // 6: nodepoold.config.v1.Cluster.tke:type_name -> nodepoold.config.v1.Tke
-	11, // 7: nodepoold.config.v1.Cluster.ess:type_name -> nodepoold.config.v1.Ess
-	12, // 8: nodepoold.config.v1.Cluster.oke:type_name -> nodepoold.config.v1.Oke
-	13, // 9: nodepoold.config.v1.Cluster.gke:type_name -> nodepoold.config.v1.Gke
-	3,  // 10: nodepoold.config.v1.Cluster.images:type_name -> nodepoold.config.v1.GoldenImage
-	4,  // 11: nodepoold.config.v1.Cluster.rate_limit:type_name -> nodepoold.config.v1.RateLimit
-	2,  // 12: nodepoold.config.v1.Cluster.prices:type_name -> nodepoold.config.v1.PriceTable
-	14, // 13: nodepoold.config.v1.Cluster.kubeconfig:type_name -> nodepoold.config.v1.Secret
-	7,  // 14: nodepoold.config.v1.PriceTable.on_demand:type_name -> nodepoold.config.v1.PriceTable.OnDemandEntry
-	8,  // 15: nodepoold.config.v1.PriceTable.spot:type_name -> nodepoold.config.v1.PriceTable.SpotEntry
-	15, // 16: nodepoold.config.v1.GoldenImage.architecture:type_name -> nodepool.v1.Shape.Architecture
-	6,  // 17: nodepoold.config.v1.PriceTable.OnDemandEntry.value:type_name -> nodepoold.config.v1.PriceTable.Price
-	6,  // 18: nodepoold.config.v1.PriceTable.SpotEntry.value:type_name -> nodepoold.config.v1.PriceTable.Price
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	10, // 6: nodepoold.config.v1.Config.access:type_name -> nodepoold.config.v1.Access
+	11, // 7: nodepoold.config.v1.Config.tls:type_name -> nodepoold.config.v1.Tls
+	12, // 8: nodepoold.config.v1.Config.limits:type_name -> nodepoold.config.v1.Limits
+	13, // 9: nodepoold.config.v1.Cluster.tke:type_name -> nodepoold.config.v1.Tke
+	14, // 10: nodepoold.config.v1.Cluster.ess:type_name -> nodepoold.config.v1.Ess
+	15, // 11: nodepoold.config.v1.Cluster.oke:type_name -> nodepoold.config.v1.Oke
+	16, // 12: nodepoold.config.v1.Cluster.gke:type_name -> nodepoold.config.v1.Gke
+	3,  // 13: nodepoold.config.v1.Cluster.images:type_name -> nodepoold.config.v1.GoldenImage
+	4,  // 14: nodepoold.config.v1.Cluster.rate_limit:type_name -> nodepoold.config.v1.RateLimit
+	2,  // 15: nodepoold.config.v1.Cluster.prices:type_name -> nodepoold.config.v1.PriceTable
+	17, // 16: nodepoold.config.v1.Cluster.kubeconfig:type_name -> nodepoold.config.v1.Secret
+	18, // 17: nodepoold.config.v1.Cluster.guardrails:type_name -> nodepoold.config.v1.Guardrails
+	7,  // 18: nodepoold.config.v1.PriceTable.on_demand:type_name -> nodepoold.config.v1.PriceTable.OnDemandEntry
+	8,  // 19: nodepoold.config.v1.PriceTable.spot:type_name -> nodepoold.config.v1.PriceTable.SpotEntry
+	19, // 20: nodepoold.config.v1.GoldenImage.architecture:type_name -> nodepool.v1.Shape.Architecture
+	6,  // 21: nodepoold.config.v1.PriceTable.OnDemandEntry.value:type_name -> nodepoold.config.v1.PriceTable.Price
+	6,  // 22: nodepoold.config.v1.PriceTable.SpotEntry.value:type_name -> nodepoold.config.v1.PriceTable.Price
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_nodepoold_config_v1_config_proto_init() }
@@ -681,6 +731,7 @@ func file_nodepoold_config_v1_config_proto_init() {
 	if File_nodepoold_config_v1_config_proto != nil {
 		return
 	}
+	file_nodepoold_config_v1_access_proto_init()
 	file_nodepoold_config_v1_ess_proto_init()
 	file_nodepoold_config_v1_gke_proto_init()
 	file_nodepoold_config_v1_oke_proto_init()
