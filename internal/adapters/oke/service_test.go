@@ -296,12 +296,16 @@ func TestStockOutOnResize(t *testing.T) {
 		grow := &pb.ResizeNodePoolRequest{Name: h.Name("web"), Desired: new(int32(3))}
 		h.WantError(h.Try(grow), problem.StockOut, "Out of host capacity")
 		h.WantError(h.Try(grow), problem.StockOut)
-		h.Resize("web", 1)
+		// OCI is busy with the launches, and may turn a write away or recover
+		// without one, so these two do not compare the writes with the steps.
+		h.Do(&pb.ResizeNodePoolRequest{Name: h.Name("web"), Desired: new(int32(1))})
+		h.Settled("web")
 		h.Apply("web", &pb.DeleteNodeRequest{Name: h.Name("web"), Node: healthy.GetName()})
 		equal(h, "VMs", len(h.VMs("web")), 0)
 
 		h.WantError(h.Try(grow), problem.StockOut)
 		h.Emulator.ClearFaults()
-		h.Resize("web", 3)
+		h.Do(grow)
+		equal(h, "ready", h.Settled("web").GetStatus().GetReadyNodes(), 3)
 	})
 }
