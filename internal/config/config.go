@@ -3,17 +3,11 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
-	"buf.build/go/protoyaml"
-	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -21,6 +15,7 @@ import (
 
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/plan"
+	"github.com/nodepoold/nodepoold/internal/yamlproto"
 )
 
 const (
@@ -38,11 +33,8 @@ func Load(path string) (*configpb.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the config: %w", err)
 	}
-	config := &configpb.Config{}
-	if err := protoyaml.Unmarshal(data, config); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, explain(data, err))
-	}
-	if err := Complete(config, filepath.Dir(path)); err != nil {
+	config, err := parse(data, filepath.Dir(path))
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return config, nil
@@ -75,42 +67,19 @@ func Complete(config *configpb.Config, dir string) error {
 	})
 }
 
-var located = regexp.MustCompile(`(?m)^:(\d+):(\d+) (.*)$`)
-
-// explain rewords the decoder's errors to name the key. It drops their excerpts
-// of the file, where someone may have pasted a secret.
-func explain(data []byte, err error) error {
-	var root yaml.Node
-	matches := located.FindAllStringSubmatch(err.Error(), -1)
-	if yaml.Unmarshal(data, &root) != nil || len(matches) == 0 {
-		return err
+func parse(data []byte, dir string) (*configpb.Config, error) {
+	documents, err := yamlproto.Documents(data)
+	if err != nil {
+		return nil, err
 	}
-	var errs []error
-	for _, m := range matches {
-		line, _ := strconv.Atoi(m[1]) // the pattern lets only digits through
-		column, _ := strconv.Atoi(m[2])
-		errs = append(errs, fmt.Errorf("line %d: %s: %s", line, cmp.Or(strings.TrimPrefix(keyAt(&root, "", line, column), "."), "the file"), m[3]))
+	if len(documents) > 1 {
+		return nil, fmt.Errorf("line %d: a second document starts here; the config is one", documents[1].Line)
 	}
-	return errors.Join(errs...)
-}
-
-// keyAt returns the path of the innermost key or value that starts at a position.
-func keyAt(node *yaml.Node, path string, line, column int) string {
-	for i, child := range node.Content {
-		inner := path
-		switch node.Kind {
-		case yaml.MappingNode:
-			inner += "." + node.Content[i-i%2].Value
-		case yaml.SequenceNode:
-			inner += fmt.Sprintf("[%d]", i)
-		default:
-		}
-		if found := keyAt(child, inner, line, column); found != "" {
-			return found
+	config := &configpb.Config{}
+	if len(documents) == 1 {
+		if err := yamlproto.Unmarshal(documents[0], config); err != nil {
+			return nil, err
 		}
 	}
-	if node.Line == line && node.Column == column {
-		return path
-	}
-	return ""
+	return config, Complete(config, dir)
 }

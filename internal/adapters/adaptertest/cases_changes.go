@@ -15,7 +15,7 @@ import (
 
 var changeCases = []testCase{
 	{name: "Arm and GPU shapes get images that suit them", run: func(h *Harness) {
-		h.Create("arm", Small, `{"shape":{"vcpus":2,"architecture":"ARM64"}}`)
+		h.Create("arm", Small, `{"shape":{"vcpus":2,"architecture":"ARM64"},"size":{"desired":6}}`)
 		equal(h, "architecture", h.machineType("arm").GetArchitecture(), pb.Shape_ARM64)
 		h.Create("gpu", Small, `{"shape":{"gpu":{"count":1}},"size":{"desired":0},"taints":[{"key":"ours","effect":"NO_SCHEDULE"}]}`)
 		h.Update("gpu", "taints", `{"taints":[{"key":"other","effect":"NO_SCHEDULE"}]}`)
@@ -239,7 +239,7 @@ func (h *Harness) wantUbuntu(id string, nodes int) {
 	vms := h.VMs(id)
 	equal(h, "VMs", len(vms), nodes)
 	for _, vm := range vms {
-		if !strings.Contains(strings.ToLower(vm.Image), "ubuntu") {
+		if !isUbuntu(vm) {
 			h.T.Errorf("%s still runs %s", vm.ID, vm.Image)
 		}
 	}
@@ -249,3 +249,5 @@ func (h *Harness) wantUbuntu(id string, nodes int) {
 func (h *Harness) machineType(id string) *pb.MachineType {
 	return h.Daemon.Service.Inventory.Record(h.Name(id)).GetCurrent().GetResolution().GetMachines()[0]
 }
+
+func isUbuntu(vm sim.Node) bool { return strings.Contains(strings.ToLower(vm.Image), "ubuntu") }

@@ -53,7 +53,7 @@ var faultCases = []testCase{
 		h.wantEmptyCloud()
 	}},
 	{name: "a stock-out that shows late fails the create", run: func(h *Harness) {
-		spec := `{"shape":{"vcpus":4,"memoryGib":16,"machineTypes":["` + h.Plan("a", Small).GetMachineTypes()[0] + `"]}}`
+		spec := named(h.Plan("a", Small).GetMachineTypes()[0])
 		h.Fault(sim.Fault{Kind: sim.StockOut})
 		h.WantError(h.Try(h.CreateRequest("a", Small, spec)), problem.StockOut)
 		status := h.Get("a").GetStatus()

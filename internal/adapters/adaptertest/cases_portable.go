@@ -1,8 +1,6 @@
 package adaptertest
 
 import (
-	"strings"
-
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"
@@ -26,7 +24,7 @@ var portableCases = []testCase{
 		if h.Emulator != nil {
 			equal(h, "VMs", len(h.VMs("ml")), 3)
 			for _, vm := range h.VMs("ml") {
-				if !vm.Spot || vm.VCPUs < 4 || vm.MemoryGiB < 16 || vm.Baseline != "BASELINE_1_1" || !strings.Contains(strings.ToLower(vm.Image), "ubuntu") {
+				if !vm.Spot || vm.VCPUs < 4 || vm.MemoryGiB < 16 || vm.Baseline != "BASELINE_1_1" || !isUbuntu(vm) {
 					h.T.Errorf("not an Ubuntu spot VM of the size: %+v", vm)
 				}
 			}
