@@ -73,6 +73,14 @@ func createGroup(t *testing.T, client *ess.Client) string {
 	create.Tag = &[]ess.CreateScalingGroupTag{{Key: "note", Value: note}}
 	group, err := client.CreateScalingGroup(create)
 	must(t, err)
+	// A new group refuses changes until it is listed.
+	eventually(t, "the groups with the new ID", 1, func() int {
+		describe := ess.CreateDescribeScalingGroupsRequest()
+		describe.ScalingGroupId = &[]string{group.ScalingGroupId}
+		reply, err := client.DescribeScalingGroups(describe)
+		must(t, err)
+		return reply.TotalCount
+	})
 
 	configure := ess.CreateCreateScalingConfigurationRequest()
 	configure.ScalingGroupId, configure.SecurityGroupId, configure.ImageId = group.ScalingGroupId, securityGroup, ubuntu
