@@ -29,6 +29,14 @@ func (c *Cluster) vouch(ctx context.Context, pools ...*adapters.Pool) []*adapter
 	return vouched
 }
 
+// NodeRemoved drops what is remembered of a pool's nodes. A Node stays Ready for
+// most of a minute after its VM goes, and would be counted for its replacement.
+func (c *Cluster) NodeRemoved(nativeID string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.members, nativeID)
+}
+
 // countReady asks the cloud which nodes a pool has only when those that it had
 // before do not account for the cloud's own count, or may be on their way out.
 func (c *Cluster) countReady(ctx context.Context, pool *adapters.Pool, isReady func(*pb.Node) bool) (int32, error) {

@@ -152,6 +152,9 @@ func (r *run) mayLeave(task *state.Task) bool {
 
 // written notes in the record what a finished step has achieved.
 func (r *run) written(task *state.Task) {
+	if task.GetKind() == state.Task_REMOVE_NODE {
+		r.cluster.NodeRemoved(r.pool.Native(task.GetGeneration()).GetId())
+	}
 	switch {
 	case task.GetKind() == state.Task_CREATE && task.GetLast():
 		r.pool.Native(task.GetGeneration()).Created = true
