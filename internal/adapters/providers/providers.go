@@ -9,10 +9,13 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/tke"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/kube"
 )
 
 // All returns the real adapters.
-func All() fleet.Providers { return fleet.Providers{Account: account, Adapter: open} }
+func All() fleet.Providers { return fleet.Providers{Account: account, Adapter: open, Kube: openKube} }
+
+func openKube(kubeconfig *configpb.Secret) (fleet.Kube, error) { return kube.Open(kubeconfig) }
 
 func account(c *configpb.Cluster) adapters.Account {
 	switch c.GetProvider().(type) {

@@ -1,0 +1,110 @@
+// Package kube asks a cluster's Kubernetes API server which Nodes are Ready, and
+// drains them. It keeps no state and never waits: its callers poll.
+package kube
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/flight"
+)
+
+const (
+	// requestTimeout keeps a silent API server from using up a sync or an
+	// operation's turn.
+	requestTimeout = 10 * time.Second
+	// pageSize is kubectl's.
+	pageSize = 500
+)
+
+// Cluster is one Kubernetes API server. Its errors are *adapters.Error.
+type Cluster struct {
+	client kubernetes.Interface
+	lists  flight.Group[index]
+}
+
+// Open reads a kubeconfig and takes its current context. It calls no server, and
+// looks at no other kubeconfig or in-cluster identity.
+func Open(secret *configpb.Secret) (*Cluster, error) {
+	text, err := secret.Read()
+	if err != nil {
+		return nil, adapters.Errorf(adapters.Invalid, "%v", err)
+	}
+	kubeconfig, err := clientcmd.Load([]byte(text))
+	if err != nil {
+		// The parser's error may quote the text.
+		return nil, adapters.Errorf(adapters.Invalid, "it does not parse as a kubeconfig; kubectl config view says why")
+	}
+	client, err := clientFor(kubeconfig, secret.GetFile())
+	if err != nil {
+		return nil, adapters.Errorf(adapters.Invalid, "%s", withoutURLs(err.Error(), kubeconfig))
+	}
+	return &Cluster{client: client}, nil
+}
+
+// clientFor resolves relative paths against file, if the kubeconfig came from one.
+func clientFor(kubeconfig *api.Config, file string) (kubernetes.Interface, error) {
+	current := kubeconfig.Contexts[kubeconfig.CurrentContext]
+	if current == nil {
+		return nil, errors.New("current-context is unset, or names no context")
+	}
+	if cluster := kubeconfig.Clusters[current.Cluster]; cluster == nil || cluster.Server == "" {
+		return nil, errors.New("the current context has no cluster with a server")
+	}
+	for _, cluster := range kubeconfig.Clusters {
+		cluster.LocationOfOrigin = file
+	}
+	for _, user := range kubeconfig.AuthInfos {
+		user.LocationOfOrigin = file
+	}
+	if err := clientcmd.ResolveLocalPaths(kubeconfig); err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent, config.Timeout, config.WarningHandler = "nodepoold", requestTimeout, rest.NoWarnings{}
+	config.ContentType = runtime.ContentTypeProtobuf
+	// The client's rate limiter sleeps. The server has its own, which answers 429.
+	config.QPS = -1
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impatient{next} })
+	if config.ExecProvider != nil {
+		config.ExecProvider.StdinUnavailable = true
+	}
+	return kubernetes.NewForConfig(config)
+}
+
+// withoutURLs drops a kubeconfig's URLs from a text, as they may hold passwords.
+func withoutURLs(text string, kubeconfig *api.Config) string {
+	for _, cluster := range kubeconfig.Clusters {
+		for _, url := range []string{cluster.ProxyURL, cluster.Server} {
+			if strings.Contains(url, "@") {
+				text = strings.ReplaceAll(text, url, "...")
+			}
+		}
+	}
+	return text
+}
+
+// impatient hides Retry-After, on which client-go would sleep and try again up to
+// ten times. An eviction gets one while its disruption budget is being computed.
+type impatient struct{ next http.RoundTripper }
+
+func (t impatient) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.next.RoundTrip(req)
+	if err == nil {
+		resp.Header.Del("Retry-After")
+	}
+	return resp, err
+}
