@@ -9,6 +9,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/providers"
 	"github.com/nodepoold/nodepoold/internal/config"
 	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/server"
 )
 
 func checkCommand() *cobra.Command {
@@ -18,6 +19,9 @@ func checkCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := config.Load(path)
 			if err != nil {
+				return err
+			}
+			if _, err := server.NewSettings(cfg); err != nil {
 				return err
 			}
 			f, err := fleet.New(cfg, providers.All())

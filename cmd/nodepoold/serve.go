@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,6 +55,10 @@ func serveCommand() *cobra.Command {
 
 // serve runs the service until ctx ends.
 func serve(ctx context.Context, flags *serveFlags, started func(*daemon.Daemon)) (err error) {
+	// From here on a SIGHUP waits its turn, and does not end the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
 	opts := flags.Options
 	opts.Providers = providers.All()
 	if opts.Log, err = newLogger(flags.logLevel); err != nil {
@@ -67,15 +73,32 @@ func serve(ctx context.Context, flags *serveFlags, started func(*daemon.Daemon))
 	}
 	opts.Log.Info("serving", zap.String("grpc", d.GRPCAddr), zap.String("http", d.HTTPAddr), zap.Int("clusters", len(opts.Config.GetClusters())))
 	started(d)
-	select {
-	case <-ctx.Done():
-	case <-d.Stopping():
-		err = errors.New("a listener failed")
-	}
+	err = reloadUntilStopped(ctx, d, flags.config, hangups, opts.Log)
 	opts.Log.Info("shutting down")
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	return errors.Join(err, d.Stop(grace))
+}
+
+func reloadUntilStopped(ctx context.Context, d *daemon.Daemon, path string, hangups <-chan os.Signal, log *zap.Logger) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-d.Stopping():
+			return errors.New("a listener failed")
+		case <-hangups:
+		}
+		cfg, err := config.Load(path)
+		if err == nil {
+			err = d.Reload(ctx, cfg)
+		}
+		if err != nil {
+			log.Error("cannot reload the config; keeping the old one", zap.Error(err))
+			continue
+		}
+		log.Info("config reloaded", zap.Int("clusters", len(cfg.GetClusters())))
+	}
 }
 
 func newLogger(name string) (*zap.Logger, error) {

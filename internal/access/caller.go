@@ -1,16 +1,65 @@
-// Package access says who is calling and what they may see.
+// Package access says who is calling and what they may do.
 package access
 
-import "context"
+import (
+	"context"
+	"time"
 
-// Caller is who made a call.
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+)
+
+// Role is what a caller may do in a cluster. A higher one includes the lower.
+type Role = pb.Caller_Role
+
+// The roles.
+const (
+	None     = pb.Caller_ROLE_UNSPECIFIED
+	Viewer   = pb.Caller_VIEWER
+	Operator = pb.Caller_OPERATOR
+	Admin    = pb.Caller_ADMIN
+)
+
+// everywhere stands for all clusters in a binding and in a caller's roles.
+const everywhere = "*"
+
+// Caller is who made a call. The zero Caller may do nothing.
 type Caller struct {
-	// Name goes into operations and logs.
+	// Name goes into operations, the audit trail and logs.
 	Name string
+	// Authenticated is false if the server asks nobody for credentials.
+	Authenticated bool
+	// Expires is when the credentials run out, or zero if they do not.
+	Expires time.Time
+
+	groups []string
+	proof  proof
+	// roles are by clusters/{cluster}. The map is shared: do not change it.
+	roles map[string]Role
+}
+
+// proof is what vouched for a caller; one field is set. It lets a later policy
+// judge the caller without their credentials.
+type proof struct {
+	token, authority digest
+	issuer           *issuer
+}
+
+// Role returns the caller's role in clusters/{cluster}.
+func (c Caller) Role(cluster string) Role { return max(c.roles[cluster], c.roles[everywhere]) }
+
+// Highest returns the caller's highest role in any cluster.
+func (c Caller) Highest() (highest Role) {
+	for _, role := range c.roles {
+		highest = max(highest, role)
+	}
+	return highest
 }
 
 // Sees reports whether the caller may know of a cluster and all that is in it.
-func (c Caller) Sees(string) bool { return true }
+func (c Caller) Sees(cluster string) bool { return c.Role(cluster) >= Viewer }
+
+// SeesAll reports whether the caller sees every cluster, also those yet to come.
+func (c Caller) SeesAll() bool { return c.Sees(everywhere) }
 
 type callerKey struct{}
 

@@ -15,6 +15,7 @@ import (
 	"context"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/state"
 )
 
@@ -88,6 +89,12 @@ type Planner interface {
 type Canceller interface {
 	// Cancel asks the cloud to stop the step's work, if it can. It does not wait.
 	Cancel(ctx context.Context, run *Run) error
+}
+
+// SubnetChecker is an Adapter whose Catalog does not read the cluster's subnets.
+type SubnetChecker interface {
+	// CheckSubnets reports those in the config that cannot be read or used.
+	CheckSubnets(ctx context.Context) error
 }
 
 // Pricer is an Adapter whose cloud quotes one price at a time, so that the
@@ -165,4 +172,6 @@ type Catalog struct {
 	// Facts are the adapter's own notes for Complete and Apply, such as which
 	// zone a subnet is in.
 	Facts map[string]string
+	// Guardrails come from the config, not from the adapter. They may be nil.
+	Guardrails *configpb.Guardrails
 }

@@ -40,7 +40,7 @@ func Load(path string) (*configpb.Config, error) {
 	return config, nil
 }
 
-// Complete checks a config and fills in its defaults. Secrets' relative paths
+// Complete checks a config and fills in its defaults. Files' relative paths
 // start at dir.
 func Complete(config *configpb.Config, dir string) error {
 	if err := plan.CheckRules(config); err != nil {
@@ -57,6 +57,13 @@ func Complete(config *configpb.Config, dir string) error {
 	config.SyncInterval = cmp.Or(config.GetSyncInterval(), durationpb.New(defaultSyncInterval))
 	config.CatalogTtl = cmp.Or(config.GetCatalogTtl(), durationpb.New(defaultCatalogTTL))
 	config.DrainTimeout = cmp.Or(config.GetDrainTimeout(), durationpb.New(defaultDrainTimeout))
+	if tls := config.GetTls(); tls != nil {
+		for _, file := range []*string{&tls.CertFile, &tls.KeyFile, &tls.ClientCaFile} {
+			if *file != "" && !filepath.IsAbs(*file) {
+				*file = filepath.Join(dir, *file)
+			}
+		}
+	}
 	return protorange.Range(config.ProtoReflect(), func(at protopath.Values) error {
 		if m, ok := at.Index(-1).Value.Interface().(protoreflect.Message); ok {
 			if secret, ok := m.Interface().(*configpb.Secret); ok && secret.GetFile() != "" && !filepath.IsAbs(secret.GetFile()) {

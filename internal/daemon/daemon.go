@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/server"
 	"github.com/nodepoold/nodepoold/internal/service"
 	"github.com/nodepoold/nodepoold/internal/store"
+	"github.com/nodepoold/nodepoold/internal/telemetry"
 )
 
 // Options say what to run.
@@ -34,17 +36,34 @@ type Daemon struct {
 	// Service is what the listeners serve.
 	Service *service.Service
 
-	stopSync context.CancelFunc
-	syncing  sync.WaitGroup
+	telemetry *telemetry.Telemetry
+	providers fleet.Providers
+	fleet     atomic.Pointer[fleet.Fleet]
+	// reloading guards stopSync, which is nil once the daemon has stopped.
+	reloading sync.Mutex
+	stopSync  context.CancelFunc
+	syncing   sync.WaitGroup
 }
 
 // Start returns once the API answers. It waits for no cloud.
 func Start(ctx context.Context, opts Options) (_ *Daemon, err error) {
+	measure, err := telemetry.New(ctx, opts.Log)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			measure.Close(ctx)
+		}
+	}()
+	opts.Providers = measure.Providers(opts.Providers)
 	f, err := fleet.New(opts.Config, opts.Providers)
 	if err != nil {
 		return nil, err
 	}
-	s := &service.Service{Fleet: func() *fleet.Fleet { return f }}
+	d := &Daemon{telemetry: measure, providers: opts.Providers}
+	d.fleet.Store(f)
+	s := &service.Service{Fleet: d.fleet.Load}
 	if opts.DatabaseURL != "" {
 		s.Store, err = store.OpenPostgres(ctx, opts.DatabaseURL)
 	} else {
@@ -61,27 +80,33 @@ func Start(ctx context.Context, opts Options) (_ *Daemon, err error) {
 	if s.Inventory, err = inventory.New(ctx, s.Store, s.Fleet, opts.Log); err != nil {
 		return nil, err
 	}
-	if s.Engine, err = operations.New(s.Store, s.Inventory, s.Fleet, opts.Log); err != nil {
+	measure.Collect(s.Store, s.Inventory, s.Fleet)
+	if s.Engine, err = operations.New(s.Store, s.Inventory, s.Fleet, measure, opts.Log); err != nil {
 		return nil, err
 	}
-	d := &Daemon{Service: s}
-	if d.Server, err = server.Start(ctx, server.Options{GRPCAddr: opts.GRPCAddr, HTTPAddr: opts.HTTPAddr, Service: s, Log: opts.Log}); err != nil {
+	d.Service = s
+	if d.Server, err = server.Start(ctx, server.Options{GRPCAddr: opts.GRPCAddr, HTTPAddr: opts.HTTPAddr, Config: opts.Config, Service: s, Telemetry: measure, Log: opts.Log}); err != nil {
 		return nil, err
 	}
 	if err := s.Engine.Start(ctx); err != nil {
 		return nil, errors.Join(err, d.Server.Stop(ctx))
 	}
-	ctx, d.stopSync = context.WithCancel(context.WithoutCancel(ctx))
-	d.syncing.Go(func() { s.Inventory.Run(ctx, f) })
+	d.startSync(ctx)
 	return d, nil
 }
 
 // Stop lets calls and cloud writes in progress end, and cuts them short when ctx
 // does. Operations carry on at the next start.
 func (d *Daemon) Stop(ctx context.Context) error {
-	d.stopSync()
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	if d.stopSync != nil {
+		d.stopSync()
+		d.stopSync = nil
+	}
 	err := errors.Join(d.Server.Stop(ctx), d.Service.Engine.Stop(ctx))
 	d.syncing.Wait()
 	d.Service.Fleet().Close()
+	d.telemetry.Close(ctx)
 	return errors.Join(err, d.Service.Store.Close())
 }

@@ -78,9 +78,10 @@ func (c *Cluster) CatalogWith(ctx context.Context, imageID string) (*adapters.Ca
 	return &extended, nil
 }
 
-// withConfig adds the operator's golden images and prices, and orders the lists.
+// withConfig adds the operator's golden images, prices and guardrails, and orders the lists.
 func withConfig(catalog adapters.Catalog, config *configpb.Cluster) *adapters.Catalog {
 	catalog.Images, catalog.MachineTypes = slices.Clone(catalog.Images), slices.Clone(catalog.MachineTypes)
+	catalog.Guardrails = config.GetGuardrails()
 	for _, golden := range config.GetImages() {
 		image := &pb.Image{
 			Id: golden.GetId(), Source: pb.Image_GOLDEN, Os: &pb.Os{Family: golden.GetFamily(), Version: golden.GetVersion()},

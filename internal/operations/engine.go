@@ -16,12 +16,14 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/fleet"
 	"github.com/nodepoold/nodepoold/internal/flight"
 	"github.com/nodepoold/nodepoold/internal/inventory"
 	"github.com/nodepoold/nodepoold/internal/state"
 	"github.com/nodepoold/nodepoold/internal/store"
+	"github.com/nodepoold/nodepoold/internal/telemetry"
 )
 
 const (
@@ -45,6 +47,7 @@ type Engine struct {
 	store     *store.Store
 	inventory *inventory.Inventory
 	fleet     func() *fleet.Fleet
+	telemetry *telemetry.Telemetry
 	log       *zap.Logger
 	queue     *river.Client[*sql.Tx]
 	ended     flight.Signal
@@ -61,8 +64,8 @@ type sweepJob struct{}
 func (sweepJob) Kind() string { return "sweep" }
 
 // New returns an engine that accepts operations. Start makes it run them.
-func New(s *store.Store, inv *inventory.Inventory, current func() *fleet.Fleet, log *zap.Logger) (_ *Engine, err error) {
-	e := &Engine{store: s, inventory: inv, fleet: current, log: log}
+func New(s *store.Store, inv *inventory.Inventory, current func() *fleet.Fleet, t *telemetry.Telemetry, log *zap.Logger) (_ *Engine, err error) {
+	e := &Engine{store: s, inventory: inv, fleet: current, telemetry: t, log: log}
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(e.work))
 	river.AddWorker(workers, river.WorkFunc(e.sweep))
@@ -124,7 +127,7 @@ func (e *Engine) sweep(ctx context.Context, _ *river.Job[sweepJob]) error {
 // Sweep drops what has been kept long enough.
 func (e *Engine) Sweep(ctx context.Context, now time.Time) error {
 	return e.store.Update(ctx, func(tx *store.Tx) error {
-		return errors.Join(tx.ExpireOperations(ctx, now.Add(-Retention)), tx.TrimEvents(ctx, inventory.KeptEvents))
+		return errors.Join(tx.ExpireOperations(ctx, now.Add(-Retention)), tx.ExpireAudit(ctx, now.Add(-e.auditRetention())), tx.TrimEvents(ctx, inventory.KeptEvents))
 	})
 }
 
@@ -147,13 +150,17 @@ func (e *Engine) Wait(ctx context.Context, id string) (*state.Operation, error) 
 }
 
 // Cancel asks an operation to stop. It does nothing to one that has ended.
-func (e *Engine) Cancel(ctx context.Context, id string) error {
+func (e *Engine) Cancel(ctx context.Context, id, caller string) error {
 	return e.store.Update(ctx, func(tx *store.Tx) error {
 		op, err := tx.Operation(ctx, id)
 		if err != nil || op == nil || op.Done() {
 			return err
 		}
-		op.Metadata.CancelRequested = true
+		entry := auditEntry(op, pb.AuditEntry_CANCEL_REQUESTED)
+		entry.Caller, op.Metadata.CancelRequested = caller, true
+		if err := tx.Audit(ctx, entry); err != nil {
+			return err
+		}
 		return tx.PutOperation(ctx, op)
 	})
 }

@@ -48,6 +48,9 @@ func (r *run) save(ctx context.Context) error {
 		if proto.Equal(stored, r.op) {
 			return nil
 		}
+		if err := auditEnd(ctx, tx, r.op); err != nil {
+			return err
+		}
 		r.op.Saves++
 		return tx.PutOperation(ctx, r.op)
 	})

@@ -19,6 +19,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/state"
 	"github.com/nodepoold/nodepoold/internal/store"
+	"github.com/nodepoold/nodepoold/internal/telemetry"
 )
 
 // ErrOvertaken means that the store moved on while a change was being planned.
@@ -36,6 +37,9 @@ type Order struct {
 	Seen fleet.Sighting
 	// WantedCluster is set in place of Plan.Pool for a change to a cluster.
 	WantedCluster *pb.Cluster
+	// OldCluster and Node are for the audit trail.
+	OldCluster *pb.Cluster
+	Node       string
 
 	Caller, RequestID string
 	RequestHash       []byte
@@ -98,10 +102,13 @@ func (e *Engine) Submit(ctx context.Context, order *Order) (*state.Operation, er
 	if err != nil {
 		return nil, err
 	}
-	op.Id = id.String()
+	op.Id, op.TraceContext = id.String(), telemetry.TraceContext(ctx)
 	err = e.store.Update(ctx, func(tx *store.Tx) error {
 		running, err := admit(ctx, tx, order, pool)
 		if err != nil {
+			return err
+		}
+		if err := CheckGuardrails(ctx, tx.Reader, order); err != nil {
 			return err
 		}
 		if running != nil {
@@ -116,6 +123,9 @@ func (e *Engine) Submit(ctx context.Context, order *Order) (*state.Operation, er
 		return nil, err
 	}
 	e.log.Info("operation accepted", logFields(op)...)
+	if op.Done() {
+		e.telemetry.Ended(ctx, op)
+	}
 	// The change is made; failing the call now would say that it was not.
 	if err := e.inventory.CatchUp(context.WithoutCancel(ctx)); err != nil {
 		e.log.Warn("cannot follow the store", zap.Error(err))
@@ -172,6 +182,9 @@ func record(ctx context.Context, tx *store.Tx, order *Order, op *state.Operation
 	if idle {
 		Conclude(op, pool)
 	} else if err := tx.Enqueue(ctx, job{op.GetId()}, traits.Provider); err != nil {
+		return err
+	}
+	if err := auditAccepted(ctx, tx, order, op, pool); err != nil {
 		return err
 	}
 	return tx.PutOperation(ctx, op)

@@ -76,7 +76,7 @@ func (s *Site) candidates(spec *pb.NodePool, capacity pb.Allocation_CapacityType
 	if unknown := without(asked, s.Catalog.Zones); len(unknown) > 0 {
 		return nil, problem.Field(problem.InvalidSpec, "allocation.zones", "this cluster has no zone %s; it has %s", some(unknown), some(s.Catalog.Zones))
 	}
-	fits, err := fitting(spec.GetShape(), s.Catalog.MachineTypes)
+	fits, err := fittingAllowed(spec.GetShape(), s.Catalog)
 	if err != nil {
 		return nil, err
 	}

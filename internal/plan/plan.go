@@ -104,7 +104,7 @@ func (b *builder) moveToStock(native *state.Native) bool {
 	old := native.GetResolution()
 	for _, p := range b.inStock(b.pool.GetSpec()) {
 		res, err := b.resolveAt(b.pool.GetSpec(), p, old)
-		if err != nil {
+		if err != nil || b.outgrows(p, old) {
 			continue
 		}
 		res.Spec.Size.Desired = old.GetSpec().GetSize().Desired

@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -35,6 +36,9 @@ func (*jsonCodec) NewDecoder(r io.Reader) runtime.Decoder {
 		data, err := io.ReadAll(r)
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 			return problem.Field(problem.InvalidSpec, "body", "it may have at most %d bytes", maxRequestBytes)
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return problem.Field(problem.InvalidSpec, "body", "it took too long to arrive")
 		}
 		if err != nil || len(bytes.TrimSpace(data)) == 0 {
 			return err

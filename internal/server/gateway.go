@@ -13,26 +13,27 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	operationsgw "github.com/nodepoold/nodepoold/gen/gateway/google/longrunning"
 	nodepoolgw "github.com/nodepoold/nodepoold/gen/gateway/nodepool/v1"
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/gen/openapi"
+	"github.com/nodepoold/nodepoold/internal/console"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/telemetry"
 )
 
 // handler serves all HTTP. It uses no http.ServeMux, which would redirect a path
 // with ".." in it to some other resource.
-func (s *Server) handler(ctx context.Context) (http.Handler, error) {
+func (s *Server) handler(ctx context.Context, metrics http.Handler) (http.Handler, error) {
 	mux := runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, &jsonCodec{}),
 		runtime.WithMarshalerOption(eventStream, &eventCodec{}),
 		runtime.WithDisablePathLengthFallback(),
 		runtime.SetQueryParameterParser(queryParser{}),
-		runtime.WithIncomingHeaderMatcher(onlyRequestID), runtime.WithOutgoingHeaderMatcher(onlyRequestID),
-		runtime.WithMetadata(func(_ context.Context, r *http.Request) metadata.MD { return metadata.Pairs(peerHeader, r.RemoteAddr) }),
+		runtime.WithIncomingHeaderMatcher(requestIDOrTrace), runtime.WithOutgoingHeaderMatcher(onlyRequestID),
+		runtime.WithMetadata(passCredentials),
 		runtime.WithErrorHandler(writeError), runtime.WithRoutingErrorHandler(writeRoutingError),
 	)
 	conn := strictConn{s.gateway}
@@ -42,12 +43,16 @@ func (s *Server) handler(ctx context.Context) (http.Handler, error) {
 	)
 	pages := map[string]http.HandlerFunc{
 		"/healthz":      func(w http.ResponseWriter, _ *http.Request) { writeText(w, "text/plain", "ok\n") },
+		"/metrics":      s.metrics(metrics),
 		"/readyz":       s.ready,
 		"/openapi.json": func(w http.ResponseWriter, _ *http.Request) { writeText(w, "application/json", openapi.Document) },
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if page := pages[r.URL.Path]; page != nil {
 			page(w, r)
+			return
+		}
+		if console.Serve(w, r) {
 			return
 		}
 		r = r.WithContext(context.WithValue(r.Context(), httpRequestKey{}, r))
@@ -77,6 +82,10 @@ func onlyRequestID(header string) (string, bool) {
 	return header, strings.EqualFold(header, requestIDHeader)
 }
 
+func requestIDOrTrace(header string) (string, bool) {
+	return header, strings.EqualFold(header, requestIDHeader) || telemetry.IsTraceHeader(header)
+}
+
 // fieldFirst matches the text of a problem.Field error.
 var fieldFirst = regexp.MustCompile(`(?s)^([\w.\[\]]+): (.*)$`)
 
@@ -89,6 +98,9 @@ func writeError(ctx context.Context, mux *runtime.ServeMux, m runtime.Marshaler,
 		} else {
 			err = problem.Field(problem.InvalidSpec, "body", "%s", s.Message())
 		}
+	}
+	if problem.Is(err, problem.RateLimited) {
+		w.Header().Set("Retry-After", "1")
 	}
 	runtime.DefaultHTTPErrorHandler(ctx, mux, m, w, r, err)
 }

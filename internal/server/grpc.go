@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -25,77 +25,89 @@ import (
 
 const (
 	requestIDHeader = "x-request-id"
-	// peerHeader is how the gateway passes on the address of its own caller.
-	peerHeader = "nodepoold-peer"
-	waitMethod = "/google.longrunning.Operations/WaitOperation"
+	waitMethod      = "/google.longrunning.Operations/WaitOperation"
 )
 
 var plainRequestID = regexp.MustCompile(`^[-\w.:]{1,128}$`)
 
-// ours reports whether a method is the API's, not health or reflection.
-func ours(method string) bool { return !strings.HasPrefix(method, "/grpc.") }
+// open reports whether a method is health or reflection. They need no
+// credentials, and say no more than /healthz and /openapi.json do.
+func open(method string) bool {
+	return strings.HasPrefix(method, "/grpc.health.") || strings.HasPrefix(method, "/grpc.reflection.")
+}
+
+// call is one call in progress.
+type call struct {
+	method, id string
+	caller     access.Caller
+	// need is set once the request has been read.
+	need need
+	// view and end are set for a call that stays open.
+	view []string
+	end  context.CancelCauseFunc
+}
 
 func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-	if !ours(info.FullMethod) {
+	if open(info.FullMethod) {
 		return handler(ctx, req)
 	}
-	err = s.call(ctx, info.FullMethod, func(ctx context.Context) (err error) {
-		if err := checkRequest(req.(proto.Message)); err != nil {
+	err = s.call(ctx, info.FullMethod, func(ctx context.Context, c *call) (err error) {
+		if err := s.admit(ctx, c, req.(proto.Message)); err != nil {
 			return err
 		}
-		if info.FullMethod == waitMethod {
-			var release func()
-			ctx, release = s.untilShutdown(ctx)
-			defer release()
+		if info.FullMethod != waitMethod {
+			reply, err = handler(ctx, req)
+			return err
+		}
+		ctx, release := s.lasting(ctx, c)
+		defer release()
+		if err := s.hold(ctx, c); err != nil {
+			return err
 		}
 		reply, err = handler(ctx, req)
+		// A wait that is cut short returns the operation, but not to one who lost access.
+		if cause := context.Cause(ctx); problem.Is(cause, problem.Unauthenticated) || problem.Is(cause, problem.PermissionDenied) {
+			return cause
+		}
 		return err
 	})
 	return reply, err
 }
 
 func (s *Server) stream(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if !ours(info.FullMethod) {
+	if open(info.FullMethod) {
 		return handler(srv, stream)
 	}
-	return s.call(stream.Context(), info.FullMethod, func(ctx context.Context) error {
-		ctx, release := s.untilShutdown(ctx)
-		defer release()
-		return handler(srv, &checkedStream{stream, ctx})
+	return s.call(stream.Context(), info.FullMethod, func(ctx context.Context, c *call) error {
+		return s.guardStream(ctx, c, stream, func(guarded grpc.ServerStream) error { return handler(srv, guarded) })
 	})
 }
 
-type checkedStream struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (c *checkedStream) Context() context.Context { return c.ctx }
-
-func (c *checkedStream) RecvMsg(m any) error {
-	if err := c.ServerStream.RecvMsg(m); err != nil {
+// admit is what every request passes before its handler sees it.
+func (s *Server) admit(ctx context.Context, c *call, req proto.Message) error {
+	if err := s.authorize(ctx, c, req); err != nil {
 		return err
 	}
-	return checkRequest(m.(proto.Message))
+	return checkRequest(req)
 }
 
-// untilShutdown is for calls that would otherwise hold up a graceful stop.
-func (s *Server) untilShutdown(ctx context.Context) (_ context.Context, release func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(s.stopping, func() { cancel(problem.New(problem.ShuttingDown, "the server is shutting down; call again")) })
-	return ctx, func() { stop(); cancel(nil) }
+// recovered returns err, or an error for the panic if there was one.
+func (s *Server) recovered(p any, c *call, err error) error {
+	if p == nil {
+		return err
+	}
+	s.log.Error("call panicked", zap.String("requestId", c.id), zap.Any("panic", p), zap.Stack("stack"))
+	return fmt.Errorf("panic: %v", p)
 }
 
-// call is what surrounds every call, over gRPC or REST: a request ID, the
-// caller, recovery from a panic, the error's wire form and one line of log.
-func (s *Server) call(ctx context.Context, method string, handle func(context.Context) error) (err error) {
-	start, id, caller := time.Now(), requestID(ctx), access.Caller{Name: peerAddress(ctx)}
+// call is what surrounds every call, over gRPC or REST: a request ID, the caller
+// and their rate, recovery from a panic, the error's wire form and one line of log.
+func (s *Server) call(ctx context.Context, method string, handle func(context.Context, *call) error) (err error) {
+	start, id, shown := time.Now(), requestID(ctx), credentialsOf(ctx)
+	c := &call{method: method, id: id}
 	_ = grpc.SetHeader(ctx, metadata.Pairs(requestIDHeader, id)) // fails only if the caller has gone
 	defer func() {
-		if p := recover(); p != nil {
-			s.log.Error("call panicked", zap.String("requestId", id), zap.Any("panic", p), zap.Stack("stack"))
-			err = fmt.Errorf("panic: %v", p)
-		}
+		err = s.recovered(recover(), c, err)
 		cause, level := err, zap.InfoLevel
 		if err != nil {
 			err = problem.From(err).With("requestId", id)
@@ -105,32 +117,31 @@ func (s *Server) call(ctx context.Context, method string, handle func(context.Co
 			level = zap.ErrorLevel
 		}
 		if entry := s.log.Check(level, "call"); entry != nil {
-			fields := []zap.Field{zap.String("requestId", id), zap.String("method", method), zap.String("caller", caller.Name), zap.Stringer("code", code), zap.Duration("took", time.Since(start))}
+			fields := []zap.Field{zap.String("requestId", id), zap.String("method", method), zap.String("caller", c.caller.Name), zap.String("peer", shown.Address), zap.Stringer("code", code), zap.Duration("took", time.Since(start))}
+			if span := trace.SpanContextFromContext(ctx); span.IsValid() {
+				fields = append(fields, zap.Stringer("traceId", span.TraceID()))
+			}
 			if err != nil {
 				fields = append(fields, zap.String("reason", string(problem.From(err).Reason)), zap.Error(cause))
 			}
 			entry.Write(fields...)
 		}
 	}()
-	return handle(access.WithCaller(ctx, caller))
+	set := s.settings.Load()
+	if c.caller, err = set.policy.Authenticate(ctx, shown); err != nil {
+		return err
+	}
+	if err := set.rates.take(c.caller, start); err != nil {
+		return err
+	}
+	return handle(access.WithCaller(ctx, c.caller), c)
 }
 
 func requestID(ctx context.Context) string {
-	if sent := metadata.ValueFromIncomingContext(ctx, requestIDHeader); len(sent) > 0 && plainRequestID.MatchString(sent[0]) {
-		return sent[0]
+	if sent := header(ctx, requestIDHeader); sent != "" && plainRequestID.MatchString(sent) {
+		return sent
 	}
 	return rand.Text()
-}
-
-func peerAddress(ctx context.Context) string {
-	p, ok := peer.FromContext(ctx)
-	if !ok {
-		return ""
-	}
-	if passed := metadata.ValueFromIncomingContext(ctx, peerHeader); p.Addr.Network() == gatewayNetwork && len(passed) > 0 {
-		return passed[0]
-	}
-	return p.Addr.String()
 }
 
 func checkRequest(req proto.Message) error {

@@ -5,11 +5,13 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
@@ -18,11 +20,14 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/test/bufconn"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/service"
+	"github.com/nodepoold/nodepoold/internal/telemetry"
 )
 
 const (
@@ -30,18 +35,24 @@ const (
 	maxRequestBytes = 1 << 20
 	// maxReplyBytes fits a full page of large pools.
 	maxReplyBytes = 64 << 20
+	// maxHeaderBytes fits a JWT with hundreds of groups.
+	maxHeaderBytes = 64 << 10
 
 	gatewayNetwork = "bufconn"
 	gatewayBuffer  = 256 << 10
 
 	readHeaderTimeout = 10 * time.Second
 	idleTimeout       = 2 * time.Minute
+	// minPingInterval is the least that gRPC clients themselves allow.
+	minPingInterval = 10 * time.Second
 )
 
 // Options are what a server needs.
 type Options struct {
 	GRPCAddr, HTTPAddr string
+	Config             *configpb.Config
 	Service            *service.Service
+	Telemetry          *telemetry.Telemetry
 	Log                *zap.Logger
 }
 
@@ -50,24 +61,38 @@ type Server struct {
 	// GRPCAddr and HTTPAddr are the addresses that it listens on.
 	GRPCAddr, HTTPAddr string
 
-	log      *zap.Logger
-	service  *service.Service
-	grpc     *grpc.Server
-	http     *http.Server
-	gateway  *grpc.ClientConn
-	health   *health.Server
-	serving  sync.WaitGroup
-	stopping context.Context
-	stop     context.CancelFunc
+	log        *zap.Logger
+	service    *service.Service
+	operations *service.Operations
+	settings   atomic.Pointer[Settings]
+	addresses  []*net.TCPAddr
+	held       heldCalls
+	grpc       *grpc.Server
+	http       *http.Server
+	gateway    *grpc.ClientConn
+	health     *health.Server
+	serving    sync.WaitGroup
+	stopping   context.Context
+	stop       context.CancelFunc
 }
 
 // Start listens and serves.
 func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	s := &Server{log: opts.Log, service: opts.Service, health: health.NewServer()}
+	s.operations, s.held.calls, s.held.perCaller = &service.Operations{Service: opts.Service}, map[*call]bool{}, map[string]int{}
+	settings, err := NewSettings(opts.Config)
+	if err != nil {
+		return nil, err
+	}
+	s.settings.Store(settings)
 	s.stopping, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream), grpc.MaxRecvMsgSize(maxRequestBytes))
+	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream), grpc.Creds(s.grpcCredentials()), opts.Telemetry.ServerOption(),
+		// The gateway's headers have grown by their encoding.
+		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(2*maxHeaderBytes), grpc.ConnectionTimeout(readHeaderTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval / 2, PermitWithoutStream: true}))
 	pb.RegisterNodePoolServiceServer(s.grpc, opts.Service)
-	longrunningpb.RegisterOperationsServer(s.grpc, &service.Operations{Service: opts.Service})
+	longrunningpb.RegisterOperationsServer(s.grpc, s.operations)
 	for name := range s.grpc.GetServiceInfo() {
 		s.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
 	}
@@ -81,36 +106,46 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	handler, err := s.handler(ctx)
+	handler, err := s.handler(ctx, opts.Telemetry.Metrics())
 	if err != nil {
 		return nil, err
 	}
-	s.http = &http.Server{Handler: handler, ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(s.log)}
+	s.http = &http.Server{
+		Handler: s.front(handler), ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		HTTP2: &http.HTTP2Config{WriteByteTimeout: idleTimeout}, ErrorLog: zap.NewStdLog(s.log),
+	}
 
-	grpcListener, err := listen(ctx, "--grpc-addr", opts.GRPCAddr)
+	grpcListener, err := s.listen(ctx, "--grpc-addr", opts.GRPCAddr)
 	if err != nil {
 		return nil, errors.Join(err, s.gateway.Close())
 	}
-	httpListener, err := listen(ctx, "--http-addr", opts.HTTPAddr)
+	httpListener, err := s.listen(ctx, "--http-addr", opts.HTTPAddr)
 	if err != nil {
 		return nil, errors.Join(err, grpcListener.Close(), s.gateway.Close())
 	}
 	s.GRPCAddr, s.HTTPAddr = grpcListener.Addr().String(), httpListener.Addr().String()
+	if settings.tls != nil {
+		httpListener = tls.NewListener(httpListener, s.tlsConfig("h2", "http/1.1"))
+	}
 	s.serve(s.grpc.Serve, inside)
 	s.serve(s.grpc.Serve, grpcListener)
 	s.serve(s.http.Serve, httpListener)
 	return s, nil
 }
 
-// listen refuses an address that others could reach, since nothing says who they are.
-func listen(ctx context.Context, flag, addr string) (net.Listener, error) {
+func (s *Server) listen(ctx context.Context, flag, addr string) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
-	if !resolved.IP.IsLoopback() {
-		return nil, fmt.Errorf("%s: %s is not a loopback address, and the config has no authentication", flag, addr)
+	settings := s.settings.Load()
+	if err := settings.mayListen(resolved); err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
+	if !resolved.IP.IsLoopback() && settings.tls == nil {
+		s.log.Warn("serving without TLS; tokens travel in the clear unless a proxy or a mesh encrypts them", zap.String("address", addr))
+	}
+	s.addresses = append(s.addresses, resolved)
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", resolved.String())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)

@@ -48,6 +48,9 @@ func (s *Service) accept(ctx context.Context, req changeRequest, decide func(*op
 			return earlier, err
 		}
 		if err = decide(order); err == nil && req.GetValidateOnly() {
+			if err := operations.CheckGuardrails(ctx, s.Store.Reader, order); err != nil {
+				return nil, err
+			}
 			op, pool := operations.Draft(order)
 			operations.Conclude(op, pool)
 			return toOperation(op)
@@ -103,7 +106,7 @@ func (s *Service) retried(ctx context.Context, order *operations.Order) (*longru
 	if err != nil || earlier == nil {
 		return nil, err
 	}
-	if !bytes.Equal(earlier.GetRequestHash(), order.RequestHash) {
+	if !bytes.Equal(earlier.GetRequestHash(), order.RequestHash) || !visible(ctx, earlier) {
 		return nil, problem.Field(problem.InvalidSpec, "requestId", "it was already used for a different request; give each change its own")
 	}
 	return toOperation(earlier)

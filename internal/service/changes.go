@@ -182,6 +182,7 @@ func (s *Service) DeleteNode(ctx context.Context, req *pb.DeleteNodeRequest) (*l
 		if err != nil {
 			return nil, err
 		}
+		order.Node = req.GetNode()
 		return site.DeleteNode(sub, req.GetNode(), req.GetReplace())
 	})
 }

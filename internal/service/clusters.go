@@ -124,6 +124,7 @@ func (s *Service) UpdateCluster(ctx context.Context, req *pb.UpdateClusterReques
 		for i, step := range p.Steps {
 			step.State, p.Tasks = pb.Step_PENDING, append(p.Tasks, &state.Task{Kind: state.Task_SETTINGS, Step: int32(i)})
 		}
+		order.OldCluster = &pb.Cluster{Name: cluster.Name, Gke: live.GetGke()}
 		order.Cluster, order.Target, order.Plan, order.WantedCluster = cluster, cluster.Name, p, s.withSettings(cluster, want)
 		return nil
 	})
@@ -153,7 +154,7 @@ func (s *Service) ListMachineTypes(ctx context.Context, req *pb.ListMachineTypes
 	if err != nil {
 		return nil, err
 	}
-	types, next, err := byOffset(p, catalog.MachineTypes)
+	types, next, err := byOffset(p, plan.AllowedTypes(catalog))
 	return &pb.ListMachineTypesResponse{MachineTypes: types, NextPageToken: next}, err
 }
 

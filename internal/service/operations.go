@@ -50,6 +50,13 @@ func (o *Operations) find(ctx context.Context, name string) (*state.Operation, e
 	return op, err
 }
 
+// Target returns the name of what an operation changes. One that the caller may
+// not see is not found.
+func (o *Operations) Target(ctx context.Context, name string) (string, error) {
+	op, err := o.find(ctx, name)
+	return op.GetMetadata().GetTarget(), err
+}
+
 func visible(ctx context.Context, op *state.Operation) bool {
 	return access.From(ctx).Sees(fleet.ClusterName(op.GetMetadata().GetTarget()))
 }
@@ -95,7 +102,7 @@ func (o *Operations) CancelOperation(ctx context.Context, req *longrunningpb.Can
 	if err != nil {
 		return nil, err
 	}
-	return &emptypb.Empty{}, o.Service.Engine.Cancel(ctx, op.GetId())
+	return &emptypb.Empty{}, o.Service.Engine.Cancel(ctx, op.GetId(), access.From(ctx).Name)
 }
 
 // ListOperations implements the RPC, newest first. Its filter is over OperationMetadata.

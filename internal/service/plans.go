@@ -40,6 +40,9 @@ func (s *Service) PlanNodePool(ctx context.Context, req *pb.PlanNodePoolRequest)
 	if err != nil {
 		return nil, err
 	}
+	if err := operations.CheckGuardrails(ctx, s.Store.Reader, order); err != nil {
+		return nil, err
+	}
 	// Both costs are at today's prices.
 	order.Cluster.Price(ctx, order.Before.GetCurrent().GetResolution())
 	explained := site.Explain(order.Plan, sub)
@@ -88,6 +91,9 @@ func (s *Service) planOn(ctx context.Context, cluster *fleet.Cluster, spec *pb.N
 		return nil, problem.New(problem.CloudUnavailable, "the cloud did not answer within %s", compareTimeout)
 	}
 	if err != nil {
+		return nil, err
+	}
+	if err := operations.CheckGuardrails(ctx, s.Store.Reader, order); err != nil {
 		return nil, err
 	}
 	return site.Explain(order.Plan, plan.Subject{}), nil

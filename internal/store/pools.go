@@ -26,6 +26,11 @@ func (r Reader) Pools(ctx context.Context) ([]*state.Pool, error) {
 	return query(ctx, r, message[state.Pool], `SELECT data FROM pools`)
 }
 
+// PoolsOf returns the records of clusters/{cluster}, whose name holds no wildcard.
+func (r Reader) PoolsOf(ctx context.Context, cluster string) ([]*state.Pool, error) {
+	return query(ctx, r, message[state.Pool], `SELECT data FROM pools WHERE name LIKE $1`, cluster+"/%")
+}
+
 // Revision returns that of the latest event, or 0.
 func (r Reader) Revision(ctx context.Context) (int64, error) {
 	scan := func(rows *sql.Rows) (n int64, err error) {

@@ -24,7 +24,7 @@ const (
 )
 
 // Who may call, and what they may do. Authentication is on once there is a
-// token, an OIDC issuer or a `tls.clientCaFile`.
+// token, a binding, an OIDC issuer or a `tls.clientCaFile`.
 type Access struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Static bearer tokens. `nodepoold token` makes one.
@@ -378,9 +378,9 @@ type Limits struct {
 	// Calls a second by one caller, who may save up two seconds' worth. 0 means no
 	// limit. Default 1000 with authentication, and no limit without.
 	RequestsPerSecond *int32 `protobuf:"varint,1,opt,name=requests_per_second,json=requestsPerSecond,proto3,oneof" json:"requests_per_second,omitempty"`
-	// Open watches. Default 10000.
+	// Open watches and waits. Default 10000.
 	MaxWatchers int32 `protobuf:"varint,2,opt,name=max_watchers,json=maxWatchers,proto3" json:"max_watchers,omitempty"`
-	// Open watches of one caller. Default 2000.
+	// Open watches and waits of one caller. Default 2000 with authentication.
 	MaxWatchersPerCaller int32 `protobuf:"varint,3,opt,name=max_watchers_per_caller,json=maxWatchersPerCaller,proto3" json:"max_watchers_per_caller,omitempty"`
 	// How long a client may take to send a request's body, or to take one message
 	// of a reply. Default 30s.

@@ -34,7 +34,16 @@ CREATE TABLE operations (
 );
 CREATE INDEX operations_by_end ON operations (end_time, target);
 
+-- Its data is a nodepool.v1.AuditEntry. IDs sort by time.
+CREATE TABLE audit (
+    id          TEXT PRIMARY KEY,
+    create_time BIGINT NOT NULL,
+    data        BYTEA NOT NULL
+);
+CREATE INDEX audit_by_time ON audit (create_time);
+
 -- +goose Down
+DROP TABLE audit;
 DROP TABLE operations;
 DROP TABLE clusters;
 DROP TABLE events;

@@ -1,0 +1,163 @@
+package access
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// Policy is the access rules of one config. It does not change.
+type Policy struct {
+	tokens      map[digest]string
+	issuer      *issuer
+	authorities map[digest]bool
+	// roles are by subject, then by cluster.
+	roles            map[string]map[string]Role
+	needsCertificate bool
+}
+
+// NewPolicy reads a config's rules, given the authorities of client certificates.
+// It calls no issuer, and keeps what the previous policy, if any, knows of one.
+func NewPolicy(config *configpb.Config, authorities []*x509.Certificate, previous *Policy) (_ *Policy, err error) {
+	p := &Policy{
+		tokens: map[digest]string{}, authorities: map[digest]bool{}, roles: map[string]map[string]Role{},
+		needsCertificate: config.GetTls().GetRequireClientCert(),
+	}
+	for i, token := range config.GetAccess().GetTokens() {
+		var hash digest
+		if _, err := hex.Decode(hash[:], []byte(token.GetSha256())); err != nil || p.tokens[hash] != "" {
+			return nil, fmt.Errorf("access.tokens[%d].sha256: each token needs a hash of its own, in hex", i)
+		}
+		p.tokens[hash] = "token:" + token.GetName()
+	}
+	for _, authority := range authorities {
+		p.authorities[sha256.Sum256(authority.Raw)] = true
+	}
+	switch oidc := config.GetAccess().GetOidc(); {
+	case oidc == nil:
+	case previous != nil && previous.issuer != nil && proto.Equal(previous.issuer.config, oidc):
+		p.issuer = previous.issuer
+	default:
+		if p.issuer, err = newIssuer(oidc); err != nil {
+			return nil, err
+		}
+	}
+	for i, binding := range config.GetAccess().GetBindings() {
+		if err := p.bind(binding, config.GetClusters()); err != nil {
+			return nil, fmt.Errorf("access.bindings[%d].clusters: %w", i, err)
+		}
+	}
+	return p, nil
+}
+
+func (p *Policy) bind(binding *configpb.Binding, clusters []*configpb.Cluster) error {
+	role := Role(pb.Caller_Role_value[strings.ToUpper(binding.GetRole())])
+	for _, name := range binding.GetClusters() {
+		if name != everywhere {
+			if !slices.ContainsFunc(clusters, func(c *configpb.Cluster) bool { return c.GetName() == name }) {
+				return fmt.Errorf("there is no cluster %q; name one of this config's, or * for all", name)
+			}
+			name = "clusters/" + name
+		}
+		for _, subject := range binding.GetSubjects() {
+			if p.roles[subject] == nil {
+				p.roles[subject] = map[string]Role{}
+			}
+			p.roles[subject][name] = max(p.roles[subject][name], role)
+		}
+	}
+	return nil
+}
+
+// Enabled reports whether callers need credentials. A binding alone is enough,
+// so that taking out the last token shuts the door and does not open it.
+func (p *Policy) Enabled() bool {
+	return len(p.tokens)+len(p.authorities)+len(p.roles) > 0 || p.issuer != nil
+}
+
+var allPowers = map[string]Role{everywhere: Admin}
+
+// Authenticate says who showed the credentials. A bearer token goes before a
+// certificate, which may be only a proxy's.
+func (p *Policy) Authenticate(ctx context.Context, shown Credentials) (c Caller, err error) {
+	scheme, token, _ := strings.Cut(shown.Authorization, " ")
+	switch cert := shown.Certificate; {
+	case !p.Enabled():
+		c.Name = shown.Address
+	case p.needsCertificate && (cert == nil || !p.authorities[digest(cert.Authority)]):
+		err = unauthenticated("connect with a client certificate from an authority that the server trusts")
+	case strings.EqualFold(scheme, "Bearer"):
+		c, err = p.bearer(ctx, strings.TrimSpace(token))
+	case shown.Authorization != "" || cert == nil:
+		err = unauthenticated(`send "Authorization: Bearer TOKEN", or connect with a client certificate`)
+	case cert.Name == "":
+		err = unauthenticated("the client certificate has no URI, common name or DNS name")
+	default:
+		c = Caller{Name: "cert:" + cert.Name, Expires: cert.Expires, proof: proof{authority: digest(cert.Authority)}}
+	}
+	if err != nil {
+		return Caller{}, err
+	}
+	return p.Admit(c)
+}
+
+// bearer looks a token up by its hash, so timing says nothing of any token.
+func (p *Policy) bearer(ctx context.Context, token string) (Caller, error) {
+	hash := sha256.Sum256([]byte(token))
+	if name := p.tokens[hash]; name != "" && token != "" {
+		return Caller{Name: name, proof: proof{token: hash}}, nil
+	}
+	if p.issuer != nil && strings.Count(token, ".") == 2 {
+		return p.issuer.verify(ctx, token, hash)
+	}
+	return Caller{}, unauthenticated("the bearer token is not known")
+}
+
+// ErrExpired is for a caller whose credentials have run out.
+var ErrExpired = unauthenticated("the credentials have expired; get new ones and call again")
+
+// Admit gives a caller their roles under this policy, unless it no longer trusts
+// what vouched for them. The caller may come from an earlier policy.
+func (p *Policy) Admit(c Caller) (Caller, error) {
+	if c.Authenticated = p.Enabled(); !c.Authenticated {
+		c.roles = allPowers
+		return c, nil
+	}
+	name, known := p.tokens[c.proof.token]
+	trusted := (known && name == c.Name) || p.authorities[c.proof.authority] || (p.issuer != nil && p.issuer == c.proof.issuer)
+	switch {
+	case !trusted:
+		return Caller{}, unauthenticated("the server no longer accepts these credentials")
+	case !c.Expires.IsZero() && time.Now().After(c.Expires):
+		return Caller{}, ErrExpired
+	}
+	if c.roles = p.roles[c.Name]; len(c.groups) > 0 {
+		c.roles = p.merged(append([]string{c.Name}, c.groups...))
+	}
+	return c, nil
+}
+
+func (p *Policy) merged(subjects []string) map[string]Role {
+	roles := map[string]Role{}
+	for _, subject := range subjects {
+		for cluster, role := range p.roles[subject] {
+			roles[cluster] = max(roles[cluster], role)
+		}
+	}
+	return roles
+}
+
+func unauthenticated(format string, args ...any) error {
+	return problem.New(problem.Unauthenticated, format, args...)
+}

@@ -1,0 +1,111 @@
+package server
+
+import (
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodepoold/nodepoold/internal/access"
+	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// heldCalls are the open watches and waits. They last long enough for the
+// caller's rights to change, and to be worth counting.
+type heldCalls struct {
+	mu        sync.Mutex
+	calls     map[*call]bool
+	perCaller map[string]int
+}
+
+// account is whom a call counts against. A host has many ports.
+func account(caller access.Caller) string {
+	if !caller.Authenticated {
+		if host, _, err := net.SplitHostPort(caller.Name); err == nil {
+			return host
+		}
+	}
+	return caller.Name
+}
+
+// lasting returns the context of a call that may stay open. It ends at shutdown,
+// when the caller's credentials expire, and by c.end.
+func (s *Server) lasting(ctx context.Context, c *call) (_ context.Context, release func()) {
+	ctx, c.end = context.WithCancelCause(ctx)
+	stop := context.AfterFunc(s.stopping, func() { c.end(problem.New(problem.ShuttingDown, "the server is shutting down; call again")) })
+	// A deadline would turn into the handler's own, and hide the cause.
+	expiry := time.AfterFunc(time.Duration(1<<63-1), func() { c.end(access.ErrExpired) })
+	if !c.caller.Expires.IsZero() {
+		expiry.Reset(time.Until(c.caller.Expires))
+	}
+	return ctx, func() {
+		stop()
+		expiry.Stop()
+		c.end(nil)
+		s.held.drop(c)
+	}
+}
+
+// hold counts an authorized call as open, unless there are too many. Its context
+// comes from lasting.
+func (s *Server) hold(ctx context.Context, c *call) error {
+	h, who := &s.held, account(c.caller)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	set := s.settings.Load()
+	switch {
+	case ctx.Err() != nil || h.calls[c]:
+		return context.Cause(ctx)
+	case len(h.calls) >= set.watchers:
+		return problem.New(problem.RateLimited, "the server has %d open watches and waits, which is its limit; try again later", set.watchers)
+	case h.perCaller[who] >= set.watchersPerCaller:
+		return problem.New(problem.RateLimited, "%s has %d open watches and waits, which is the limit; close one", who, set.watchersPerCaller)
+	}
+	h.calls[c], c.view = true, s.view(c.caller, c.need)
+	h.perCaller[who]++
+	// The settings may have changed since the caller was let in.
+	s.review(c, set)
+	return context.Cause(ctx)
+}
+
+func (h *heldCalls) drop(c *call) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.calls[c] {
+		return
+	}
+	delete(h.calls, c)
+	who := account(c.caller)
+	if h.perCaller[who]--; h.perCaller[who] == 0 {
+		delete(h.perCaller, who)
+	}
+}
+
+// view returns the clusters that a call is over.
+func (s *Server) view(caller access.Caller, n need) (names []string) {
+	for _, cluster := range s.service.Fleet().Clusters() {
+		if covers(n, cluster) && caller.Sees(cluster.Name) {
+			names = append(names, cluster.Name)
+		}
+	}
+	return names
+}
+
+func covers(n need, cluster *fleet.Cluster) bool { return n.anywhere || n.cluster == cluster.Name }
+
+// review ends an open call that the settings would not allow, or that would now
+// be over other clusters.
+func (s *Server) review(c *call, set *Settings) {
+	caller, err := set.policy.Admit(c.caller)
+	if err == nil {
+		err = c.need.check(caller)
+	}
+	if err == nil && !slices.Equal(c.view, s.view(caller, c.need)) {
+		err = problem.New(problem.WatchExpired, "the clusters that you may see have changed; watch again without a resume token")
+	}
+	if err != nil {
+		c.end(err)
+	}
+}

@@ -1,0 +1,114 @@
+package server
+
+import (
+	"context"
+	"strings"
+
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/access"
+	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// rule is the role that a method needs, and where.
+type rule struct {
+	role access.Role
+	in   place
+}
+
+// place says which of a request's fields names the cluster.
+type place int
+
+const (
+	// anyCluster is for a method whose handler shows only what the caller may see.
+	anyCluster place = iota
+	inParent
+	// inParentOrAny takes clusters/- as anyCluster.
+	inParentOrAny
+	inName
+	inNodePool
+	inCluster
+	// inOperation is the cluster of the named operation's target.
+	inOperation
+)
+
+// rules holds every method that may be called. One that is not here is denied.
+var rules = map[string]rule{
+	pb.NodePoolService_GetCaller_FullMethodName: {access.None, anyCluster},
+
+	pb.NodePoolService_GetNodePool_FullMethodName:          {access.Viewer, inName},
+	pb.NodePoolService_ListNodePools_FullMethodName:        {access.Viewer, inParentOrAny},
+	pb.NodePoolService_WatchNodePools_FullMethodName:       {access.Viewer, inParentOrAny},
+	pb.NodePoolService_CompareNodePool_FullMethodName:      {access.Viewer, inParentOrAny},
+	pb.NodePoolService_PlanNodePool_FullMethodName:         {access.Viewer, inNodePool},
+	pb.NodePoolService_ListNodes_FullMethodName:            {access.Viewer, inParent},
+	pb.NodePoolService_GetCluster_FullMethodName:           {access.Viewer, inName},
+	pb.NodePoolService_ListClusters_FullMethodName:         {access.Viewer, anyCluster},
+	pb.NodePoolService_ListMachineTypes_FullMethodName:     {access.Viewer, inParent},
+	pb.NodePoolService_ListImages_FullMethodName:           {access.Viewer, inParent},
+	longrunningpb.Operations_GetOperation_FullMethodName:   {access.Viewer, anyCluster},
+	longrunningpb.Operations_ListOperations_FullMethodName: {access.Viewer, anyCluster},
+	longrunningpb.Operations_WaitOperation_FullMethodName:  {access.Viewer, inOperation},
+
+	pb.NodePoolService_CreateNodePool_FullMethodName:        {access.Operator, inParent},
+	pb.NodePoolService_UpdateNodePool_FullMethodName:        {access.Operator, inNodePool},
+	pb.NodePoolService_ResizeNodePool_FullMethodName:        {access.Operator, inName},
+	pb.NodePoolService_RollNodePool_FullMethodName:          {access.Operator, inName},
+	pb.NodePoolService_DeleteNode_FullMethodName:            {access.Operator, inName},
+	pb.NodePoolService_DeleteNodePool_FullMethodName:        {access.Operator, inName},
+	longrunningpb.Operations_CancelOperation_FullMethodName: {access.Operator, inOperation},
+
+	pb.NodePoolService_AdoptNodePool_FullMethodName:         {access.Admin, inName},
+	pb.NodePoolService_ReleaseNodePool_FullMethodName:       {access.Admin, inName},
+	pb.NodePoolService_UpdateCluster_FullMethodName:         {access.Admin, inCluster},
+	pb.NodePoolService_ListAuditEntries_FullMethodName:      {access.Admin, anyCluster},
+	longrunningpb.Operations_DeleteOperation_FullMethodName: {access.Admin, anyCluster},
+}
+
+// need is a role in one cluster, or in any.
+type need struct {
+	role     access.Role
+	cluster  string
+	anywhere bool
+}
+
+// authorize refuses a request that its caller may not make, and notes in the
+// call what it needs.
+func (s *Server) authorize(ctx context.Context, c *call, req any) (err error) {
+	rule, ok := rules[c.method]
+	if !ok {
+		return problem.New(problem.PermissionDenied, "no role may call %s", c.method)
+	}
+	var name string
+	switch rule.in {
+	case anyCluster:
+	case inParent, inParentOrAny:
+		name = req.(interface{ GetParent() string }).GetParent()
+	case inName:
+		name = req.(interface{ GetName() string }).GetName()
+	case inNodePool:
+		name = req.(interface{ GetNodePool() *pb.NodePool }).GetNodePool().GetName()
+	case inCluster:
+		name = req.(interface{ GetCluster() *pb.Cluster }).GetCluster().GetName()
+	case inOperation:
+		if name, err = s.operations.Target(ctx, req.(interface{ GetName() string }).GetName()); err != nil {
+			return err
+		}
+	}
+	c.need = need{rule.role, fleet.ClusterName(name), rule.in == anyCluster || (rule.in == inParentOrAny && name == "clusters/-")}
+	return c.need.check(c.caller)
+}
+
+// check gives the same answer whether or not the cluster exists.
+func (n need) check(caller access.Caller) error {
+	where, has := n.cluster, caller.Role(n.cluster)
+	if n.anywhere {
+		where, has = "some cluster", caller.Highest()
+	}
+	if has >= n.role {
+		return nil
+	}
+	return problem.New(problem.PermissionDenied, "this needs the %s role in %s, which %s does not have", strings.ToLower(n.role.String()), where, caller.Name)
+}

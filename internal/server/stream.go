@@ -1,0 +1,82 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// unblockGrace is how long a handler has to return once its call is told to end.
+const unblockGrace = 100 * time.Millisecond
+
+// guardStream runs a stream's handler beside the interceptor. gRPC frees a send
+// that a client holds up only when the interceptor returns.
+func (s *Server) guardStream(ctx context.Context, c *call, stream grpc.ServerStream, handle func(grpc.ServerStream) error) error {
+	ctx, release := s.lasting(ctx, c)
+	defer release()
+	patience := s.settings.Load().slowClient
+	guarded := &guardedStream{ServerStream: stream, ctx: ctx, server: s, call: c, patience: patience}
+	guarded.stall = time.AfterFunc(patience, func() {
+		c.end(problem.New(problem.Timeout, "the client held up the stream for %s; watch again with the last resume token", patience))
+	})
+	defer guarded.stall.Stop()
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() { done <- s.recovered(recover(), c, err) }()
+		err = handle(guarded)
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+	case <-time.After(unblockGrace):
+	}
+	return context.Cause(ctx)
+}
+
+// guardedStream sends nothing before its request has been authorized, or after
+// its call was told to end.
+type guardedStream struct {
+	grpc.ServerStream
+	ctx      context.Context
+	server   *Server
+	call     *call
+	allowed  bool
+	stall    *time.Timer
+	patience time.Duration
+}
+
+func (g *guardedStream) Context() context.Context { return g.ctx }
+
+func (g *guardedStream) RecvMsg(m any) error {
+	err := g.ServerStream.RecvMsg(m)
+	g.stall.Stop()
+	if err == nil {
+		err = g.server.admit(g.ctx, g.call, m.(proto.Message))
+	}
+	if err == nil {
+		err = g.server.hold(g.ctx, g.call)
+	}
+	g.allowed = err == nil
+	return err
+}
+
+func (g *guardedStream) SendMsg(m any) error {
+	switch {
+	case g.ctx.Err() != nil:
+		return context.Cause(g.ctx)
+	case !g.allowed:
+		return problem.New(problem.PermissionDenied, "the request has not been authorized")
+	}
+	g.stall.Reset(g.patience)
+	defer g.stall.Stop()
+	return g.ServerStream.SendMsg(m)
+}

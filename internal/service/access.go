@@ -1,0 +1,66 @@
+package service
+
+import (
+	"context"
+	"strings"
+
+	"github.com/google/uuid"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/access"
+	"github.com/nodepoold/nodepoold/internal/filter"
+	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/store"
+)
+
+// auditBatch is how many entries a list reads at a time.
+const auditBatch = 256
+
+// GetCaller implements the RPC.
+func (s *Service) GetCaller(ctx context.Context, _ *pb.GetCallerRequest) (*pb.Caller, error) {
+	caller := access.From(ctx)
+	reply := &pb.Caller{Name: caller.Name, AuthenticationEnabled: caller.Authenticated, Roles: map[string]pb.Caller_Role{}}
+	for _, cluster := range s.Fleet().Clusters() {
+		if caller.Sees(cluster.Name) {
+			reply.Roles[cluster.Name] = caller.Role(cluster.Name)
+		}
+	}
+	return reply, nil
+}
+
+// ListAuditEntries implements the RPC.
+func (s *Service) ListAuditEntries(ctx context.Context, req *pb.ListAuditEntriesRequest) (*pb.ListAuditEntriesResponse, error) {
+	match, err := filter.Compile[*pb.AuditEntry](req.GetFilter())
+	if err != nil {
+		return nil, err
+	}
+	p, err := parsePage(req, "auditEntries", req.GetFilter())
+	if err != nil {
+		return nil, err
+	}
+	if p.after != "" && uuid.Validate(p.after) != nil {
+		return nil, errPageToken
+	}
+	caller, reply := access.From(ctx), &pb.ListAuditEntriesResponse{}
+	var found []*pb.AuditEntry
+	for below := p.after; len(found) <= p.size; {
+		batch, err := s.Store.AuditEntries(ctx, below, auditBatch)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range batch {
+			if below = auditID(entry); caller.Role(fleet.ClusterName(entry.GetTarget())) >= access.Admin && match(entry) {
+				found = append(found, entry)
+			}
+		}
+		if len(batch) < auditBatch {
+			break
+		}
+	}
+	reply.AuditEntries, reply.NextPageToken = trim(p, found, auditID)
+	return reply, nil
+}
+
+func auditID(entry *pb.AuditEntry) string {
+	return strings.TrimPrefix(entry.GetName(), store.AuditPrefix)
+}
