@@ -47,6 +47,17 @@ type Gate struct {
 	limiter    *rate.Limiter
 	firstRetry time.Duration
 	background chan struct{}
+	observe    Observer
+}
+
+// Observer hears of each request that a gate sent, once it has ended.
+type Observer func(ctx context.Context, call Call, start time.Time, requestID string, err error)
+
+// Observed returns a gate that shares g's rate limit and reports to observe.
+func (g *Gate) Observed(observe Observer) *Gate {
+	observed := *g
+	observed.observe = observe
+	return &observed
 }
 
 // NewGate returns a gate whose waits between tries start at firstRetry.
@@ -77,6 +88,7 @@ func (g *Gate) try(ctx context.Context, call Call, send func(context.Context) (s
 	}
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	start := time.Now()
 	requestID, err := send(callCtx)
 	if e, ok := errors.AsType[*Error](err); ok {
 		e.Action = call.Action
@@ -84,6 +96,9 @@ func (g *Gate) try(ctx context.Context, call Call, send func(context.Context) (s
 			e.RequestID = requestID
 		}
 		requestID = e.RequestID
+	}
+	if g.observe != nil {
+		g.observe(ctx, call, start, requestID, err)
 	}
 	if note, ok := ctx.Value(writesKey{}).(func(string, error)); ok && call.Write {
 		note(requestID, err)

@@ -31,6 +31,8 @@ type Pool struct {
 	Backing pb.NodePoolStatus_Backing
 	// Revision is the cloud's etag, if it has one.
 	Revision string
+	// Notes are the adapter's own, for Steps, which can read nothing itself.
+	Notes string
 
 	// Ready counts the ready nodes, by Readiness.
 	Ready     int32
@@ -50,8 +52,9 @@ type Pool struct {
 	// GaveUp says that the cloud has stopped trying, until the count is sent again.
 	GaveUp bool
 
-	// Drains says that the cloud drains a node before it removes it.
-	Drains bool
+	// Drains says that the cloud drains the nodes that it picks: in a shrink, a
+	// roll or a delete. DrainsNamed says the same of RemoveNode.
+	Drains, DrainsNamed bool
 	// Owner names another service that runs this pool, such as ACK. Such a pool
 	// cannot be adopted.
 	Owner string
@@ -85,8 +88,8 @@ const (
 	// Delete removes the pool, its nodes and all that was made for it. Its
 	// last step is Done when they are gone.
 	Delete
-	// RemoveNode terminates Change.Node, in one step that is Done when the node
-	// is gone. The target count falls by one unless Change.Replace is set.
+	// RemoveNode terminates Change.Node; its last step is Done when the node is
+	// gone. The target count falls by one unless Change.Replace is set.
 	RemoveNode
 	// Roll has the cloud drain and replace the outdated nodes, within
 	// Change.Upgrade. Steps returns none where the cloud cannot; nodepoold then

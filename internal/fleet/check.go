@@ -34,9 +34,11 @@ func (c *Cluster) Check(ctx context.Context) []Finding {
 		}
 		return append(findings, Finding{Subject: subject, Err: catalogErr})
 	}
-	findings = append(findings,
-		Finding{Subject: "subnets", Detail: fmt.Sprintf("%d machine types in %s", len(catalog.MachineTypes), strings.Join(catalog.Zones, ", "))},
-		c.checkImages(ctx, catalog))
+	subnets := Finding{Subject: "subnets", Detail: fmt.Sprintf("%d machine types in %s", len(catalog.MachineTypes), strings.Join(catalog.Zones, ", "))}
+	if checker, ok := c.Adapter.(adapters.SubnetChecker); ok {
+		subnets.Err = checker.CheckSubnets(ctx)
+	}
+	findings = append(findings, subnets, c.checkImages(ctx, catalog))
 	if c.Kube != nil {
 		_, err := c.Kube.Ready(ctx)
 		findings = append(findings, Finding{"kubeconfig", "can list Nodes", err})

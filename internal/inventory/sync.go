@@ -98,6 +98,7 @@ func (inv *Inventory) keepSynced(ctx context.Context, cluster *fleet.Cluster, in
 func (inv *Inventory) Sync(ctx context.Context, cluster *fleet.Cluster) error {
 	bounded, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
+	began := time.Now()
 	err := inv.sync(bounded, cluster)
 	if err != nil && ctx.Err() == nil {
 		failure := problem.Proto(err)
@@ -107,7 +108,11 @@ func (inv *Inventory) Sync(ctx context.Context, cluster *fleet.Cluster) error {
 		inv.log.Warn("sync failed", zap.String("cluster", cluster.Name), zap.Error(err))
 		// If the store fails too, the cluster turns stale by its age.
 		_ = inv.store.Update(ctx, func(tx *store.Tx) error {
-			return tx.ChangeCluster(ctx, cluster.Name, func(c *state.Cluster) { c.Failure = failure })
+			return tx.ChangeCluster(ctx, cluster.Name, func(c *state.Cluster) {
+				if c.GetSyncTime().AsTime().Before(began) {
+					c.Failure = failure
+				}
+			})
 		})
 		_ = inv.CatchUp(ctx)
 	}

@@ -130,7 +130,7 @@ func (s *Site) DeleteNode(sub Subject, name string, replace bool) (*Plan, error)
 		b.add(state.Task_WAIT, b.pool.GetCurrent())
 	}
 	p := b.plan(pb.OperationMetadata_DELETE_NODE, b.pool.GetCurrent().GetResolution(), nodes)
-	if s.nobodyDrains(live) {
+	if !s.CanDrain && !live.DrainsNamed {
 		p.Warnings = []string{undrainedWarning}
 	}
 	return p, nil

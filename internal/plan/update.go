@@ -63,7 +63,8 @@ func (s *Site) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, rep
 		}
 		return among(asked, c) || among(sub.Pool.GetPending(), c) || (repair && isDrift(spec, c))
 	})
-	retry := live.GaveUp && live.Target() == res.GetSpec().GetSize().GetDesired()
+	// Applying the same spec again restarts a cloud that has stopped trying.
+	retry := len(changes) == 0 && live.GaveUp && live.Target() == res.GetSpec().GetSize().GetDesired()
 	if ownsCount(spec) && !touches(changes, desiredPath) && (retry || (s.Traits().CountsPerZone && touches(changes, zonesPath))) {
 		changes = append(changes, countChange(live, res))
 	}

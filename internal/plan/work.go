@@ -125,6 +125,11 @@ func (b *builder) create(native *state.Native, live *adapters.Pool) error {
 			return err
 		}
 	}
+	if live != nil && live.GaveUp {
+		if _, err := b.write(native, live, &state.Task{Kind: state.Task_UPDATE, Changes: []*pb.Change{countChange(live, native.GetResolution())}}); err != nil {
+			return err
+		}
+	}
 	b.add(state.Task_WAIT, native).NewPool = live == nil
 	return nil
 }
@@ -145,7 +150,7 @@ func (b *builder) destroy(native *state.Native, live *adapters.Pool) error {
 // count falls for all but the last few, as many as are replaced.
 func (b *builder) removeNodes(live *adapters.Pool, nodes []*pb.Node, replaced int) (_ *adapters.Pool, err error) {
 	native := b.pool.GetCurrent()
-	if b.drainsItself(live) && len(nodes) > 0 {
+	if b.CanDrain && !live.DrainsNamed && len(nodes) > 0 {
 		b.add(state.Task_DRAIN, native).Nodes = nodes
 	}
 	for i, node := range nodes {

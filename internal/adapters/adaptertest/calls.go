@@ -91,7 +91,7 @@ func (h *Harness) Finish(op *longrunningpb.Operation) error {
 			h.T.Logf("the operation stands at %v", h.Metadata(op))
 		}
 	}()
-	h.Eventually(op.GetName(), func() bool { op = h.Latest(op); return op.GetDone() })
+	h.AsPolled(op.GetName(), Delay/stepsPerDelay, func() bool { op = h.Latest(op); return op.GetDone() })
 	return status.ErrorProto(op.GetError())
 }
 

@@ -151,7 +151,8 @@ var changeCases = []testCase{
 		req := h.CreateRequest("a", Small)
 		req.WaitForNodes = new(false)
 		op := h.Begin(req)
-		h.creep(op)
+		h.AsPolled("the create", Delay/100, func() bool { return h.Latest(op).GetDone() })
+		must(h.T, h.Finish(op))
 		if pool := h.Get("a"); pool.GetStatus().GetReadyNodes() != 0 || !pool.GetReconciling() {
 			h.T.Errorf("the create waited for its nodes: %v", pool.GetStatus())
 		}
@@ -172,8 +173,7 @@ var changeCases = []testCase{
 		h.Create("a", Small, `{"size":{"desired":0}}`)
 		first := h.Begin(&pb.ResizeNodePoolRequest{Name: h.Name("a"), Desired: new(int32(9))})
 		var second *longrunningpb.Operation
-		h.Soon("the takeover", func() bool {
-			h.Emulator.Advance(Delay / 200)
+		h.AsPolled("the takeover", Delay/200, func() bool {
 			op, err := h.Send(&pb.ResizeNodePoolRequest{Name: h.Name("a"), Desired: new(int32(3))})
 			second = op
 			return err == nil
@@ -204,23 +204,6 @@ var changeCases = []testCase{
 }
 
 const ubuntu = `{"image":{"os":{"family":"ubuntu"}}}`
-
-// creep finishes an operation with as little time passing in the cloud as it takes.
-func (h *Harness) creep(op *longrunningpb.Operation) {
-	h.T.Helper()
-	var last string
-	idle := 0
-	h.Soon(op.GetName(), func() bool {
-		// The clock moves only when the operation has had many polls to no effect.
-		if now := h.Metadata(op).String(); now != last {
-			last, idle = now, 0
-		} else if idle++; idle%4 == 0 {
-			h.Emulator.Advance(Delay / 40)
-		}
-		return h.Latest(op).GetDone()
-	})
-	must(h.T, h.Finish(op))
-}
 
 func (h *Harness) resizeOutside(id string, size int) {
 	h.T.Helper()

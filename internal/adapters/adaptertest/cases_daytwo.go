@@ -43,7 +43,7 @@ var dayTwoCases = []testCase{
 		h.Fault(sim.Fault{Kind: sim.StockOut, MachineType: first})
 		op := h.Begin(h.CreateRequest("a", Small, `{"tags":{"owner":"ml"}}`))
 		if h.fallsBack() {
-			h.Eventually("a second attempt", func() bool { return len(h.Metadata(op).GetAttempts()) > 1 })
+			h.AsPolled("a second attempt", Delay/stepsPerDelay, func() bool { return len(h.Metadata(op).GetAttempts()) > 1 })
 			h.Restart()
 		}
 		must(h.T, h.Finish(op))

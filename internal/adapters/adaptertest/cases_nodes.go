@@ -51,7 +51,7 @@ var nodeCases = []testCase{
 			h.Create(id, Small, c.upgrade)
 			op := h.beginRoll(id)
 			h.Restart()
-			h.Eventually("the roll", func() bool {
+			h.AsPolled("the roll", Delay/stepsPerDelay, func() bool {
 				if n := len(h.VMs(id)); n < c.fewest || n > c.most {
 					h.T.Fatalf("%s has %d VMs, want %d to %d", id, n, c.fewest, c.most)
 				}
@@ -75,7 +75,7 @@ var nodeCases = []testCase{
 	{name: "a roll can be cancelled, and finished later", run: func(h *Harness) {
 		h.Create("a", Small, `{"size":{"desired":6}}`)
 		op := h.beginRoll("a")
-		h.Eventually("the first node", func() bool { return h.Metadata(op).GetNodesDone() > 0 })
+		h.AsPolled("the first node", Delay/8, func() bool { return h.Metadata(op).GetNodesDone() > 0 })
 		_, err := h.Operations.CancelOperation(h.T.Context(), &longrunningpb.CancelOperationRequest{Name: op.GetName()})
 		must(h.T, err)
 		h.Soon("the cancel", func() bool { return h.Latest(op).GetDone() })

@@ -221,6 +221,19 @@ func (h *Harness) Eventually(what string, holds func() bool) {
 	h.until(what, holds, func() { h.Emulator.Advance(Delay / stepsPerDelay) })
 }
 
+// AsPolled is Eventually while an operation runs: the clock moves only after the
+// cloud has been called, so a slow machine skips no stage.
+func (h *Harness) AsPolled(what string, step time.Duration, holds func() bool) {
+	h.T.Helper()
+	served := 0
+	h.until(what, holds, func() {
+		if now := h.Emulator.Served(); now != served {
+			served = now
+			h.Emulator.Advance(step)
+		}
+	})
+}
+
 // Soon waits for a condition with the emulators' clock standing still.
 func (h *Harness) Soon(what string, holds func() bool) {
 	h.T.Helper()
@@ -231,7 +244,7 @@ func (h *Harness) until(what string, holds func() bool, tick func()) {
 	h.T.Helper()
 	for start := time.Now(); !holds(); {
 		if h.Emulator == nil {
-			time.Sleep(time.Second)
+			time.Sleep(h.Start.Config.GetPollInterval().AsDuration())
 			continue
 		}
 		if time.Since(start) > patience {

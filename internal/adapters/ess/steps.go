@@ -11,8 +11,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
-// layout is what steps need to know of a group beyond its spec. ESS has no
-// etag, so it travels as the pool's Revision.
+// layout is what steps need to know of a group beyond its spec. It travels in
+// the pool's Notes.
 type layout struct {
 	State, Policy string
 	VSwitches     []string
@@ -56,7 +56,7 @@ func (l layout) String() string {
 func layoutOf(pool *adapters.Pool) layout {
 	var l layout
 	if pool != nil {
-		_ = json.Unmarshal([]byte(pool.Revision), &l) // layout.String wrote it
+		_ = json.Unmarshal([]byte(pool.Notes), &l) // layout.String wrote it
 	}
 	return l
 }

@@ -98,7 +98,7 @@ func (a *Adapter) pool(v *view) *adapters.Pool {
 		Ref:       adapters.Ref{Marker: adapters.Marker{UID: tags[uidTag], ID: tags[poolTag]}, NativeName: v.Name, NativeID: v.ID},
 		Spec:      a.spec(v),
 		Backing:   pb.NodePoolStatus_SCALING_GROUP,
-		Revision:  v.layout().String(),
+		Notes:     v.layout().String(),
 		Ready:     v.ready(),
 		Readiness: pb.NodePoolStatus_VM,
 		Existing:  v.existing(),

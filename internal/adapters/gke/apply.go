@@ -125,12 +125,15 @@ func (a *Adapter) update(ctx context.Context, run *adapters.Run, e *edit) (adapt
 		return working, err
 	}
 	made := run.Reached()
+	if run.Kind == adapters.Roll {
+		made = run.Live.Outdated != nil && *run.Live.Outdated == 0
+	}
 	if e == editSize && op != nil && op.GetName() == run.Memo[memoPrevious] {
 		// New zones can add up to the right total and still be uneven.
 		made = false
 	}
 	switch {
-	case made && startedBy(e, op):
+	case (made || run.Kind == adapters.Roll && running(op) && op.GetStatus() != containerpb.Operation_ABORTING) && startedBy(e, op):
 		run.Memo[run.Key] = op.GetName()
 		return a.follow(ctx, run, e, op)
 	case running(op), run.Live.Phase != adapters.Settled:

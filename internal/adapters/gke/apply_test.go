@@ -173,7 +173,7 @@ func TestRollReportsProgressAndCanBeCancelled(t *testing.T) {
 		images = append(images, fmt.Sprint(node.GetOutdated(), " ", node.GetImageId()))
 	}
 	equal(t, "nodes", sorted(images), []string{"false UBUNTU_CONTAINERD", "false UBUNTU_CONTAINERD", "true "})
-	equal(t, "steps of a roll", len(f.runs(adapters.Change{Kind: adapters.Roll, Ref: ours, Live: f.live()})), 0)
+	equal(t, "steps of a roll", len(f.runs(adapters.Change{Kind: adapters.Roll, Ref: ours, Live: f.live()})), 1)
 }
 
 func TestCancelSparesOtherWork(t *testing.T) {

@@ -87,8 +87,9 @@ func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
 		}
 		return []*pb.Step{{Action: actionDeleteInstances}}, nil
 	default:
-		// No Roll: GKE recreates the nodes as part of each update that outdates them.
-		return nil, nil
+		// Only an update that stopped half way leaves nodes outdated. Sending the
+		// pool's own version again makes GKE finish it.
+		return []*pb.Step{{Action: actionUpdate, Fields: editVersion.paths, Purpose: "recreate the outdated nodes"}}, nil
 	}
 }
 

@@ -24,12 +24,13 @@ const (
 	instancePageSize = 200
 )
 
-// clients are the four OCI APIs behind a cluster's pools.
+// clients are the OCI APIs behind a cluster's pools.
 type clients struct {
 	gate    *adapters.Gate
 	engine  ce.ContainerEngineClient
 	compute core.ComputeClient
 	pools   core.ComputeManagementClient
+	network core.VirtualNetworkClient
 	work    workrequests.WorkRequestClient
 }
 
@@ -43,11 +44,13 @@ func newClients(cfg *configpb.Oke, signer common.HTTPRequestSigner, env adapters
 
 	c := clients{gate: env.Gate}
 	c.engine.BaseClient, c.compute.BaseClient, c.pools.BaseClient, c.work.BaseClient = base, base, base, base
+	c.network.BaseClient = base
 	c.engine.BasePath = "20180222"
 	if cfg.GetEndpoint() == "" {
 		c.engine.SetRegion(cfg.GetRegion())
 		c.compute.SetRegion(cfg.GetRegion())
 		c.pools.SetRegion(cfg.GetRegion())
+		c.network.SetRegion(cfg.GetRegion())
 		c.work.SetRegion(cfg.GetRegion())
 	}
 	return c

@@ -75,7 +75,7 @@ func (a *Adapter) fetchNodePool(ctx context.Context, id string) (*view, error) {
 		takesTaints: takesTaints(p.NodeMetadata),
 		pool: &adapters.Pool{
 			Ref: s.ref, Spec: spec, Phase: nodePoolPhases[p.LifecycleState], Revision: val(p.Etag),
-			Backing: pb.NodePoolStatus_MANAGED_POOL, Readiness: pb.NodePoolStatus_CLOUD, Drains: true,
+			Backing: pb.NodePoolStatus_MANAGED_POOL, Readiness: pb.NodePoolStatus_CLOUD, Drains: true, DrainsNamed: true,
 		},
 	}
 	v.count()

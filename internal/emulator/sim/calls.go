@@ -19,7 +19,7 @@ type Call struct {
 func (w *World) record(call Call) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.calls = append(w.calls, call)
+	w.calls, w.served = append(w.calls, call), w.served+1
 	if len(w.calls) > keptCalls {
 		w.calls = w.calls[1:]
 	}
@@ -30,6 +30,13 @@ func (w *World) Calls() []Call {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return append([]Call{}, w.calls...)
+}
+
+// Served returns how many calls there have ever been.
+func (w *World) Served() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.served
 }
 
 // ClearCalls empties the log.

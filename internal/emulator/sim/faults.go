@@ -57,6 +57,14 @@ func (w *World) ClearFaults() {
 	w.faults = nil
 }
 
+// Interceptor sees each call before the faults do, and may hold it up. If it
+// returns true the connection drops, and the call has taken effect only if the
+// interceptor called apply.
+type Interceptor func(call Call, apply func()) (drop bool)
+
+// Intercept replaces the interceptor.
+func (w *World) Intercept(i Interceptor) { w.interceptor.Store(&i) }
+
 // Launch is one attempt to start a VM.
 type Launch struct {
 	Cloud, MachineType, Zone string

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
@@ -74,7 +75,10 @@ type World struct {
 	mu     sync.Mutex
 	ahead  time.Duration
 	calls  []Call
+	served int
 	faults []*Fault
+
+	interceptor atomic.Pointer[Interceptor]
 }
 
 // NewWorld returns a world with no calls and no faults.
@@ -102,6 +106,9 @@ func (w *World) Advance(d time.Duration) {
 func (w *World) Serve(rw http.ResponseWriter, r *http.Request, call Call, refuse func(http.ResponseWriter, Kind), handle func(http.ResponseWriter)) {
 	w.record(call)
 	time.Sleep(w.Latency)
+	if intercept := w.interceptor.Load(); intercept != nil && (*intercept)(call, func() { handle(httptest.NewRecorder()) }) {
+		panic(http.ErrAbortHandler)
+	}
 	switch kind := w.callFault(call); kind {
 	case "":
 		handle(rw)
