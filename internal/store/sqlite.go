@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
+	"golang.org/x/sync/semaphore"
 	_ "modernc.org/sqlite" // registers the driver
 )
 
@@ -40,7 +41,7 @@ func OpenSQLite(ctx context.Context, dir string) (_ *Store, err error) {
 	writer.SetMaxOpenConns(1)
 	reader.SetMaxOpenConns(sqliteReaders)
 	reader.SetMaxIdleConns(sqliteReaders)
-	s := &Store{Reader: Reader{reader}, writer: writer, driver: riversqlite.New(writer), closers: []func() error{reader.Close, writer.Close, lock.Unlock}}
+	s := &Store{Reader: Reader{reader}, writer: writer, writing: semaphore.NewWeighted(1), driver: idleDriver{riversqlite.New(writer), Reader{reader}}, closers: []func() error{reader.Close, writer.Close, lock.Unlock}}
 	if err = s.migrate(ctx, goose.DialectSQLite3); err == nil {
 		// We hold the lock, so a running job is one whose process died. River
 		// would wait out the job's timeout before it believed that.
