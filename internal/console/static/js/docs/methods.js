@@ -1,0 +1,49 @@
+// The reference's entry for each method.
+
+import { h } from '../dom.js';
+import { Schemas } from '../schema.js';
+import { fieldsOf, fieldTable, paragraphs, typeOf } from './types.js';
+
+/** Every method of the document, with its verb, path and name. */
+export function methodsOf({ doc }) {
+  return Object.entries(doc.paths).flatMap(([path, verbs]) => Object.entries(verbs).filter(([, op]) => op.operationId).map(([verb, op]) =>
+    ({ ...op, path, verb: verb.toUpperCase(), name: op.operationId.split('_').pop() })));
+}
+
+export const verbTag = (verb) => h('span.verb', { 'data-verb': verb }, verb);
+
+function curl({ verb, path, parameters = [] }) {
+  const query = parameters.filter((p) => p.in === 'query' && p.required).map((p) => `${p.name}={${p.name}}`).join('&');
+  return [
+    `curl${verb === 'GET' ? '' : ` -X ${verb}`} '${new URL('.', location.href)}${path.slice(1)}${query && `?${query}`}'`,
+    '-H "Authorization: Bearer $TOKEN"',
+    parameters.some((p) => p.in === 'body') && '-H \'Content-Type: application/json\' -d @body.json',
+  ].filter(Boolean).join(' \\\n  ');
+}
+
+/** A body that is a resource links to its type. One made for a single method is spelled out. */
+function bodyView(schemas, { schema, description }) {
+  const ref = Schemas.refName(schema);
+  if (ref && !ref.endsWith('Body')) return [h('h4', 'Body: ', typeOf(schema)), paragraphs(description)];
+  const fields = fieldsOf(schemas.resolve(schema)).filter((f) => !f.readOnly);
+  return [h('h4', 'Body'), fieldTable(fields) || h('p', 'An empty object.')];
+}
+
+function replyView({ schema = {} }) {
+  const streamed = schema.properties?.result;
+  if (streamed) return ['a stream, one JSON object to a line, whose ', h('code', 'result'), ' is a ', typeOf(streamed)];
+  return typeOf(schema);
+}
+
+export function methodEntry(schemas, method) {
+  const { parameters = [], responses } = method;
+  const query = parameters.filter((p) => p.in === 'query');
+  const body = parameters.find((p) => p.in === 'body');
+  return h('article', { id: method.name }, h('h3', method.name),
+    h('div.route', verbTag(method.verb), h('span.mono', method.path)),
+    paragraphs(method.summary), paragraphs(method.description),
+    query.length > 0 && [h('h4', 'Query parameters'), fieldTable(query)],
+    body && bodyView(schemas, body),
+    h('p.returns', 'Returns ', replyView(responses[200]), '.', responses.default?.schema && [' An error is a ', typeOf(responses.default.schema), '.']),
+    h('pre', { tabindex: 0 }, curl(method)));
+}

@@ -1,0 +1,65 @@
+// The columns of the fleet's table: what each shows, and what it sorts by.
+
+import { h } from '../dom.js';
+import { hasCondition, isStale, shapeText, spotShare } from '../facts.js';
+import { clusterOf, count, idOf, percent, when } from '../format.js';
+import { providerOf } from '../session.js';
+import { fleet } from '../watch.js';
+import { badge, cloud, cost, linkTo, meter, state, toneOf } from '../widgets.js';
+
+/** What is unusual about a pool. */
+export function flags(pool) {
+  const { drift, outdatedNodes, managed, observeTime } = pool.status;
+  return [
+    isStale(pool, fleet.unreachable) && badge('Stale', 'warn', `The cloud was last heard: ${when(observeTime)}`),
+    hasCondition(pool, 'CLOUD_FAULT') && badge('Cloud fault', 'bad'),
+    hasCondition(pool, 'OPERATION_FAILED') && badge('Operation failed', 'bad'),
+    drift && badge('Drift', 'warn', drift.map((d) => d.field).join(', ')),
+    outdatedNodes > 0 && badge(`${count(outdatedNodes)} outdated`, 'busy'),
+    !managed && badge('Unmanaged', 'idle', 'Found in the cloud. It is read-only until adopted.'),
+  ];
+}
+
+function spotCell(pool) {
+  const share = spotShare(pool);
+  return share ? percent(share) : h('span.muted', share === 0 ? '–' : 'unknown');
+}
+
+const worstFirst = ['MISSING', 'DEGRADED', 'DELETING', 'CREATING', 'UPDATING', 'READY'];
+
+// `key` returns a list that is compared item by item; undefined sorts last either way.
+export const columns = [
+  { id: 'pool', title: 'Pool', key: (p) => [idOf(p.name)], cell: (p) => h('a', { href: linkTo(p.name), tabindex: -1 }, idOf(p.name)) },
+  { id: 'cluster', title: 'Cluster', key: (p) => [clusterOf(p.name)], cell: (p) => cloud(providerOf(p.name), idOf(clusterOf(p.name))) },
+  { id: 'state', title: 'State', key: (p) => [worstFirst.indexOf(p.status.state)], cell: (p) => state(p.status.state) },
+  {
+    id: 'ready', title: 'Ready', key: (p) => [p.status.targetNodes],
+    cell: ({ status: s }) => [meter(s.readyNodes, s.targetNodes, toneOf(s.state)), h('span.number', count(s.readyNodes ?? 0), h('span.muted', ` / ${count(s.targetNodes ?? 0)}`))],
+  },
+  {
+    id: 'shape', title: 'Shape', key: (p) => [p.shape?.vcpus, p.shape?.memoryGib],
+    cell: (p) => [p.status.machineTypes && h('span.mono', p.status.machineTypes[0]), h('span.muted', shapeText(p.shape))],
+  },
+  { id: 'spot', title: 'Spot', key: (p) => [spotShare(p)], cell: spotCell },
+  // Amounts are compared only within a currency.
+  { id: 'cost', title: 'Cost per hour', key: ({ status: { hourlyCost: m } }) => [m?.currency, m && Number(m.amount)], cell: (p) => cost(p.status.hourlyCost) },
+  { id: 'notes', title: 'Notes', cell: flags },
+];
+
+const collator = new Intl.Collator('en', { numeric: true });
+
+/** Sorts by a column's ID, downwards if it starts with "-". With none, managed pools come first. */
+export function sorted(pools, order) {
+  const sign = order.startsWith('-') ? -1 : 1;
+  const key = columns.find((c) => c.id === order.replace('-', ''))?.key ?? ((p) => [Number(!p.status.managed), idOf(p.name)]);
+  const compare = (a, b) => {
+    for (const [i, x] of a.key.entries()) {
+      const y = b.key[i];
+      if (x === y) continue;
+      if (x === undefined || y === undefined) return x === undefined ? 1 : -1;
+      return sign * (typeof x === 'string' ? collator.compare(x, y) : x - y);
+    }
+    return a.pool.name < b.pool.name ? -1 : 1;
+  };
+  return pools.map((pool) => ({ pool, key: key(pool) })).sort(compare).map(({ pool }) => pool);
+}

@@ -1,0 +1,45 @@
+// One spec on every cluster, side by side.
+
+import { ApiError, call } from '../api.js';
+import { fill, h } from '../dom.js';
+import { idOf, providerName } from '../format.js';
+import { soldOut, warnings } from '../plan.js';
+import { providerOf, refusal, session } from '../session.js';
+import { badge, button, cloud, cost, errorNotice, openDialog } from '../widgets.js';
+
+const part = (label, ...body) => h('div', h('div.label', label), body);
+
+function offer({ cluster, plan, error, costRank }, choose) {
+  const provider = providerOf(cluster);
+  const head = h('header', h('h3', cloud(provider, idOf(cluster)), costRank === 1 && badge('Cheapest', 'good')),
+    h('span.hint', [providerName(provider), session.clusters.get(cluster)?.region].join(' · ')));
+  const attributes = { 'data-cluster': cluster };
+  if (error) return h('section.offer', attributes, head, h('div.refused', errorNotice(new ApiError(error))));
+  const [first, ...others] = plan.machineTypes ?? [];
+  return h('section.offer', attributes, head,
+    h('div.price', h('span.label', 'Cost per hour'), h('div', h('strong', cost(plan.hourlyCost?.after)))),
+    part('Machine type', h('div.mono', first), others.length > 0 && h('span.hint', `or ${others.join(', ')}`)),
+    part('Image', h('div.mono', plan.imageName ?? plan.imageId)),
+    part('Zones', (plan.zones ?? []).map((zone) => h('div', zone))),
+    h('div.stack', warnings([...soldOut(plan), ...(plan.warnings ?? [])])),
+    choose && button('Use this cluster', () => choose(cluster), { key: cluster, refusal: refusal(cluster, 'create') }));
+}
+
+/** Opens the comparison. If `choose` is given, it is called with the cluster that is picked. */
+export async function compare(spec, choose) {
+  const body = h('div.stack', h('p.blank', 'Planning on every cluster…'));
+  const dialog = openDialog('The same pool on every cloud', 'compare', body, h('footer', button('Close', () => dialog.close())));
+  const pick = choose && ((cluster) => {
+    dialog.close();
+    choose(cluster);
+  });
+  try {
+    const { results = [] } = await call('POST', 'clusters/-/nodePools:compare', { body: spec, signal: dialog.signal });
+    const currencies = new Set(results.map((r) => r.plan?.hourlyCost?.after?.currency).filter(Boolean));
+    fill(body, h('div.offers', results.map((result) => offer(result, pick))),
+      currencies.size > 1 && !results.some((r) => r.costRank) &&
+        h('p.hint', 'The prices are in different currencies and the service has no exchange rate for them, so they are not ranked.'));
+  } catch (error) {
+    fill(body, errorNotice(error));
+  }
+}

@@ -1,0 +1,94 @@
+// Starts the console: signs in, watches the fleet, and shows the page that the URL's fragment names.
+
+import { events, token, UNAUTHENTICATED } from './api.js';
+import { auditPage } from './audit.js';
+import { fill, h } from './dom.js';
+import { fleetPage } from './fleet/page.js';
+import { createPage, editPage } from './form/page.js';
+import { everywhere, shortcuts, showHelp } from './keys.js';
+import { operationsPage } from './operations.js';
+import { poolPage } from './pool/page.js';
+import { loadSession, session } from './session.js';
+import { markSection, topBar } from './shell.js';
+import { signInPage } from './signin.js';
+import { fleet, onFleet, watch } from './watch.js';
+import { button, empty, errorNotice } from './widgets.js';
+
+// A page is called with {main, name, query, signal}. The signal aborts when it is left.
+const routes = [
+  [/^$/, fleetPage, 'Fleet'],
+  [/^operations$/, operationsPage, 'Operations'],
+  [/^audit$/, auditPage, 'Operations'],
+  [/^new$/, createPage, 'Fleet'],
+  [/^(clusters\/[a-z0-9-]+\/nodePools\/[a-z0-9-]+)$/, poolPage, 'Fleet'],
+  [/^(clusters\/[a-z0-9-]+\/nodePools\/[a-z0-9-]+)\/edit$/, editPage, 'Fleet'],
+  [/^/, ({ main }) => fill(main, empty('There is no such page', h('a', { href: '#/' }, 'Back to the fleet'))), ''],
+];
+
+const account = h('div.account');
+document.body.append(topBar(account), h('main'), h('div.toasts', { role: 'status' }));
+
+/** Gives each page a <main> of its own, so that a late reply cannot draw over the next page. */
+function newMain() {
+  const main = h('main', { tabindex: -1 });
+  document.querySelector('main').replaceWith(main);
+  document.title = 'nodepoold';
+  main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+  return main;
+}
+
+let visit, signedIn;
+
+async function route() {
+  visit?.abort();
+  visit = new AbortController();
+  const [, path, search] = location.hash.match(/^#?\/?([^?]*)(.*)$/);
+  const [pattern, page, section] = routes.find(([p]) => p.test(path));
+  const main = newMain();
+  markSection(section);
+  try {
+    await page({ main, name: path.match(pattern)[1], query: new URLSearchParams(search), signal: AbortSignal.any([visit.signal, signedIn.signal]) });
+  } catch (error) {
+    fill(main, errorNotice(error));
+  }
+}
+
+function showAccount(signal) {
+  const link = h('span', { role: 'status' });
+  const signOut = () => {
+    token.clear();
+    start();
+  };
+  fill(account, link, token.get() && [h('span.caller', session.name), button('Sign out', signOut, { kind: 'quiet' })],
+    h('button.button.quiet', { type: 'button', 'aria-label': 'Keyboard shortcuts', title: 'Keyboard shortcuts', onclick: showHelp }, '?'));
+  onFleet(() => {
+    const text = fleet.live ? 'Live' : fleet.loaded ? 'Reconnecting' : 'Connecting';
+    link.className = `link state ${fleet.live ? 'good' : 'warn'}`;
+    if (link.textContent !== text) link.textContent = text;
+  }, signal);
+}
+
+async function start() {
+  signedIn?.abort();
+  signedIn = new AbortController();
+  const { signal } = signedIn;
+  document.querySelector('dialog')?.close();
+  fill(account);
+  try {
+    await loadSession();
+  } catch (error) {
+    const refused = token.get() && error;
+    if (error.code !== UNAUTHENTICATED) return fill(newMain(), empty('The console cannot start', errorNotice(error), button('Try again', start)));
+    token.clear();
+    return signInPage(newMain(), refused, start);
+  }
+  events.addEventListener('unauthenticated', start, { signal });
+  addEventListener('hashchange', route, { signal });
+  shortcuts(everywhere, signal);
+  watch(signal);
+  showAccount(signal);
+  return route();
+}
+
+start();

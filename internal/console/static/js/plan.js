@@ -1,0 +1,48 @@
+// Shows a plan, and the parts that an operation shares with one.
+
+import { h, prose } from './dom.js';
+import { money } from './format.js';
+import { badge, cost, facts, notice, toneOf } from './widgets.js';
+
+const disruptions = {
+  NONE: ['No node is replaced', 'good'], NEW_NODES_ONLY: ['New nodes only', 'busy'],
+  RECREATES_NODES: ['Recreates nodes', 'warn'], REPLACES_POOL: ['Replaces the pool', 'bad'],
+};
+
+export const disruption = (name) => name in disruptions && badge(...disruptions[name]);
+
+export const steps = (list = []) => list.length > 0 && h('ol.steps', list.map(({ action, purpose, fields = [], state }) =>
+  h(`li.${toneOf(state)}`, { title: state?.toLowerCase() }, h('span.mono', action), h('span.hint', purpose ?? fields.join(', ')))));
+
+export const changes = (list = []) => list.length > 0 && h('ul.changes', list.map((c) => h('li',
+  h('div', h('span.mono', c.key ? `${c.field}[${JSON.stringify(c.key)}]` : c.field), c.disruption !== 'NONE' && disruption(c.disruption)),
+  h('div', h('del', c.oldValue ?? 'unset'), ' → ', h('ins', c.newValue ?? 'unset')))));
+
+export const warnings = (list = []) => list.map((text) => notice('warn', '', prose(text)));
+
+export const soldOut = (plan) => (plan.soldOut ?? []).map(({ machineType, zones = [] }) => `${machineType} is out of stock in ${zones.join(', ')}.`);
+
+/** The cost before and after, and the difference where both are in one currency. */
+export function costChange({ before, after } = {}, isNew = false) {
+  const delta = before && before.currency === after?.currency ? after.amount - before.amount : undefined;
+  return h('div.price', h('span.label', 'Cost per hour'),
+    h('div', !isNew && delta !== 0 && (before ?? after) && h('span.muted', `${money(before)} → `), h('strong', cost(after)),
+      Boolean(delta) && badge(`${delta > 0 ? '+' : '−'}${money({ amount: Math.abs(delta), currency: after.currency })}`, delta > 0 ? 'warn' : 'good')));
+}
+
+export function planView(plan) {
+  const isNew = plan.verb === 'CREATE';
+  const reason = (text) => text && h('span.hint', text);
+  return [
+    costChange(plan.hourlyCost, isNew),
+    warnings([...soldOut(plan), ...(plan.warnings ?? [])]),
+    changes(plan.changes),
+    facts([
+      !isNew && plan.steps && ['Disruption', disruption(plan.disruption)],
+      plan.machineTypes && ['Machines', h('span.mono', plan.machineTypes.join(', ')), reason(plan.machineTypesReason)],
+      plan.imageId && ['Image', h('span.mono', plan.imageName ?? plan.imageId), reason(plan.imageReason)],
+      plan.zones && ['Zones', plan.zones.join(', ')],
+      ['Cloud calls', steps(plan.steps) || (plan.specChanged ? 'None: only the stored spec changes.' : 'None: nothing changes.')],
+    ]),
+  ];
+}

@@ -1,0 +1,48 @@
+// Who is signed in, what they may do, and what the service has: its clusters and its schema.
+
+import { call, list } from './api.js';
+import { clusterOf, idOf, providerName, words } from './format.js';
+import { Schemas } from './schema.js';
+
+export const session = {
+  /** The caller's name. */
+  name: '',
+  /** The caller's role, by cluster name. */
+  roles: {},
+  /** Clusters by name. */
+  clusters: new Map(),
+  schemas: undefined,
+
+  async refreshClusters(signal) {
+    this.clusters = new Map((await list('clusters', 'clusters', signal)).map((cluster) => [cluster.name, cluster]));
+  },
+
+  /** Whether a pool's top-level field holds one cloud's options. */
+  isProvider(field) {
+    return Boolean(this.schemas.spec[field]?.description?.startsWith('Applies on '));
+  },
+
+  /** The title of a pool's top-level field. */
+  labelOf(field) {
+    return this.isProvider(field) ? `${providerName(field)} options` : words(field);
+  },
+};
+
+export async function loadSession() {
+  const { name, roles = {} } = await call('GET', 'caller');
+  const [schemas] = await Promise.all([Schemas.load(), session.refreshClusters()]);
+  Object.assign(session, { name, roles, schemas });
+}
+
+/** The provider of the cluster that a resource is in. */
+export const providerOf = (name) => session.clusters.get(clusterOf(name))?.provider;
+
+const ranks = ['VIEWER', 'OPERATOR', 'ADMIN'];
+const adminOnly = ['adopt', 'release', 'audit'];
+
+/** Says why the caller may not do something to a resource; empty if they may. The service has the last word. */
+export function refusal(name, verb) {
+  const needed = adminOnly.includes(verb) ? 'ADMIN' : 'OPERATOR';
+  const allowed = ranks.indexOf(session.roles[clusterOf(name)]) >= ranks.indexOf(needed);
+  return allowed ? '' : `This needs the ${needed.toLowerCase()} role in ${idOf(clusterOf(name))}.`;
+}
