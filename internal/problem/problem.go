@@ -45,6 +45,7 @@ const (
 	DrainTimeout         Reason = "DRAIN_TIMEOUT"
 	WatchExpired         Reason = "WATCH_EXPIRED"
 	ShuttingDown         Reason = "SHUTTING_DOWN"
+	StoreUnavailable     Reason = "STORE_UNAVAILABLE"
 	Unauthenticated      Reason = "UNAUTHENTICATED"
 	PermissionDenied     Reason = "PERMISSION_DENIED"
 	Guardrail            Reason = "GUARDRAIL"
@@ -79,6 +80,7 @@ var codeOf = map[Reason]codes.Code{
 	DrainTimeout:         codes.FailedPrecondition,
 	WatchExpired:         codes.OutOfRange,
 	ShuttingDown:         codes.Unavailable,
+	StoreUnavailable:     codes.Unavailable,
 	Unauthenticated:      codes.Unauthenticated,
 	PermissionDenied:     codes.PermissionDenied,
 	Guardrail:            codes.FailedPrecondition,

@@ -15,12 +15,17 @@ func (r Reader) Operation(ctx context.Context, id string) (*state.Operation, err
 
 // OperationByRequest returns the operation that a request ID made.
 func (r Reader) OperationByRequest(ctx context.Context, requestID string) (*state.Operation, error) {
-	return first(query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE request_id = $1`, requestID))
+	return first(query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE request_id = $1`, []byte(requestID)))
 }
 
 // RunningOperation returns an unfinished operation on a pool or a cluster.
 func (r Reader) RunningOperation(ctx context.Context, target string) (*state.Operation, error) {
 	return first(query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE end_time IS NULL AND target = $1 LIMIT 1`, target))
+}
+
+// RunningOperations returns all operations that have not ended.
+func (r Reader) RunningOperations(ctx context.Context) ([]*state.Operation, error) {
+	return query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE end_time IS NULL`)
 }
 
 // Operations returns operations newest first, starting below an ID if one is given.
@@ -34,7 +39,7 @@ func (r Reader) Operations(ctx context.Context, below string, limit int) ([]*sta
 
 // PutOperation stores an operation. No two may share a request ID.
 func (t *Tx) PutOperation(ctx context.Context, op *state.Operation) error {
-	requestID := sql.NullString{String: op.GetRequestId(), Valid: op.GetRequestId() != ""}
+	requestID := sql.Null[[]byte]{V: []byte(op.GetRequestId()), Valid: op.GetRequestId() != ""}
 	end := sql.NullInt64{Int64: op.GetMetadata().GetEndTime().AsTime().UnixMilli(), Valid: op.Done()}
 	return t.exec(ctx, `
 		INSERT INTO operations (data, id, request_id, target, end_time) VALUES ($1, $2, $3, $4, $5)

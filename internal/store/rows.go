@@ -12,7 +12,7 @@ import (
 func query[T any](ctx context.Context, r Reader, scan func(*sql.Rows) (T, error), text string, args ...any) ([]T, error) {
 	rows, err := r.db.QueryContext(ctx, text, args...)
 	if err != nil {
-		return nil, fmt.Errorf("query the store: %w", err)
+		return nil, fmt.Errorf("query the store: %w", noteOutage(err))
 	}
 	defer func() { _ = rows.Close() }() // rows.Err reports what matters
 	var all []T
@@ -23,7 +23,7 @@ func query[T any](ctx context.Context, r Reader, scan func(*sql.Rows) (T, error)
 		}
 		all = append(all, value)
 	}
-	return all, rows.Err()
+	return all, noteOutage(rows.Err())
 }
 
 // first returns a query's first value, or the zero value if it has none.

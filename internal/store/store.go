@@ -17,6 +17,7 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/rivermigrate"
+	"golang.org/x/sync/semaphore"
 )
 
 //go:embed migrations/*.sql
@@ -31,6 +32,7 @@ type Store struct {
 	Shared bool
 
 	writer  *sql.DB
+	writing *semaphore.Weighted
 	driver  riverdriver.Driver[*sql.Tx]
 	jobs    *river.Client[*sql.Tx]
 	closers []func() error
@@ -55,6 +57,15 @@ type Tx struct {
 // run one at a time, across replicas too: what fn reads stays true until it
 // ends, and events are committed in the order of their revisions.
 func (s *Store) Update(ctx context.Context, fn func(*Tx) error) error {
+	// Writers queue here, so that they do not use up the readers' connections.
+	if err := s.writing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.writing.Release(1)
+	return noteOutage(s.update(ctx, fn))
+}
+
+func (s *Store) update(ctx context.Context, fn func(*Tx) error) error {
 	tx, err := s.writer.BeginTx(ctx, nil)
 	if err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)

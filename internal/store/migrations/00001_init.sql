@@ -27,7 +27,7 @@ CREATE TABLE clusters (
 
 CREATE TABLE operations (
     id         TEXT PRIMARY KEY,
-    request_id TEXT UNIQUE,
+    request_id BYTEA UNIQUE, -- PostgreSQL's TEXT cannot hold every string
     target     TEXT NOT NULL,
     end_time   BIGINT,
     data       BYTEA NOT NULL
