@@ -140,6 +140,17 @@ func (c *Cloud) Pools() []sim.Pool {
 	return pools
 }
 
+// Configurations counts the scaling configurations of all groups.
+func (c *Cloud) Configurations() int {
+	c.lock()
+	defer c.mu.Unlock()
+	n := 0
+	for _, g := range c.groups {
+		n += len(g.configurations)
+	}
+	return n
+}
+
 // Resize sets a group's desired capacity, and widens its bounds if need be.
 func (c *Cloud) Resize(id string, size int) error {
 	c.lock()

@@ -155,6 +155,12 @@ func (c *Cloud) Pools() []sim.Pool {
 	return pools
 }
 
+// Configurations counts the instance configurations, in use or not.
+func (c *Cloud) Configurations() int {
+	defer c.enter()()
+	return len(c.configurations)
+}
+
 func (c *Cloud) describe(g *group) sim.Pool {
 	pool := sim.Pool{Cloud: cloudName, ID: g.id, Name: g.name, Nodes: []sim.Node{}}
 	for _, v := range g.vms {
