@@ -10,18 +10,22 @@ import (
 	"github.com/nodepoold/nodepoold/internal/plan"
 )
 
-const tokenText = `# The token is shown only this once. Give it to the caller:
-#
-#   %[1]s
-#
-# Merge this into the config, choose the role and the clusters, and send SIGHUP.
-access:
+// tokenNote goes to standard error, so that `>> config.yaml` does not store the token.
+const tokenNote = `The token is shown only this once. Give it to the caller:
+
+  %s
+
+Merge this into the config, choose the role and the clusters, and send SIGHUP:
+
+`
+
+const tokenConfig = `access:
   tokens:
-    - name: %[2]q
-      sha256: %[3]q
+    - name: %[1]q
+      sha256: %[2]q
   bindings:
     - role: viewer
-      subjects: ["token:%[2]s"]
+      subjects: ["token:%[1]s"]
       clusters: ["*"]
 `
 
@@ -33,7 +37,8 @@ func tokenCommand() *cobra.Command {
 			if plan.CheckRules(&configpb.Token{Name: args[0], Sha256: hash}) != nil {
 				return fmt.Errorf("%q cannot name a token: use up to 63 letters, digits and -_.@, starting with a letter or a digit", args[0])
 			}
-			cmd.Printf(tokenText, token, args[0], hash)
+			cmd.PrintErrf(tokenNote, token)
+			cmd.Printf(tokenConfig, args[0], hash)
 			return nil
 		},
 	}

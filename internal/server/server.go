@@ -38,6 +38,10 @@ const (
 	// maxHeaderBytes fits a JWT with hundreds of groups.
 	maxHeaderBytes = 64 << 10
 
+	// streamWorkers keep their grown stacks from call to call, which a read would
+	// otherwise spend much of its time on. A call that finds none free gets a goroutine.
+	streamWorkers = 64
+
 	gatewayNetwork = "bufconn"
 	gatewayBuffer  = 256 << 10
 
@@ -87,6 +91,7 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	s.settings.Store(settings)
 	s.stopping, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream), grpc.Creds(s.grpcCredentials()), opts.Telemetry.ServerOption(),
+		grpc.NumStreamWorkers(streamWorkers),
 		// The gateway's headers have grown by their encoding.
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(2*maxHeaderBytes), grpc.ConnectionTimeout(readHeaderTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout}),
