@@ -17,6 +17,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/providers"
 	"github.com/nodepoold/nodepoold/internal/config"
 	"github.com/nodepoold/nodepoold/internal/daemon"
+	"github.com/nodepoold/nodepoold/internal/footprint"
 )
 
 // shutdownGrace is within the 30 s that Kubernetes gives a pod by default.
@@ -71,6 +72,7 @@ func serve(ctx context.Context, flags *serveFlags, started func(*daemon.Daemon))
 	if err != nil {
 		return err
 	}
+	go footprint.Keep(ctx)
 	opts.Log.Info("serving", zap.String("grpc", d.GRPCAddr), zap.String("http", d.HTTPAddr), zap.Int("clusters", len(opts.Config.GetClusters())))
 	started(d)
 	err = reloadUntilStopped(ctx, d, flags.config, hangups, opts.Log)

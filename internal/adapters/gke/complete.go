@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -294,8 +295,9 @@ func ownTaintError(taint *pb.Taint) error {
 }
 
 var (
-	tagKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
-	tagValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+	// A bounded repeat of these classes would compile to megabytes.
+	tagKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
+	tagValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 )
 
 func (d draft) tags() error {
@@ -307,9 +309,9 @@ func (d draft) tags() error {
 		switch {
 		case serverTag(key):
 			return problem.Field(problem.InvalidSpec, "tags", "the key %q is reserved on GKE; use another prefix", key)
-		case !tagKey.MatchString(key):
+		case !tagKey.MatchString(key) || utf8.RuneCountInString(key) > 63:
 			return problem.Field(problem.InvalidSpec, "tags", "on GKE the key %q must start with a letter and be at most 63 lower-case letters, digits, _ and -", key)
-		case !tagValue.MatchString(tags[key]):
+		case !tagValue.MatchString(tags[key]) || utf8.RuneCountInString(tags[key]) > 63:
 			return problem.Field(problem.InvalidSpec, "tags", "on GKE the value of %q must be at most 63 lower-case letters, digits, _ and -", key)
 		}
 	}
