@@ -51,6 +51,8 @@ func (e *Emulator) WriteConfig(path string) error {
 	if err != nil {
 		return err
 	}
+	// ESS's emulator bills in yuan. The rate is as made-up as the prices.
+	config.ExchangeRates = map[string]float64{"USD": 1, "CNY": 0.14}
 	data, err := protoyaml.MarshalOptions{Indent: 2}.Marshal(config)
 	if err != nil {
 		return err
