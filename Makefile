@@ -1,6 +1,7 @@
 TOOL := go tool -modfile=tools/go.mod
+MODULES := . tools examples/go test/interop/alibabasdk
 
-.PHONY: build generate lint protodeps
+.PHONY: baseline build docs generate lint proof protodeps release
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
@@ -9,11 +10,36 @@ generate: protodeps
 	$(TOOL) buf format --write proto
 	$(TOOL) buf generate
 	$(TOOL) buf generate --template buf.gen.rest.yaml
+	go -C tools run ./openapi ../gen/openapi/nodepoold.swagger.json
+
+# The capability tables in docs/ come from the adapters.
+docs:
+	go test ./test/docs -run TestCapabilityTables -update
 
 lint: protodeps
 	$(TOOL) buf lint proto
-	go vet ./...
-	$(TOOL) golangci-lint run ./...
+	$(TOOL) buf breaking proto --against proto/baseline.binpb --exclude-imports
+	lint=$$($(TOOL) -n golangci-lint) && for module in $(MODULES); do \
+		(cd $$module && go vet ./... && $$lint run ./...) || exit; \
+	done
+
+# Run at a release: from then on, lint refuses to break the API, the config or
+# the stored format as they are now.
+baseline: protodeps
+	$(TOOL) buf build proto --exclude-imports --exclude-source-info -o proto/baseline.binpb
+
+# The long run behind docs/reliability.md. Another seed: make proof SEED=2.
+SEED ?= 1
+proof:
+	go test ./test/proof -count=1 -v -timeout 60m -parallel 12 -long -seed $(SEED)
+	test/proof/fuzz.sh
 
 protodeps:
 	go -C tools run ./protodeps ../.protodeps
+
+# Archives and checksums in dist/. Narrower: make release PLATFORMS=linux/amd64.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+VERSION ?= $(shell git describe --tags --always --dirty)
+DIST ?= dist
+release:
+	tools/release.sh "$(VERSION)" "$(DIST)" $(PLATFORMS)
