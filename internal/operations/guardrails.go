@@ -13,7 +13,7 @@ func CheckGuardrails(ctx context.Context, r store.Reader, order *Order) error {
 	if order.Cluster.Config.GetGuardrails() == nil || order.Plan.Resolution == nil {
 		return nil
 	}
-	// A plan with a resolution was made from the catalog, so one is cached.
+	// A plan that can grow a pool was made from the catalog, so one is cached.
 	return order.Plan.CheckGuardrails(order.Before, order.Seen.Pool, order.Cluster.CachedCatalog(), func() ([]*state.Pool, error) {
 		return r.PoolsOf(ctx, order.Cluster.Name)
 	})

@@ -109,7 +109,7 @@ func usageAt(spec *pb.NodePool, res *state.Resolution, count int32, catalog *ada
 // on a type that is no longer allowed. What does not grow always passes. It calls
 // pools, for all of the cluster's, only if it must add them up.
 func (p *Plan) CheckGuardrails(before *state.Pool, live *adapters.Pool, catalog *adapters.Catalog, pools func() ([]*state.Pool, error)) error {
-	if catalog.Guardrails == nil || !slices.Contains([]pb.OperationMetadata_Verb{pb.OperationMetadata_CREATE, pb.OperationMetadata_UPDATE, pb.OperationMetadata_RESIZE}, p.Verb) {
+	if !slices.Contains([]pb.OperationMetadata_Verb{pb.OperationMetadata_CREATE, pb.OperationMetadata_UPDATE, pb.OperationMetadata_RESIZE}, p.Verb) || catalog.Guardrails == nil {
 		return nil
 	}
 	var target int32
