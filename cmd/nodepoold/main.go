@@ -34,7 +34,7 @@ func root() *cobra.Command {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return flagsFromEnvironment(cmd.Flags()) },
 	}
 	cmd.SetOut(os.Stdout)
-	cmd.AddCommand(serveCommand(), emulateCommand(), demoCommand(), checkCommand(), tokenCommand())
+	cmd.AddCommand(serveCommand(), emulateCommand(), demoCommand(), checkCommand(), versionCommand(), tokenCommand())
 	return cmd
 }
 

@@ -3,6 +3,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/yamlproto"
 )
 
@@ -88,5 +90,9 @@ func parse(data []byte, dir string) (*configpb.Config, error) {
 			return nil, err
 		}
 	}
-	return config, Complete(config, dir)
+	err = Complete(config, dir)
+	if broken, ok := errors.AsType[*problem.Error](err); ok && len(documents) == 1 && len(broken.Violations) > 0 {
+		return nil, yamlproto.Locate(documents[0], config, broken.Violations...)
+	}
+	return config, err
 }

@@ -5,20 +5,58 @@ package yamlproto
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
-	"buf.build/go/protoyaml"
 	"go.yaml.in/yaml/v3"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/protobuf/proto"
 )
 
+// Mistake is something wrong at one place in a file.
+type Mistake struct {
+	Line int
+	// Path is the field's JSON path; empty for the whole document.
+	Path string
+	Text string
+}
+
+// Mistakes is an error of one line for each mistake.
+type Mistakes []Mistake
+
+func (ms Mistakes) Error() string {
+	lines := make([]string, len(ms))
+	for i, m := range ms {
+		lines[i] = fmt.Sprintf("line %d: %s", m.Line, m)
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (m Mistake) String() string { return cmp.Or(m.Path, "the document") + ": " + m.Text }
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// requote rewrites a JSON string without the escapes that the YAML parser
+// lacks: \/ and surrogate pairs.
+func requote(quoted []byte) []byte {
+	var text string
+	if !utf8.Valid(quoted) || json.Unmarshal(quoted, &text) != nil {
+		return quoted
+	}
+	return strconv.AppendQuote(nil, text)
+}
+
 // Documents returns a file's documents, without the empty ones.
 func Documents(data []byte) ([]*yaml.Node, error) {
+	if bare := bytes.TrimPrefix(data, []byte("\ufeff")); json.Valid(bare) {
+		data = jsonString.ReplaceAllFunc(bare, requote)
+	}
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		document := &yaml.Node{}
@@ -27,7 +65,8 @@ func Documents(data []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		// Decoding to plain values is what reports a repeated key.
+		// Decoding to plain values is what reports a repeated key, and aliases
+		// that loop or multiply.
 		var plain any
 		if err := document.Decode(&plain); err != nil {
 			return nil, err
@@ -38,49 +77,28 @@ func Documents(data []byte) ([]*yaml.Node, error) {
 	}
 }
 
-var located = regexp.MustCompile(`(?m)^:(\d+):(\d+) (.*)$`)
-
-// Unmarshal reads one document. Field names may have either spelling, and an
-// unquoted 1.30 stays 1.30 in a text field. Errors leave out protoyaml's excerpt
-// of the file, where someone may have pasted a secret.
+// Unmarshal reads one of Documents. Field names may have either spelling, an
+// unquoted 1.30 stays 1.30 in a text field, and null leaves a field unset. Its
+// error is a Mistakes, which quotes no value: someone may have pasted a secret.
 func Unmarshal(document *yaml.Node, m proto.Message) error {
-	// protoyaml takes only text, so its positions are those of a copy.
-	data, err := yaml.Marshal(document)
-	if err != nil {
-		return err
+	proto.Reset(m)
+	if d := decode(document, m.ProtoReflect()); len(d.mistakes) > 0 {
+		return d.mistakes
 	}
-	if err = protoyaml.Unmarshal(data, m); err == nil {
-		return nil
-	}
-	var copied yaml.Node
-	matches := located.FindAllStringSubmatch(err.Error(), -1)
-	if yaml.Unmarshal(data, &copied) != nil || len(matches) == 0 {
-		return err
-	}
-	var errs []error
-	for _, match := range matches {
-		line, _ := strconv.Atoi(match[1]) // the pattern lets only digits through
-		column, _ := strconv.Atoi(match[2])
-		node, path := find(copied.Content[0], document, "", line, column)
-		errs = append(errs, fmt.Errorf("line %d: %s: %s", cmp.Or(node, document).Line, cmp.Or(strings.TrimPrefix(path, "."), "the document"), match[3]))
-	}
-	return errors.Join(errs...)
+	return nil
 }
 
-// find returns the original and the path of the innermost node that starts at a
-// position in the copy.
-func find(copied, original *yaml.Node, path string, line, column int) (*yaml.Node, string) {
-	for i, child := range copied.Content {
-		inner := fmt.Sprintf("%s[%d]", path, i)
-		if copied.Kind == yaml.MappingNode {
-			inner = path + "." + copied.Content[i-i%2].Value
+// Locate finds the lines of the violations of a message that was read from
+// document. A field that is absent has the line of the nearest one around it.
+func Locate(document *yaml.Node, m proto.Message, violations ...*errdetails.BadRequest_FieldViolation) Mistakes {
+	lines := decode(document, m.ProtoReflect().New()).lines
+	var mistakes Mistakes
+	for _, v := range violations {
+		path := v.GetField()
+		for path != "" && lines[path] == 0 {
+			path = path[:max(0, strings.LastIndexAny(path, ".["))]
 		}
-		if node, found := find(child, original.Content[i], inner, line, column); node != nil {
-			return node, found
-		}
+		mistakes = append(mistakes, Mistake{Line: lines[path], Path: v.GetField(), Text: v.GetDescription()})
 	}
-	if copied.Line == line && copied.Column == column {
-		return original, path
-	}
-	return nil, ""
+	return mistakes
 }

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+)
+
+type adoptFlags struct {
+	changeFlags
+	all, externalSize bool
+}
+
+func (a *app) adoptCommand() *cobra.Command {
+	var flags adoptFlags
+	cmd := &cobra.Command{
+		Use: "adopt {CLUSTER/POOL... | --all [CLUSTER]}", Short: "Manage pools that already exist, and print their manifests",
+		Long:              "Manage pools that already exist, and print their manifests. Nothing is written to the cloud.",
+		Example:           "  nodepoolctl adopt --all prod > prod.yaml",
+		ValidArgsFunction: completeFirst(a, a.allPools), Annotations: printsPools,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if flags.all {
+				return arguments(0, 1)(cmd, args)
+			}
+			return arguments(1, many)(cmd, args)
+		},
+		RunE: a.online(func(ctx context.Context, args []string) error { return a.adopt(ctx, &flags, args) }),
+	}
+	flags.registerInstant(cmd)
+	cmd.Flags().BoolVar(&flags.all, "all", false, "adopt every pool that is not managed yet")
+	cmd.Flags().BoolVar(&flags.externalSize, "external-size", false, "leave the node count to an autoscaler outside the cloud")
+	return cmd
+}
+
+// adopt goes on past a pool that is refused, since adopting one harms no other.
+func (a *app) adopt(ctx context.Context, flags *adoptFlags, args []string) (err error) {
+	if a.format == formatTable {
+		a.format = formatManifest
+	}
+	var pools []*pb.NodePool
+	if flags.all {
+		var silent []string
+		pools, silent, err = a.listPools(ctx, clusterName(args), "status.managed = false")
+		a.warnUnreachable(silent)
+	} else {
+		pools, err = a.getPools(ctx, args, false)
+	}
+	if err != nil {
+		return err
+	}
+	if len(pools) == 0 {
+		a.err.printf("There is no pool to adopt.\n")
+	}
+	var adopted []*pb.NodePool
+	var errs []error
+	for _, pool := range pools {
+		if ctx.Err() != nil {
+			errs = append(errs, ctx.Err())
+			break
+		}
+		if result, err := a.adoptOne(ctx, flags, pool.GetName()); err != nil {
+			errs = append(errs, a.about(pool.GetName(), err))
+		} else {
+			adopted = append(adopted, result)
+		}
+	}
+	return errors.Join(append(errs, printData(a, adopted))...)
+}
+
+func (a *app) adoptOne(ctx context.Context, flags *adoptFlags, name string) (*pb.NodePool, error) {
+	// Ctrl-C waits for the reply, which has the manifest.
+	op, err := a.api.AdoptNodePool(context.WithoutCancel(ctx), &pb.AdoptNodePoolRequest{
+		Name: name, ExternalSize: flags.externalSize, RequestId: uuid.NewString(), ValidateOnly: flags.dryRun,
+	})
+	if err != nil {
+		return nil, err
+	}
+	ops := []*operation{op}
+	if flags.dryRun {
+		a.err.printf("%s  would be adopted\n", bold.of(short(name)))
+	} else if err := a.follow(ctx, ops); !ops[0].GetDone() {
+		return nil, err
+	}
+	if failure := ops[0].GetError(); failure != nil {
+		return nil, status.ErrorProto(failure)
+	}
+	a.err.warnings(metadataOf(ops[0]).GetWarnings())
+	pool := &pb.NodePool{}
+	return pool, ops[0].GetResponse().UnmarshalTo(pool)
+}

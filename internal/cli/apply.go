@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+)
+
+type applyFlags struct {
+	planFlags
+	changeFlags
+	allowDisruption, allowReplace bool
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	var flags applyFlags
+	cmd := &cobra.Command{
+		Use: "apply -f FILE", Short: "Create or update pools to match their manifests",
+		Long: `Create or update pools to match their manifests.
+
+Every document is planned before any is applied. A manifest is the pool's whole
+spec: a field that it leaves out goes back to its default. No pool is deleted
+for being absent.`,
+		Example: "  nodepoolctl apply -f pools.yaml\n  nodepoolctl apply -f pools/ --yes --allow-disruption",
+		RunE:    a.online(func(ctx context.Context, args []string) error { return a.apply(ctx, &flags, args) }),
+	}
+	flags.planFlags.register(cmd)
+	flags.changeFlags.register(cmd)
+	flags.registerReadiness(cmd)
+	cmd.Flags().BoolVar(&flags.allowDisruption, "allow-disruption", false, "permit changes that recreate running nodes")
+	cmd.Flags().BoolVar(&flags.allowReplace, "allow-replace", false, "permit changes that need a new pool in place of the old")
+	return cmd
+}
+
+func (a *app) apply(ctx context.Context, flags *applyFlags, args []string) error {
+	plans, err := a.planAll(ctx, &flags.planFlags, args)
+	if err != nil {
+		return err
+	}
+	a.talk().plans(plans)
+	if plans = changing(plans); len(plans) == 0 {
+		return a.finish(ctx, nil, false)
+	}
+	if err := flags.permit(plans); err != nil {
+		return err
+	}
+	// A plan does not meet all that can refuse a change: a role, a guardrail, a
+	// running operation. A rehearsal does, before the first pool is touched.
+	var refusals []error
+	for _, p := range plans {
+		_, err := a.api.UpdateNodePool(ctx, flags.request(p, true))
+		refusals = append(refusals, a.about(p.want.GetName(), err))
+	}
+	if err := errors.Join(refusals...); err != nil || flags.dryRun {
+		return err
+	}
+	if err := a.confirm(ctx, flags.yes, fmt.Sprintf("Apply to %s?", count(len(plans), "pool"))); err != nil {
+		return err
+	}
+	changes := make([]change, len(plans))
+	for i, p := range plans {
+		changes[i] = change{p.want.GetName(), func(ctx context.Context) (*operation, error) {
+			if err := a.checkStillAbsent(ctx, p); err != nil {
+				return nil, err
+			}
+			return a.api.UpdateNodePool(ctx, flags.request(p, false))
+		}}
+	}
+	a.talk().printf("\n")
+	ops, err := a.submit(ctx, changes)
+	return errors.Join(err, a.finish(ctx, ops, flags.noWait))
+}
+
+// permit refuses plans that disrupt more than the flags allow.
+func (f *applyFlags) permit(plans []*planned) error {
+	var errs []error
+	for _, p := range plans {
+		if p.plan.GetDisruption() == pb.Change_REPLACES_POOL && !f.allowReplace {
+			errs = append(errs, fmt.Errorf("%s: this makes a new pool and deletes the old; pass --allow-replace to go ahead", short(p.want.GetName())))
+		}
+		if p.plan.GetNeedsAllowDisruption() && !f.allowDisruption {
+			errs = append(errs, fmt.Errorf("%s: this disrupts running nodes; pass --allow-disruption to go ahead", short(p.want.GetName())))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// request allows no more than the plan showed, whatever the flags would.
+func (f *applyFlags) request(p *planned, rehearse bool) *pb.UpdateNodePoolRequest {
+	return &pb.UpdateNodePoolRequest{
+		NodePool: p.want, UpdateMask: wholeSpec(), AllowMissing: true, Etag: p.plan.GetEtag(),
+		AllowDisruption: f.allowDisruption && p.plan.GetNeedsAllowDisruption(),
+		AllowReplace:    f.allowReplace && p.plan.GetDisruption() == pb.Change_REPLACES_POOL,
+		RepairDrift:     f.repairDrift, RequestId: uuid.NewString(), ValidateOnly: rehearse,
+		Timeout: f.timeout(), MinReadyPercent: &f.minReadyPercent,
+	}
+}
+
+// checkStillAbsent stands in for the etag that the plan of a create lacks.
+func (a *app) checkStillAbsent(ctx context.Context, p *planned) error {
+	if p.plan.GetEtag() != "" {
+		return nil
+	}
+	_, err := a.api.GetNodePool(ctx, &pb.GetNodePoolRequest{Name: p.want.GetName()})
+	switch {
+	case err == nil:
+		return errors.New("someone has created it since the plan was made; run the command again to see a new plan")
+	case reasonOf(err) == "NOT_FOUND":
+		return nil
+	}
+	return err
+}

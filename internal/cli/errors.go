@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/nodepoold/nodepoold/internal/cli/manifest"
+)
+
+// hints say what to do about an error reason, in this program's terms.
+var hints = map[string]string{
+	"DISRUPTION_NOT_ALLOWED": "pass --allow-disruption",
+	"REPLACE_NOT_ALLOWED":    "pass --allow-replace",
+	"POOL_MISSING":           "apply with --repair-drift, or delete the pool",
+	"NOT_MANAGED":            "see nodepoolctl adopt",
+	"OPERATION_IN_PROGRESS":  "see nodepoolctl operations list",
+	"ETAG_MISMATCH":          "run the command again to see a new plan",
+	"UNAUTHENTICATED":        "set NODEPOOLCTL_TOKEN, or pass --token-file",
+	"PERMISSION_DENIED":      "nodepoolctl whoami shows your roles",
+}
+
+func detail[D any](err error) (found D) {
+	for _, d := range status.Convert(err).Details() {
+		if d, ok := d.(D); ok {
+			return d
+		}
+	}
+	return found
+}
+
+// reasonOf returns the API's reason for an error; there is none if the server
+// did not answer.
+func reasonOf(err error) string { return detail[*errdetails.ErrorInfo](err).GetReason() }
+
+// unreachable reports whether a call failed for want of a server.
+func unreachable(err error) bool { return status.Code(err) == codes.Unavailable && reasonOf(err) == "" }
+
+// passing reports whether the same read may work in a moment.
+func passing(err error) bool {
+	return status.Code(err) == codes.Unavailable || status.Code(err) == codes.DeadlineExceeded || reasonOf(err) == "RATE_LIMITED"
+}
+
+// explain puts an error into words for people.
+func (a *app) explain(err error) string {
+	s, ok := status.FromError(err)
+	reason := reasonOf(err)
+	switch {
+	case !ok:
+		return err.Error()
+	case unreachable(err):
+		return fmt.Sprintf("cannot reach nodepoold at %s; is --server its gRPC address, and do the TLS flags match? (%s)", a.connection.server, s.Message())
+	case reason == "":
+		return fmt.Sprintf("%s (%s)", s.Message(), s.Code())
+	case hints[reason] != "":
+		return fmt.Sprintf("%s (%s; %s)", s.Message(), reason, hints[reason])
+	}
+	return fmt.Sprintf("%s (%s)", s.Message(), reason)
+}
+
+// about says which pool an error is about.
+func (a *app) about(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %s", short(name), a.explain(err))
+}
+
+// inDocument puts the server's objections at their lines of a manifest.
+func (a *app) inDocument(d *manifest.Document, err error) error {
+	var errs []error
+	for _, v := range detail[*errdetails.BadRequest](err).GetFieldViolations() {
+		errs = append(errs, d.Errorf(strings.TrimPrefix(v.GetField(), "nodePool."), "%s", v.GetDescription()))
+	}
+	if len(errs) == 0 {
+		return fmt.Errorf("%s: %s", d.Position(), a.explain(err))
+	}
+	return errors.Join(errs...)
+}
+
+// report prints an error, or each of several on its own line.
+func (a *app) report(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, inner := range joined.Unwrap() {
+			a.report(inner)
+		}
+		return
+	}
+	a.err.printf("%s %s\n", red.of("error:"), strings.Join(strings.Fields(a.explain(err)), " "))
+}
+
+func (a *app) warn(format string, args ...any) {
+	a.err.printf("%s %s\n", yellow.of("warning:"), fmt.Sprintf(format, args...))
+}

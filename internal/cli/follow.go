@@ -1,0 +1,209 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+)
+
+const (
+	// pollInterval is how often progress is fetched.
+	pollInterval = 500 * time.Millisecond
+	// outagePatience outlasts a restart of the server, which operations survive.
+	outagePatience = 2 * time.Minute
+	barWidth       = 16
+)
+
+type operation = longrunningpb.Operation
+
+func metadataOf(op *operation) *pb.OperationMetadata {
+	m := &pb.OperationMetadata{}
+	_ = op.GetMetadata().UnmarshalTo(m) // without it, there is only less to show
+	return m
+}
+
+// follow shows the progress of operations until they end, and updates them in
+// place. It fails if one does.
+func (a *app) follow(ctx context.Context, ops []*operation) error {
+	p := &progress{app: a, screen: a.talk(), said: map[string]string{}}
+	for _, op := range ops {
+		p.nameWidth = max(p.nameWidth, len(short(metadataOf(op).GetTarget())))
+	}
+	for heard := time.Now(); ; {
+		p.show(ops)
+		if len(running(ops)) == 0 {
+			break
+		}
+		err := a.poll(ctx, ops)
+		switch {
+		case err == nil:
+			heard, p.trouble = time.Now(), ""
+		case ctx.Err() == nil && passing(err) && time.Since(heard) < outagePatience:
+			p.trouble = "the server does not answer; trying again"
+			pause(ctx, pollInterval)
+		default:
+			a.err.printf("\nStopped watching. The server carries on. To watch again:\n")
+			a.printResume(a.err, ops)
+			return err
+		}
+	}
+	failed := slices.DeleteFunc(slices.Clone(ops), func(op *operation) bool { return op.GetError() == nil })
+	if len(failed) > 0 {
+		return fmt.Errorf("%d of %s failed", len(failed), count(len(ops), "operation"))
+	}
+	return nil
+}
+
+func running(ops []*operation) []*operation {
+	return slices.DeleteFunc(slices.Clone(ops), (*operation).GetDone)
+}
+
+// poll waits a moment for the first running operation, then reads the others.
+func (a *app) poll(ctx context.Context, ops []*operation) (err error) {
+	waited := false
+	for i, op := range ops {
+		switch {
+		case op.GetDone():
+			continue
+		case waited:
+			op, err = a.operations.GetOperation(ctx, &longrunningpb.GetOperationRequest{Name: op.GetName()})
+		default:
+			waited = true
+			op, err = a.operations.WaitOperation(ctx, &longrunningpb.WaitOperationRequest{Name: op.GetName(), Timeout: durationpb.New(pollInterval)})
+		}
+		if err != nil {
+			return err
+		}
+		ops[i] = op
+	}
+	return nil
+}
+
+// printResume prints the command that follows what is still running.
+func (a *app) printResume(s *screen, ops []*operation) {
+	command := []string{"nodepoolctl", "operations", "wait"}
+	a.connection.flags.VisitAll(func(f *pflag.Flag) {
+		if f.Changed && f.Name != "token" {
+			command = append(command, "--"+f.Name+"="+f.Value.String())
+		}
+	})
+	for _, op := range running(ops) {
+		command = append(command, strings.TrimPrefix(op.GetName(), "operations/"))
+	}
+	s.printf("  %s\n", shellescape.QuoteCommand(command))
+}
+
+// progress redraws a line for each running operation on a terminal. Elsewhere
+// it prints a line whenever there is news.
+type progress struct {
+	*app
+	screen    *screen
+	nameWidth int
+	// said is the last line that was printed for good, by operation.
+	said map[string]string
+	// drawn is how many lines the next frame replaces.
+	drawn   int
+	trouble string
+}
+
+func (p *progress) show(ops []*operation) {
+	var frame strings.Builder
+	if p.drawn > 0 {
+		fmt.Fprintf(&frame, "\x1b[%dA\r\x1b[J", p.drawn)
+	}
+	var live []string
+	add := func(key, line string, passing bool) {
+		switch {
+		case passing && p.screen.Rows > 0:
+			live = append(live, line)
+		case p.said[key] != line:
+			p.said[key] = line
+			frame.WriteString(line)
+		}
+	}
+	for _, op := range ops {
+		add(op.GetName(), p.line(op), !op.GetDone())
+	}
+	if p.trouble != "" {
+		add("", p.screen.sprintf("%s\n", yellow.of(p.trouble)), true)
+	}
+	if room := max(1, p.screen.Rows-2); len(live) > room {
+		live = append(live[:room], fmt.Sprintf("and %d more\n", len(live)-room))
+	}
+	if p.drawn = len(live); p.drawn > 0 {
+		// With wrapping off, a line is one row however narrow the terminal.
+		frame.WriteString("\x1b[?7l" + strings.Join(live, "") + "\x1b[?7h")
+	}
+	p.screen.raw(frame.String())
+}
+
+var pastTense = map[pb.OperationMetadata_Verb]string{
+	pb.OperationMetadata_CREATE: "created", pb.OperationMetadata_UPDATE: "updated", pb.OperationMetadata_RESIZE: "resized",
+	pb.OperationMetadata_DELETE: "deleted", pb.OperationMetadata_ROLL: "rolled", pb.OperationMetadata_DELETE_NODE: "node deleted",
+	pb.OperationMetadata_ADOPT: "adopted", pb.OperationMetadata_RELEASE: "released",
+}
+
+func verbOf(m *pb.OperationMetadata) string {
+	return strings.ToLower(strings.ReplaceAll(m.GetVerb().String(), "_", "-"))
+}
+
+func (p *progress) line(op *operation) string {
+	m := metadataOf(op)
+	name := bold.of(fmt.Sprintf("%-*s", p.nameWidth, short(m.GetTarget())))
+	nodes := nodesOf(m)
+	switch {
+	case op.GetError() != nil:
+		return p.screen.sprintf("%s  %s: %s\n", name, red.of(verbOf(m)+" failed"), p.explain(status.ErrorProto(op.GetError())))
+	case op.GetDone():
+		return p.screen.sprintf("%s  %s in %s%s\n", name, green.of(pastTense[m.GetVerb()]), took(m), when(nodes != "", ", "+nodes))
+	}
+	news := strings.Trim(nodes+", "+doing(m), ", ")
+	if p.screen.Rows == 0 {
+		return p.screen.sprintf("%s  %s: %s\n", name, verbOf(m), news)
+	}
+	filled := min(barWidth, barWidth*int(m.GetNodesDone())/max(1, int(m.GetNodesTotal())))
+	return p.screen.sprintf("%s  %s %s%s %s  %s\n", name, yellow.of(verbOf(m)),
+		green.of(strings.Repeat("█", filled)), dim.of(strings.Repeat("░", barWidth-filled)), dim.of(took(m)), news)
+}
+
+func nodesOf(m *pb.OperationMetadata) string {
+	switch {
+	case m.GetNodesTotal() == 0 || m.GetVerb() == pb.OperationMetadata_RELEASE:
+		return ""
+	case m.GetVerb() == pb.OperationMetadata_ROLL:
+		return fmt.Sprintf("%d/%d nodes replaced", m.GetNodesDone(), m.GetNodesTotal())
+	}
+	return fmt.Sprintf("%d/%d nodes ready", m.GetNodesDone(), m.GetNodesTotal())
+}
+
+func doing(m *pb.OperationMetadata) string {
+	switch {
+	case m.GetCancelRequested():
+		return "cancelling"
+	case m.GetDetail() != "":
+		return m.GetDetail()
+	}
+	for _, step := range m.GetSteps() {
+		if step.GetState() != pb.Step_DONE {
+			return step.GetAction()
+		}
+	}
+	return "waiting"
+}
+
+func took(m *pb.OperationMetadata) string {
+	if m.GetEndTime() == nil {
+		return age(m.GetCreateTime())
+	}
+	return brief(m.GetEndTime().AsTime().Sub(m.GetCreateTime().AsTime()))
+}

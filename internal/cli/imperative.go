@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+)
+
+func (a *app) resizeCommand() *cobra.Command {
+	var flags changeFlags
+	cmd := &cobra.Command{
+		Use: "resize CLUSTER/POOL NODES", Short: "Set a pool's node count", Long: "Set a pool's node count. It asks first if that removes nodes.",
+		Args: arguments(2, 2), ValidArgsFunction: completeFirst(a, a.allPools),
+		RunE: a.online(func(ctx context.Context, args []string) error {
+			// No sign: +2 reads as two more, and would mean two.
+			nodes, err := strconv.ParseUint(args[1], 10, 31)
+			if err != nil {
+				return fmt.Errorf("%q is not a node count; give the new total, such as 5", args[1])
+			}
+			return a.changePools(ctx, &flags, args[:1], poolChange{
+				summary: func(*pb.NodePool) string { return "resize to " + count(int(nodes), "node") },
+				send: func(ctx context.Context, pool *pb.NodePool, rehearse bool) (*operation, error) {
+					return a.api.ResizeNodePool(ctx, &pb.ResizeNodePoolRequest{
+						Name: pool.GetName(), Etag: pool.GetEtag(), RequestId: uuid.NewString(), ValidateOnly: rehearse,
+						Desired: new(int32(nodes)), Timeout: flags.timeout(), MinReadyPercent: &flags.minReadyPercent,
+					})
+				},
+			})
+		}),
+	}
+	flags.register(cmd)
+	flags.registerReadiness(cmd)
+	return cmd
+}
+
+func (a *app) rollCommand() *cobra.Command {
+	var flags changeFlags
+	var latestImage, allowDisruption bool
+	var version string
+	cmd := &cobra.Command{
+		Use: "roll CLUSTER/POOL", Short: "Replace a pool's outdated nodes", Args: arguments(1, 1), ValidArgsFunction: completeFirst(a, a.allPools),
+		RunE: a.online(func(ctx context.Context, args []string) error {
+			return a.changePools(ctx, &flags, args, poolChange{
+				summary: func(*pb.NodePool) string { return "replace the outdated nodes" }, ask: true,
+				send: func(ctx context.Context, pool *pb.NodePool, rehearse bool) (*operation, error) {
+					return a.api.RollNodePool(ctx, &pb.RollNodePoolRequest{
+						Name: pool.GetName(), Etag: pool.GetEtag(), RequestId: uuid.NewString(), ValidateOnly: rehearse,
+						LatestImage: latestImage, KubernetesVersion: version, AllowDisruption: allowDisruption, Timeout: flags.timeout(),
+					})
+				},
+			})
+		}),
+	}
+	flags.register(cmd)
+	cmd.Flags().BoolVar(&latestImage, "latest-image", false, "first move to the newest image that the selector matches")
+	cmd.Flags().StringVar(&version, "kubernetes-version", "", "first move to this version (OKE and GKE)")
+	cmd.Flags().BoolVar(&allowDisruption, "allow-disruption", false, "permit the roll where nobody can drain the nodes")
+	return cmd
+}
+
+func (a *app) deleteCommand() *cobra.Command {
+	var flags changeFlags
+	cmd := &cobra.Command{
+		Use: "delete CLUSTER/POOL...", Short: "Delete pools and their nodes", Args: arguments(1, many), ValidArgsFunction: completeFirst(a, a.allPools),
+		RunE: a.online(func(ctx context.Context, args []string) error {
+			return a.changePools(ctx, &flags, args, poolChange{
+				summary: func(pool *pb.NodePool) string {
+					return "delete the pool and its " + count(pool.GetStatus().GetTargetNodes(), "node")
+				},
+				ask: true,
+				send: func(ctx context.Context, pool *pb.NodePool, rehearse bool) (*operation, error) {
+					return a.api.DeleteNodePool(ctx, &pb.DeleteNodePoolRequest{
+						Name: pool.GetName(), Etag: pool.GetEtag(), RequestId: uuid.NewString(), ValidateOnly: rehearse, Timeout: flags.timeout(),
+					})
+				},
+			})
+		}),
+	}
+	flags.register(cmd)
+	return cmd
+}
+
+func (a *app) deleteNodeCommand() *cobra.Command {
+	var flags changeFlags
+	var replace bool
+	cmd := &cobra.Command{
+		Use: "delete-node CLUSTER/POOL NODE", Short: "Drain and terminate one node", Args: arguments(2, 2), ValidArgsFunction: completeFirst(a, a.allPools),
+		RunE: a.online(func(ctx context.Context, args []string) error {
+			return a.changePools(ctx, &flags, args[:1], poolChange{
+				summary: func(*pb.NodePool) string {
+					if replace {
+						return "replace node " + args[1]
+					}
+					return "delete node " + args[1] + ", and have one node fewer"
+				},
+				ask: true,
+				send: func(ctx context.Context, pool *pb.NodePool, rehearse bool) (*operation, error) {
+					return a.api.DeleteNode(ctx, &pb.DeleteNodeRequest{
+						Name: pool.GetName(), Etag: pool.GetEtag(), RequestId: uuid.NewString(), ValidateOnly: rehearse,
+						Node: args[1], Replace: replace, Timeout: flags.timeout(),
+					})
+				},
+			})
+		}),
+	}
+	flags.register(cmd)
+	cmd.Flags().BoolVar(&replace, "replace", false, "keep the node count, so that a new node comes")
+	return cmd
+}
+
+func (a *app) releaseCommand() *cobra.Command {
+	var flags changeFlags
+	cmd := &cobra.Command{
+		Use: "release CLUSTER/POOL...", Short: "Stop managing pools, which stay in the cloud", Args: arguments(1, many), ValidArgsFunction: completeFirst(a, a.allPools),
+		RunE: a.online(func(ctx context.Context, args []string) error {
+			return a.changePools(ctx, &flags, args, poolChange{
+				summary: func(*pb.NodePool) string { return "stop managing the pool and forget its spec; its nodes stay" }, ask: true,
+				send: func(ctx context.Context, pool *pb.NodePool, rehearse bool) (*operation, error) {
+					return a.api.ReleaseNodePool(ctx, &pb.ReleaseNodePoolRequest{Name: pool.GetName(), Etag: pool.GetEtag(), RequestId: uuid.NewString(), ValidateOnly: rehearse})
+				},
+			})
+		}),
+	}
+	flags.registerInstant(cmd)
+	return cmd
+}

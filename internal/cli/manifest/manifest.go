@@ -1,0 +1,140 @@
+// Package manifest reads the files in which people describe node pools.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/yamlproto"
+)
+
+// Document is one pool, and where it was written.
+type Document struct {
+	Pool *pb.NodePool
+
+	file string
+	node *yaml.Node
+}
+
+// Position returns the file and line where the document starts.
+func (d *Document) Position() string { return fmt.Sprintf("%s:%d", d.file, d.node.Line) }
+
+// Errorf returns an error about a field, given by its JSON path, with its file and line.
+func (d *Document) Errorf(path, format string, args ...any) error {
+	violation := &errdetails.BadRequest_FieldViolation{Field: path, Description: fmt.Sprintf(format, args...)}
+	return inFile(d.file, yamlproto.Locate(d.node, d.Pool, violation))
+}
+
+// Read returns the documents of files, of the YAML and JSON files directly in
+// folders, and of stdin for "-". It reports the mistakes of all of them at once.
+func Read(paths []string, stdin io.Reader) ([]*Document, error) {
+	var documents []*Document
+	var errs []error
+	for _, path := range paths {
+		files, err := expand(path)
+		errs = append(errs, err)
+		for _, file := range files {
+			found, err := readFile(file, stdin)
+			documents, errs = append(documents, found...), append(errs, err)
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	if len(documents) == 0 {
+		return nil, fmt.Errorf("there is no pool in %s", strings.Join(paths, ", "))
+	}
+	return documents, nil
+}
+
+var poolName = regexp.MustCompile(`^clusters/[^/]+/nodePools/[^/]+$`)
+
+// CheckNames refuses a document without a pool's name, or with that of another.
+func CheckNames(documents []*Document) error {
+	var errs []error
+	first := map[string]*Document{}
+	for _, d := range documents {
+		switch name := d.Pool.GetName(); {
+		case !poolName.MatchString(name):
+			errs = append(errs, d.Errorf("name", "give the pool's full name, as clusters/CLUSTER/nodePools/POOL"))
+		case first[name] != nil:
+			errs = append(errs, d.Errorf("name", "%s is also described at %s", name, first[name].Position()))
+		default:
+			first[name] = d
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func expand(path string) ([]string, error) {
+	if path == "-" {
+		return []string{path}, nil
+	}
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, nil // reading it gives the error
+	}
+	entries, err := os.ReadDir(path)
+	var files []string
+	for _, entry := range entries {
+		name := strings.ToLower(entry.Name())
+		if !entry.IsDir() && !strings.HasPrefix(name, ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
+			files = append(files, filepath.Join(path, entry.Name()))
+		}
+	}
+	return files, err
+}
+
+func readFile(file string, stdin io.Reader) (_ []*Document, err error) {
+	var data []byte
+	if file == "-" {
+		file = "stdin"
+		data, err = io.ReadAll(stdin)
+	} else {
+		data, err = os.ReadFile(file)
+	}
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := yamlproto.Documents(data)
+	if err != nil {
+		return nil, inFile(file, err)
+	}
+	var documents []*Document
+	var errs []error
+	for _, node := range nodes {
+		items := []*yaml.Node{node}
+		if node.Kind == yaml.SequenceNode {
+			items = node.Content
+		}
+		for _, item := range items {
+			d := &Document{Pool: &pb.NodePool{}, file: file, node: item}
+			if err := yamlproto.Unmarshal(item, d.Pool); err != nil {
+				errs = append(errs, inFile(file, err))
+			}
+			documents = append(documents, d)
+		}
+	}
+	return documents, errors.Join(errs...)
+}
+
+func inFile(file string, err error) error {
+	mistakes, ok := errors.AsType[yamlproto.Mistakes](err)
+	if !ok {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	errs := make([]error, len(mistakes))
+	for i, m := range mistakes {
+		errs[i] = fmt.Errorf("%s:%d: %s", file, m.Line, m)
+	}
+	return errors.Join(errs...)
+}

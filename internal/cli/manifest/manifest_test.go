@@ -1,0 +1,105 @@
+package manifest
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+)
+
+const sample = `name: clusters/a/nodePools/web
+shape: {vcpus: 4, memoryGib: 7.5}
+image:
+  os:
+    family: ubuntu
+    version: 22.10
+kubernetesVersion: 1.30
+allocation:
+  capacityType: SPOT
+size:
+  desired: 10
+labels: {team: no, zip: 007}
+deletionProtection: true
+`
+
+func read(text string) ([]*Document, error) {
+	documents, err := Read([]string{"-"}, strings.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	return documents, CheckNames(documents)
+}
+
+func TestOrdinaryFilesReadAsTyped(t *testing.T) {
+	want := &pb.NodePool{
+		Name: "clusters/a/nodePools/web", Shape: &pb.Shape{Vcpus: 4, MemoryGib: 7.5}, KubernetesVersion: "1.30",
+		Image:      &pb.ImageSelector{Selector: &pb.ImageSelector_Os{Os: &pb.Os{Family: "ubuntu", Version: "22.10"}}},
+		Allocation: &pb.Allocation{CapacityType: pb.Allocation_SPOT}, Size: &pb.Size{Desired: new(int32(10))},
+		Labels: map[string]string{"team": "no", "zip": "007"}, DeletionProtection: true,
+	}
+	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(sample) }
+	for name, text := range map[string]string{
+		"plain": sample, "CRLF": with("\n", "\r\n"), "BOM": "\ufeff" + sample,
+		"empty documents": "---\n# nothing\n---\n" + sample + "---\n",
+		"snake case":      with("memoryGib", "memory_gib", "capacityType", "capacity_type"),
+		"leading zero":    with("desired: 10", "desired: 010"), "yes": with("true", "Yes"),
+		"nulls": with("vcpus: 4", "vcpus: 4, gpu: null") + "taints:\ntags: ~\netag: null\n",
+		"merge": with("{team: no,", "{<<: {team: ml, zip: 1}, team: no,", "vcpus: 4", "<<: {vcpus: 4, memory_gib: 1}"),
+		"alias": with("shape: {vcpus: 4", "status: {targetNodes: &n 4}\nshape: {vcpus: *n"),
+		"JSON array": `[{"name": "clusters\/a\/nodePools\/web", "shape": {"vcpus": 4.0, "memoryGib": 7.5}, "kubernetesVersion": 1.30,
+	"image": {"os": {"family": "ubuntu", "version": 22.10}}, "allocation": {"capacityType": "SPOT"},
+	"size": {"desired": "10"}, "labels": {"team": "no", "zip": "007"}, "deletionProtection": true}]`,
+	} {
+		documents, err := read(text)
+		if err != nil || len(documents) != 1 {
+			t.Errorf("%s: got %d documents, %v", name, len(documents), err)
+			continue
+		}
+		if documents[0].Pool.Status = nil; !proto.Equal(documents[0].Pool, want) {
+			t.Errorf("%s: got %v", name, documents[0].Pool)
+		}
+	}
+}
+
+func TestMistakesGiveTheLineAndTheChoices(t *testing.T) {
+	for _, c := range []struct{ old, new, want string }{
+		{"SPOT", "SPTO", "stdin:9: allocation.capacityType: unknown value; the choices are ON_DEMAND, SPOT, MIXED"},
+		{"SPOT", "2", "stdin:9: allocation.capacityType: unknown value"},
+		{"desired", "desried", "stdin:11: size.desried: unknown field; the choices are desired, min, max, mode"},
+		{"desired: 10", "desired: 10k", "stdin:11: size.desired: write a whole number"},
+		{"desired: 10", "desired: 1.000", "stdin:11: size.desired: write a whole number"},
+		{"desired: 10", "desired: 4294967297", "too large"},
+		{"7.5", "16Gi", "stdin:2: shape.memoryGib: write a number with no unit"},
+		{"7.5", "7.5, memory_gib: 8", "shape.memoryGib: already given on line 2"},
+		{"team: no", "team: null", `stdin:12: labels["team"]: null is not a value`},
+		{"ubuntu", "!env OS", "stdin:5: image.os.family: YAML tags"},
+		{"  os:", "  id: img-1\n  os:", "stdin:5: image.os: does not go with id"},
+		{"size:", "taints: gpu\nsize:", "stdin:10: taints: expected a list"},
+		{"size:", "taints: &loop [*loop]\nsize:", "contains itself"},
+		{"true\n", "true\n" + sample, `line 14: mapping key "name" already defined at line 1`},
+		{"true\n", "true\n---\n" + sample, "stdin:15: name: clusters/a/nodePools/web is also described at stdin:1"},
+		{"clusters/a/nodePools/", "", "stdin:1: name: give the pool's full name"},
+		{sample, "# nothing\n", "there is no pool"},
+	} {
+		if _, err := read(strings.Replace(sample, c.old, c.new, 1)); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("with %q got %v, want %s", c.new, err, c.want)
+		}
+	}
+}
+
+func TestFolderGivesItsManifestsInOrder(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"b.YML", "a.json", "README.md", ".#a.yaml"} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(`{"name": "`+name+`"}`), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	documents, err := Read([]string{dir}, nil)
+	if err != nil || len(documents) != 2 || documents[0].Pool.GetName() != "a.json" || documents[1].Pool.GetName() != "b.YML" {
+		t.Errorf("got %v, %v", documents, err)
+	}
+}

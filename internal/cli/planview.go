@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/big"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/fields"
+)
+
+// effects say what a change does to running nodes.
+var effects = map[pb.Change_Disruption]span{
+	pb.Change_NONE:            {text: "replaces no node"},
+	pb.Change_NEW_NODES_ONLY:  yellow.of("affects new nodes only"),
+	pb.Change_RECREATES_NODES: red.of("recreates nodes"),
+	pb.Change_REPLACES_POOL:   red.of("replaces the pool"),
+}
+
+func (s *screen) plans(plans []*planned) {
+	tally := map[string]int{}
+	for _, p := range plans {
+		tally[s.plan(p)]++
+	}
+	if tally["unchanged"] == len(plans) {
+		s.printf("\n%s\n", green.of("No changes."))
+		return
+	}
+	s.printf("%s %s to create, %s to update, %s to replace, %s unchanged.\n", bold.of("Plan:"), tally["create"], tally["update"], tally["replace"], tally["unchanged"])
+	if cost := costChange(changing(plans)); cost != "" {
+		s.printf("%s %s\n", bold.of("Cost:"), cost)
+	}
+}
+
+// plan prints one pool's plan, and returns its kind.
+func (s *screen) plan(p *planned) string {
+	plan, name := p.plan, bold.of(short(p.want.GetName()))
+	kind, mark := "update", yellow.of("~")
+	switch {
+	case !p.changes():
+		s.printf("  %s: unchanged\n", name)
+		s.leftAlone(p)
+		s.warnings(plan.GetWarnings())
+		return "unchanged"
+	case plan.GetVerb() == pb.OperationMetadata_CREATE:
+		kind, mark = "create", green.of("+")
+	case plan.GetDisruption() == pb.Change_REPLACES_POOL:
+		kind, mark = "replace", red.of("!")
+	}
+	s.printf("%s %s: %s\n", mark, name, mark.color.of(kind))
+	s.changes(plan.GetChanges())
+	if kind == "update" && len(plan.GetChanges()) == 0 && plan.GetSpecChanged() {
+		s.fact("spec", join(differingFields(p.current, p.want))+when(len(plan.GetSteps()) == 0, " (the cloud stays as it is)"))
+	}
+	if kind != "update" {
+		s.fact("nodes", describeSize(p.want.GetSize())+", "+cmp.Or(enum(p.want.GetAllocation().GetCapacityType()), "ON_DEMAND"))
+		s.fact("machines", cmp.Or(plan.GetMachineTypesReason(), join(plan.GetMachineTypes())))
+		s.fact("image", cmp.Or(plan.GetImageName(), plan.GetImageId()))
+		s.fact("zones", join(plan.GetZones()))
+	}
+	s.fact("cost/hour", describeCost(plan.GetHourlyCost()))
+	if kind != "create" {
+		s.fact("disruption", effects[plan.GetDisruption()])
+		s.leftAlone(p)
+	}
+	s.steps(plan.GetSteps())
+	for _, out := range plan.GetSoldOut() {
+		s.fact("sold out", yellow.of(out.GetMachineType()+" in "+join(out.GetZones())))
+	}
+	s.warnings(plan.GetWarnings())
+	s.printf("\n")
+	return kind
+}
+
+// leftAlone points out the trouble that a plan does nothing about.
+func (s *screen) leftAlone(p *planned) {
+	status := p.current.GetStatus()
+	if !p.changes() && status.GetState() != pb.NodePoolStatus_READY {
+		s.fact("state", state(enum(status.GetState())))
+	}
+	for _, d := range status.GetDrift() {
+		if !slices.ContainsFunc(p.plan.GetChanges(), func(c *pb.Change) bool { return changedField(c) == d.GetField() }) {
+			s.fact("drift", yellow.of(fmt.Sprintf("%s is %s in the cloud; --repair-drift makes it %s", d.GetField(), value(d.GetFound()), value(d.GetWanted()))))
+		}
+	}
+}
+
+func value(text string) string { return cmp.Or(text, "(none)") }
+
+func changedField(c *pb.Change) string {
+	return c.GetField() + when(c.GetKey() != "", fmt.Sprintf("[%q]", c.GetKey()))
+}
+
+func (s *screen) changes(changes []*pb.Change) {
+	for _, c := range changes {
+		s.printf("    %s %s: %s -> %s", yellow.of("~"), changedField(c), red.of(value(c.GetOldValue())), green.of(value(c.GetNewValue())))
+		if c.GetDisruption() > pb.Change_NONE {
+			s.printf("  (%s)", effects[c.GetDisruption()])
+		}
+		s.printf("\n")
+	}
+}
+
+func (s *screen) steps(steps []*pb.Step) {
+	actions := make([]string, len(steps))
+	for i, step := range steps {
+		actions[i] = step.GetAction()
+	}
+	s.fact("cloud calls", join(slices.Compact(actions)))
+}
+
+func (s *screen) warnings(warnings []string) {
+	for _, warning := range warnings {
+		s.fact("warning", yellow.of(warning))
+	}
+}
+
+func describeSize(size *pb.Size) string {
+	text := fmt.Sprint(max(size.GetDesired(), size.GetMin()))
+	if autoscaled(size) {
+		text += " at first, then " + size.GetMode().String() + when(size.GetMax() > 0, fmt.Sprintf(" from %d to %d", size.GetMin(), size.GetMax()))
+	}
+	return text
+}
+
+func describeCost(cost *pb.Plan_HourlyCost) string {
+	before, after := money(cost.GetBefore()), cmp.Or(money(cost.GetAfter()), "unknown")
+	return when(before != "" && before != after, before+" -> ") + after
+}
+
+// costChange adds up, in each currency, what the plans do to the hourly cost.
+func costChange(plans []*planned) string {
+	sums, unknown := map[string]*big.Rat{}, 0
+	for _, p := range plans {
+		cost := p.plan.GetHourlyCost()
+		before, beforeOK := new(big.Rat).SetString(cmp.Or(cost.GetBefore().GetAmount(), when(p.plan.GetVerb() == pb.OperationMetadata_CREATE, "0")))
+		after, afterOK := new(big.Rat).SetString(cost.GetAfter().GetAmount())
+		if !beforeOK || !afterOK {
+			unknown++
+			continue
+		}
+		currency := cost.GetAfter().GetCurrency()
+		sums[currency] = after.Add(after.Sub(after, before), cmp.Or(sums[currency], new(big.Rat)))
+	}
+	var parts []string
+	for _, currency := range slices.Sorted(maps.Keys(sums)) {
+		if sum := sums[currency]; sum.Sign() != 0 {
+			digits, _ := sum.FloatPrec() // sums of decimals are exact
+			parts = append(parts, when(sum.Sign() > 0, "+")+sum.FloatString(max(2, digits))+" "+currency)
+		}
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return strings.Join(parts, " and ") + " an hour" + when(unknown > 0, ", and "+count(unknown, "pool")+" with no known price")
+}
+
+// differingFields returns the paths at which two pools' specs differ.
+func differingFields(a, b *pb.NodePool) []string {
+	a, b = manifestOf(cmp.Or(a, &pb.NodePool{Name: b.GetName()})), manifestOf(b)
+	var paths []string
+	for _, path := range fields.Leaves(a.ProtoReflect().Descriptor(), func(protoreflect.MessageDescriptor) bool { return false }) {
+		if !path.Equal(a, b) {
+			paths = append(paths, path.String())
+		}
+	}
+	return paths
+}
+
+var comparisonHeader = []string{"RANK", "CLUSTER", "COST/HOUR", "MACHINE TYPE", "IMAGE", "ZONES", "NOTES"}
+
+func comparisonRow(c *pb.Comparison) row {
+	plan := c.GetPlan()
+	if plan == nil {
+		return cells("", short(c.GetCluster()), "", "", "", "", red.of(c.GetError().GetMessage()))
+	}
+	notes := slices.Clone(plan.GetWarnings())
+	for _, out := range plan.GetSoldOut() {
+		notes = append(notes, out.GetMachineType()+" is sold out in "+join(out.GetZones()))
+	}
+	return cells(number(float64(c.GetCostRank())), short(c.GetCluster()), describeCost(plan.GetHourlyCost()), first(plan.GetMachineTypes()),
+		cmp.Or(plan.GetImageName(), plan.GetImageId()), len(plan.GetZones()), strings.Join(notes, "; "))
+}

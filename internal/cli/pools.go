@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+)
+
+var poolHeader = []string{"POOL", "STATE", "READY", "MACHINE TYPE", "CAPACITY", "COST/HOUR", "AGE", "NOTES"}
+
+func poolRow(pool *pb.NodePool) row {
+	s := pool.GetStatus()
+	return cells(short(pool.GetName()), state(enum(s.GetState())), fmt.Sprintf("%d/%d", s.GetReadyNodes(), s.GetTargetNodes()),
+		first(s.GetMachineTypes()), enum(s.GetCapacityType()), money(s.GetHourlyCost()), age(pool.GetCreateTime()), join(poolNotes(s)))
+}
+
+func poolNotes(s *pb.NodePoolStatus) []string {
+	var notes []string
+	if !s.GetManaged() {
+		notes = append(notes, "not managed")
+	}
+	for _, c := range s.GetConditions() {
+		notes = append(notes, cmp.Or(when(c.GetType() == pb.Condition_STALE, "stale"), c.GetReason(), c.GetType().String()))
+	}
+	if len(s.GetDrift()) > 0 {
+		notes = append(notes, "drift")
+	}
+	if s.GetOutdatedNodes() > 0 {
+		notes = append(notes, fmt.Sprintf("%d outdated", s.GetOutdatedNodes()))
+	}
+	return notes
+}
+
+func (a *app) listCommand() *cobra.Command {
+	var filter string
+	var watch bool
+	cmd := &cobra.Command{
+		Use: "list [CLUSTER]", Aliases: []string{"ls"}, Short: "List the pools of all clusters, or of one",
+		Example: `  nodepoolctl list --watch --filter 'status.state = DEGRADED AND labels.team = "ml"'`,
+		Args:    arguments(0, 1), ValidArgsFunction: completeFirst(a, a.allClusters), Annotations: printsPools,
+		RunE: a.online(func(ctx context.Context, args []string) error {
+			if watch {
+				return a.watch(ctx, clusterName(args), filter)
+			}
+			pools, silent, err := a.listPools(ctx, clusterName(args), filter)
+			if err != nil {
+				return err
+			}
+			a.warnUnreachable(silent)
+			return printList(a, pools, poolHeader, poolRow)
+		}),
+	}
+	cmd.Flags().StringVar(&filter, "filter", "", "an AIP-160 filter over the pools' fields")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on to print every change")
+	return cmd
+}
+
+const refreshUsage = "ask the cloud first, not the server's memory"
+
+func (a *app) getCommand() *cobra.Command {
+	var refresh bool
+	cmd := &cobra.Command{
+		Use: "get CLUSTER/POOL...", Short: "Print pools",
+		Long: `Print pools.
+
+-o yaml has the pool's etag, so applying it never undoes a later change.
+-o manifest has only the name and the spec, to keep in version control.`,
+		Args: arguments(1, many), ValidArgsFunction: completeFirst(a, a.allPools), Annotations: printsPools,
+		RunE: a.online(func(ctx context.Context, args []string) error {
+			pools, err := a.getPools(ctx, args, refresh)
+			if err != nil {
+				return err
+			}
+			if len(args) == 1 && a.format != formatTable {
+				return a.printOne(pools[0])
+			}
+			return printList(a, pools, poolHeader, poolRow)
+		}),
+	}
+	cmd.Flags().BoolVar(&refresh, "refresh", false, refreshUsage)
+	return cmd
+}
+
+func (a *app) nodesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "nodes CLUSTER/POOL", Short: "List a pool's nodes", Args: arguments(1, 1), ValidArgsFunction: completeFirst(a, a.allPools),
+		RunE: a.online(func(ctx context.Context, args []string) error {
+			name, err := poolName(args[0])
+			if err != nil {
+				return err
+			}
+			nodes, err := allPages(func(token string) ([]*pb.Node, string, error) {
+				page, err := a.api.ListNodes(ctx, &pb.ListNodesRequest{Parent: name, PageSize: pageSize, PageToken: token})
+				return page.GetNodes(), page.GetNextPageToken(), err
+			})
+			if err != nil {
+				return err
+			}
+			return printList(a, nodes, []string{"NODE", "STATE", "MACHINE TYPE", "ZONE", "CAPACITY", "IP", "VERSION", "NOTES"}, func(n *pb.Node) row {
+				return cells(path.Base(n.GetName()), state(enum(n.GetState())), n.GetMachineType(), n.GetZone(), cmp.Or(when(n.GetSpot(), "SPOT"), "ON_DEMAND"),
+					n.GetPrivateIp(), n.GetKubernetesVersion(), strings.TrimSpace(when(n.GetOutdated(), "outdated ")+n.GetError()))
+			})
+		}),
+	}
+}
