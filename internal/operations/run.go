@@ -51,6 +51,8 @@ func (e *Engine) turn(ctx context.Context, id string) (ended bool, err error) {
 	if r.op, err = e.store.Operation(ctx, id); err != nil || r.op == nil || r.op.Done() {
 		return err == nil, err
 	}
+	ctx, span := e.telemetry.Turn(ctx, r.op)
+	defer span.End()
 	// The operation taken over from may have a write on its way.
 	if before, err := e.store.Operation(ctx, r.op.GetAfter()); err != nil || (before != nil && !before.Done()) {
 		return false, err
@@ -206,6 +208,7 @@ func (r *run) end(ctx context.Context, cause error) (ended bool, err error) {
 	if err := r.save(ctx); err != nil {
 		return false, err
 	}
+	r.telemetry.Ended(ctx, r.op)
 	r.ended.Raise()
 	fields := append(logFields(r.op), zap.Duration("took", time.Since(r.op.GetMetadata().GetCreateTime().AsTime())))
 	if cause != nil {

@@ -602,6 +602,8 @@ type Operation struct {
 	Saves int64 `protobuf:"varint,15,opt,name=saves,proto3" json:"saves,omitempty"`
 	// For UpdateCluster, the add-ons to set.
 	WantedCluster *v1.Cluster `protobuf:"bytes,16,opt,name=wanted_cluster,json=wantedCluster,proto3" json:"wanted_cluster,omitempty"`
+	// The W3C trace context of the request that made it.
+	TraceContext map[string]string `protobuf:"bytes,30,rep,name=trace_context,json=traceContext,proto3" json:"trace_context,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// How it ended. A delete that succeeded has none.
 	//
 	// Types that are valid to be assigned to Result:
@@ -752,6 +754,13 @@ func (x *Operation) GetSaves() int64 {
 func (x *Operation) GetWantedCluster() *v1.Cluster {
 	if x != nil {
 		return x.WantedCluster
+	}
+	return nil
+}
+
+func (x *Operation) GetTraceContext() map[string]string {
+	if x != nil {
+		return x.TraceContext
 	}
 	return nil
 }
@@ -1085,7 +1094,7 @@ const file_nodepoold_state_v1_state_proto_rawDesc = "" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x12\n" +
 	"\x04spot\x18\x03 \x01(\bR\x04spot\x12;\n" +
 	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"\xf9\x06\n" +
+	"expireTime\"\x90\b\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12:\n" +
 	"\bmetadata\x18\x02 \x01(\v2\x1e.nodepool.v1.OperationMetadataR\bmetadata\x12\x1d\n" +
@@ -1104,11 +1113,15 @@ const file_nodepoold_state_v1_state_proto_rawDesc = "" +
 	"\x0eold_failure_id\x18\r \x01(\tH\x01R\foldFailureId\x88\x01\x01\x12*\n" +
 	"\x11old_failure_polls\x18\x0e \x01(\x05R\x0foldFailurePolls\x12\x14\n" +
 	"\x05saves\x18\x0f \x01(\x03R\x05saves\x12;\n" +
-	"\x0ewanted_cluster\x18\x10 \x01(\v2\x14.nodepool.v1.ClusterR\rwantedCluster\x12*\n" +
+	"\x0ewanted_cluster\x18\x10 \x01(\v2\x14.nodepool.v1.ClusterR\rwantedCluster\x12T\n" +
+	"\rtrace_context\x18\x1e \x03(\v2/.nodepoold.state.v1.Operation.TraceContextEntryR\ftraceContext\x12*\n" +
 	"\x05error\x18\x11 \x01(\v2\x12.google.rpc.StatusH\x00R\x05error\x12+\n" +
 	"\x04pool\x18\x12 \x01(\v2\x15.nodepool.v1.NodePoolH\x00R\x04pool\x120\n" +
 	"\acluster\x18\x13 \x01(\v2\x14.nodepool.v1.ClusterH\x00R\acluster\x1a7\n" +
 	"\tMemoEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
+	"\x11TraceContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
 	"\x06resultB\x11\n" +
@@ -1163,7 +1176,7 @@ func file_nodepoold_state_v1_state_proto_rawDescGZIP() []byte {
 }
 
 var file_nodepoold_state_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_nodepoold_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_nodepoold_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_nodepoold_state_v1_state_proto_goTypes = []any{
 	(Task_Kind)(0),                  // 0: nodepoold.state.v1.Task.Kind
 	(*Pool)(nil),                    // 1: nodepoold.state.v1.Pool
@@ -1175,59 +1188,61 @@ var file_nodepoold_state_v1_state_proto_goTypes = []any{
 	(*Task)(nil),                    // 7: nodepoold.state.v1.Task
 	(*Cluster_SoldOut)(nil),         // 8: nodepoold.state.v1.Cluster.SoldOut
 	nil,                             // 9: nodepoold.state.v1.Operation.MemoEntry
-	(*v1.NodePool)(nil),             // 10: nodepool.v1.NodePool
-	(*v1.Change)(nil),               // 11: nodepool.v1.Change
-	(v1.OperationMetadata_Verb)(0),  // 12: nodepool.v1.OperationMetadata.Verb
-	(*status.Status)(nil),           // 13: google.rpc.Status
-	(*v1.MachineType)(nil),          // 14: nodepool.v1.MachineType
-	(*v1.Image)(nil),                // 15: nodepool.v1.Image
-	(v1.Allocation_CapacityType)(0), // 16: nodepool.v1.Allocation.CapacityType
-	(*timestamppb.Timestamp)(nil),   // 17: google.protobuf.Timestamp
-	(*v1.NodePoolStatus)(nil),       // 18: nodepool.v1.NodePoolStatus
-	(*v1.OperationMetadata)(nil),    // 19: nodepool.v1.OperationMetadata
-	(*v1.Cluster)(nil),              // 20: nodepool.v1.Cluster
-	(*v1.Size)(nil),                 // 21: nodepool.v1.Size
-	(*v1.Node)(nil),                 // 22: nodepool.v1.Node
+	nil,                             // 10: nodepoold.state.v1.Operation.TraceContextEntry
+	(*v1.NodePool)(nil),             // 11: nodepool.v1.NodePool
+	(*v1.Change)(nil),               // 12: nodepool.v1.Change
+	(v1.OperationMetadata_Verb)(0),  // 13: nodepool.v1.OperationMetadata.Verb
+	(*status.Status)(nil),           // 14: google.rpc.Status
+	(*v1.MachineType)(nil),          // 15: nodepool.v1.MachineType
+	(*v1.Image)(nil),                // 16: nodepool.v1.Image
+	(v1.Allocation_CapacityType)(0), // 17: nodepool.v1.Allocation.CapacityType
+	(*timestamppb.Timestamp)(nil),   // 18: google.protobuf.Timestamp
+	(*v1.NodePoolStatus)(nil),       // 19: nodepool.v1.NodePoolStatus
+	(*v1.OperationMetadata)(nil),    // 20: nodepool.v1.OperationMetadata
+	(*v1.Cluster)(nil),              // 21: nodepool.v1.Cluster
+	(*v1.Size)(nil),                 // 22: nodepool.v1.Size
+	(*v1.Node)(nil),                 // 23: nodepool.v1.Node
 }
 var file_nodepoold_state_v1_state_proto_depIdxs = []int32{
-	10, // 0: nodepoold.state.v1.Pool.spec:type_name -> nodepool.v1.NodePool
+	11, // 0: nodepoold.state.v1.Pool.spec:type_name -> nodepool.v1.NodePool
 	2,  // 1: nodepoold.state.v1.Pool.current:type_name -> nodepoold.state.v1.Native
 	2,  // 2: nodepoold.state.v1.Pool.others:type_name -> nodepoold.state.v1.Native
-	11, // 3: nodepoold.state.v1.Pool.pending:type_name -> nodepool.v1.Change
-	12, // 4: nodepoold.state.v1.Pool.verb:type_name -> nodepool.v1.OperationMetadata.Verb
-	13, // 5: nodepoold.state.v1.Pool.failure:type_name -> google.rpc.Status
+	12, // 3: nodepoold.state.v1.Pool.pending:type_name -> nodepool.v1.Change
+	13, // 4: nodepoold.state.v1.Pool.verb:type_name -> nodepool.v1.OperationMetadata.Verb
+	14, // 5: nodepoold.state.v1.Pool.failure:type_name -> google.rpc.Status
 	4,  // 6: nodepoold.state.v1.Pool.observation:type_name -> nodepoold.state.v1.Observation
 	3,  // 7: nodepoold.state.v1.Native.resolution:type_name -> nodepoold.state.v1.Resolution
-	10, // 8: nodepoold.state.v1.Resolution.spec:type_name -> nodepool.v1.NodePool
-	14, // 9: nodepoold.state.v1.Resolution.machines:type_name -> nodepool.v1.MachineType
-	15, // 10: nodepoold.state.v1.Resolution.image:type_name -> nodepool.v1.Image
-	16, // 11: nodepoold.state.v1.Resolution.capacity_type:type_name -> nodepool.v1.Allocation.CapacityType
-	10, // 12: nodepoold.state.v1.Resolution.selectors:type_name -> nodepool.v1.NodePool
-	17, // 13: nodepoold.state.v1.Observation.time:type_name -> google.protobuf.Timestamp
-	18, // 14: nodepoold.state.v1.Observation.status:type_name -> nodepool.v1.NodePoolStatus
-	17, // 15: nodepoold.state.v1.Cluster.sync_time:type_name -> google.protobuf.Timestamp
-	13, // 16: nodepoold.state.v1.Cluster.failure:type_name -> google.rpc.Status
+	11, // 8: nodepoold.state.v1.Resolution.spec:type_name -> nodepool.v1.NodePool
+	15, // 9: nodepoold.state.v1.Resolution.machines:type_name -> nodepool.v1.MachineType
+	16, // 10: nodepoold.state.v1.Resolution.image:type_name -> nodepool.v1.Image
+	17, // 11: nodepoold.state.v1.Resolution.capacity_type:type_name -> nodepool.v1.Allocation.CapacityType
+	11, // 12: nodepoold.state.v1.Resolution.selectors:type_name -> nodepool.v1.NodePool
+	18, // 13: nodepoold.state.v1.Observation.time:type_name -> google.protobuf.Timestamp
+	19, // 14: nodepoold.state.v1.Observation.status:type_name -> nodepool.v1.NodePoolStatus
+	18, // 15: nodepoold.state.v1.Cluster.sync_time:type_name -> google.protobuf.Timestamp
+	14, // 16: nodepoold.state.v1.Cluster.failure:type_name -> google.rpc.Status
 	8,  // 17: nodepoold.state.v1.Cluster.sold_out:type_name -> nodepoold.state.v1.Cluster.SoldOut
-	19, // 18: nodepoold.state.v1.Operation.metadata:type_name -> nodepool.v1.OperationMetadata
-	17, // 19: nodepoold.state.v1.Operation.deadline:type_name -> google.protobuf.Timestamp
+	20, // 18: nodepoold.state.v1.Operation.metadata:type_name -> nodepool.v1.OperationMetadata
+	18, // 19: nodepoold.state.v1.Operation.deadline:type_name -> google.protobuf.Timestamp
 	7,  // 20: nodepoold.state.v1.Operation.tasks:type_name -> nodepoold.state.v1.Task
 	9,  // 21: nodepoold.state.v1.Operation.memo:type_name -> nodepoold.state.v1.Operation.MemoEntry
-	20, // 22: nodepoold.state.v1.Operation.wanted_cluster:type_name -> nodepool.v1.Cluster
-	13, // 23: nodepoold.state.v1.Operation.error:type_name -> google.rpc.Status
-	10, // 24: nodepoold.state.v1.Operation.pool:type_name -> nodepool.v1.NodePool
-	20, // 25: nodepoold.state.v1.Operation.cluster:type_name -> nodepool.v1.Cluster
-	0,  // 26: nodepoold.state.v1.Task.kind:type_name -> nodepoold.state.v1.Task.Kind
-	11, // 27: nodepoold.state.v1.Task.changes:type_name -> nodepool.v1.Change
-	21, // 28: nodepoold.state.v1.Task.size:type_name -> nodepool.v1.Size
-	22, // 29: nodepoold.state.v1.Task.nodes:type_name -> nodepool.v1.Node
-	17, // 30: nodepoold.state.v1.Task.start_time:type_name -> google.protobuf.Timestamp
-	13, // 31: nodepoold.state.v1.Task.launch_failure:type_name -> google.rpc.Status
-	17, // 32: nodepoold.state.v1.Cluster.SoldOut.expire_time:type_name -> google.protobuf.Timestamp
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	21, // 22: nodepoold.state.v1.Operation.wanted_cluster:type_name -> nodepool.v1.Cluster
+	10, // 23: nodepoold.state.v1.Operation.trace_context:type_name -> nodepoold.state.v1.Operation.TraceContextEntry
+	14, // 24: nodepoold.state.v1.Operation.error:type_name -> google.rpc.Status
+	11, // 25: nodepoold.state.v1.Operation.pool:type_name -> nodepool.v1.NodePool
+	21, // 26: nodepoold.state.v1.Operation.cluster:type_name -> nodepool.v1.Cluster
+	0,  // 27: nodepoold.state.v1.Task.kind:type_name -> nodepoold.state.v1.Task.Kind
+	12, // 28: nodepoold.state.v1.Task.changes:type_name -> nodepool.v1.Change
+	22, // 29: nodepoold.state.v1.Task.size:type_name -> nodepool.v1.Size
+	23, // 30: nodepoold.state.v1.Task.nodes:type_name -> nodepool.v1.Node
+	18, // 31: nodepoold.state.v1.Task.start_time:type_name -> google.protobuf.Timestamp
+	14, // 32: nodepoold.state.v1.Task.launch_failure:type_name -> google.rpc.Status
+	18, // 33: nodepoold.state.v1.Cluster.SoldOut.expire_time:type_name -> google.protobuf.Timestamp
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_nodepoold_state_v1_state_proto_init() }
@@ -1246,7 +1261,7 @@ func file_nodepoold_state_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodepoold_state_v1_state_proto_rawDesc), len(file_nodepoold_state_v1_state_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

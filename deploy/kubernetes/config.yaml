@@ -1,0 +1,22 @@
+# Replace this cluster with yours; docs/clouds has each cloud's settings.
+clusters:
+  - name: gke-prod
+    gke:
+      project: my-project
+      location: us-central1
+      clusterId: prod
+      credentials:
+        serviceAccountKey: {file: /run/secrets/clouds/gke-key.json}
+
+tls:
+  certFile: /run/secrets/tls/tls.crt
+  keyFile: /run/secrets/tls/tls.key
+
+# No token has these hashes. Replace each with one from `nodepoold token NAME`.
+access:
+  tokens:
+    - {name: admin, sha256: "0000000000000000000000000000000000000000000000000000000000000000"}
+    - {name: prometheus, sha256: "0000000000000000000000000000000000000000000000000000000000000001"}
+  bindings:
+    - {role: admin, subjects: ["token:admin"], clusters: ["*"]}
+    - {role: viewer, subjects: ["token:prometheus"], clusters: ["*"]}
