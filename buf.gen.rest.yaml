@@ -21,4 +21,7 @@ plugins:
       - allow_merge=true
       - merge_file_name=nodepoold
       - expand_slashed_path_patterns=true
+      # Otherwise a PATCH would not list its updateMask.
+      - allow_patch_feature=false
+      - openapi_configuration=tools/openapi/options.yaml
       - grpc_api_configuration=proto/operations_http.yaml

@@ -2,6 +2,7 @@
 rule_files: [alerts.yaml]
 tests:
   - name: a healthy service is quiet
+    interval: 1m
     input_series:
       - {series: 'up{job="nodepoold", instance="a"}', values: 1x60}
       - {series: 'up{job="nodepoold", instance="b"}', values: 0x60}
@@ -18,6 +19,7 @@ tests:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 60m, exp_samples: []}
 
   - name: every alert can fire
+    interval: 1m
     input_series:
       - {series: 'up{job="nodepoold"}', values: 0x60}
       - {series: nodepoold_database_up, values: 0x60}

@@ -176,3 +176,8 @@ func toOperation(op *state.Operation) (_ *longrunningpb.Operation, err error) {
 	out.Result = &longrunningpb.Operation_Response{Response: packed}
 	return out, err
 }
+
+// DeleteOperation is refused, since it would free the operation's request ID.
+func (*Operations) DeleteOperation(context.Context, *longrunningpb.DeleteOperationRequest) (*emptypb.Empty, error) {
+	return nil, problem.New(problem.Unimplemented, "operations cannot be deleted; they expire by themselves")
+}

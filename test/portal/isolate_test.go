@@ -1,0 +1,1 @@
+../interop/isolate_test.go
