@@ -63,7 +63,7 @@ func Documents(data []byte) ([]*yaml.Node, error) {
 		if err := decoder.Decode(document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, err
+			return nil, withSuspect(err, data)
 		}
 		// Decoding to plain values is what reports a repeated key, and aliases
 		// that loop or multiply.
@@ -75,6 +75,26 @@ func Documents(data []byte) ([]*yaml.Node, error) {
 			documents = append(documents, document.Content[0])
 		}
 	}
+}
+
+// suspects are what copying and pasting brings in, and the parser's errors do not name.
+var suspects = []struct {
+	pattern *regexp.Regexp
+	text    string
+}{
+	{regexp.MustCompile("(?m)^```"), "a Markdown fence"},
+	{regexp.MustCompile(`\x{a0}`), "a no-break space"},
+	{regexp.MustCompile(`(?m)^\s*//`), "a // comment; use #"},
+	{regexp.MustCompile(`(?m)^ *\t\s*[-\w]`), "a tab in its indent; use spaces"},
+}
+
+func withSuspect(err error, data []byte) error {
+	for _, s := range suspects {
+		if at := s.pattern.FindIndex(data); at != nil {
+			return fmt.Errorf("%w (line %d has %s)", err, 1+bytes.Count(data[:at[1]], []byte("\n")), s.text)
+		}
+	}
+	return err
 }
 
 // Unmarshal reads one of Documents. Field names may have either spelling, an

@@ -83,6 +83,8 @@ func TestMistakesGiveTheLineAndTheChoices(t *testing.T) {
 		{"true\n", "true\n" + sample, `line 14: mapping key "name" already defined at line 1`},
 		{"true\n", "true\n---\n" + sample, "stdin:15: name: clusters/a/nodePools/web is also described at stdin:1"},
 		{"clusters/a/nodePools/", "", "stdin:1: name: give the pool's full name"},
+		{"  desired", "\tdesired", "line 11 has a tab"},
+		{"name: ", "name:\u00a0", "line 1 has a no-break space"},
 		{sample, "# nothing\n", "there is no pool"},
 	} {
 		if _, err := read(strings.Replace(sample, c.old, c.new, 1)); err == nil || !strings.Contains(err.Error(), c.want) {
