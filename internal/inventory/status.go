@@ -52,15 +52,10 @@ func Observe(traits *adapters.Traits, pool *state.Pool, seen fleet.Sighting) {
 		if pool.GetCurrent().GetCreated() && live.Phase != adapters.Deleting {
 			pool.Pending, status.Drift = plan.Differences(traits, pool, live)
 		}
-		if whole && !unfinished(pool) && live.Phase != adapters.Deleting {
+		if whole && !pool.Unfinished() && live.Phase != adapters.Deleting {
 			pool.Failure = nil
 		}
 	}
-}
-
-// unfinished reports whether something that was asked has not reached the cloud.
-func unfinished(pool *state.Pool) bool {
-	return !pool.GetCurrent().GetCreated() || len(pool.GetPending()) > 0 || len(pool.GetOthers()) > 0
 }
 
 // SameBarTime reports whether two records differ only in when they were observed.
@@ -118,7 +113,7 @@ func stateOf(pool *state.Pool) pb.NodePoolStatus_State {
 		return pb.NodePoolStatus_MISSING
 	case pool.GetFailure() != nil || len(seen.GetConditions()) > 0:
 		return pb.NodePoolStatus_DEGRADED
-	case seen == nil || observed.GetSettling() || unfinished(pool):
+	case seen == nil || observed.GetSettling() || pool.Unfinished():
 		return pb.NodePoolStatus_UPDATING
 	case seen.GetReadyNodes() < seen.GetTargetNodes():
 		return pb.NodePoolStatus_DEGRADED

@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/inventory"
+	"github.com/nodepoold/nodepoold/internal/plan"
 	"github.com/nodepoold/nodepoold/internal/state"
 	"github.com/nodepoold/nodepoold/internal/store"
 )
@@ -76,7 +77,7 @@ func (r *run) savePool(ctx context.Context, tx *store.Tx) error {
 		if r.op.GetError() == nil && r.op.GetMetadata().GetVerb() == pb.OperationMetadata_DELETE {
 			return tx.RemovePool(ctx, stored)
 		}
-		r.pool.Operation, r.pool.Verb, r.pool.Failure = "", pb.OperationMetadata_VERB_UNSPECIFIED, r.op.GetError()
+		r.letGo()
 	}
 	// A sync may have seen the pool meanwhile.
 	if r.pool.Observation = nil; stored.GetCurrent().GetGeneration() == r.pool.GetCurrent().GetGeneration() {
@@ -89,6 +90,16 @@ func (r *run) savePool(ctx context.Context, tx *store.Tx) error {
 		return nil
 	}
 	return tx.PutPool(ctx, r.pool)
+}
+
+// letGo writes an operation's end into the record.
+func (r *run) letGo() {
+	r.pool.Operation, r.pool.Verb = "", pb.OperationMetadata_VERB_UNSPECIFIED
+	if r.op.GetError() != nil {
+		r.pool.Failure = r.op.GetError()
+		return
+	}
+	plan.Succeeded(r.pool, r.op.GetMetadata())
 }
 
 // handOver tells the operation that took over what this one has made in the

@@ -286,6 +286,16 @@ func (b *builder) replace(sub Subject, res *state.Resolution, changes []*pb.Chan
 	return p, nil
 }
 
+// Succeeded strikes what an operation wrote from a record's pending changes. An
+// earlier failure stands while anything that it left undone does.
+func Succeeded(pool *state.Pool, op *pb.OperationMetadata) {
+	rolled := op.GetVerb() == pb.OperationMetadata_ROLL
+	pool.Pending = keep(pool.GetPending(), func(c *pb.Change) bool { return !rolled && !among(op.GetChanges(), c) })
+	if !pool.Unfinished() {
+		pool.Failure = nil
+	}
+}
+
 func worst(changes []*pb.Change) pb.Change_Disruption {
 	most := pb.Change_NONE
 	for _, c := range changes {

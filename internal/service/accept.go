@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
+	"unicode"
 
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/protobuf/proto"
@@ -74,6 +76,9 @@ func (s *Service) accept(ctx context.Context, req changeRequest, decide func(*op
 
 func newOrder(ctx context.Context, req changeRequest) (*operations.Order, error) {
 	order := &operations.Order{Caller: access.From(ctx).Name, Timeout: defaultTimeout, WaitForNodes: true, MinReadyPercent: 100}
+	if strings.ContainsFunc(req.GetRequestId(), unicode.IsControl) {
+		return nil, problem.Field(problem.InvalidSpec, "requestId", "it may not hold control characters; a UUID is usual")
+	}
 	if !req.GetValidateOnly() {
 		order.RequestID = req.GetRequestId()
 		order.RequestHash = []byte(plan.Fingerprint(string(req.ProtoReflect().Descriptor().Name()), req))

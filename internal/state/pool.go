@@ -9,6 +9,11 @@ import (
 // Managed reports whether nodepoold made or adopted the pool.
 func (p *Pool) Managed() bool { return p.GetSpec().GetUid() != "" }
 
+// Unfinished reports whether something that was asked has not reached the cloud.
+func (p *Pool) Unfinished() bool {
+	return !p.GetCurrent().GetCreated() || len(p.GetPending()) > 0 || len(p.GetOthers()) > 0
+}
+
 // Natives returns every pool in the cloud that belongs to this one, the current first.
 func (p *Pool) Natives() []*Native { return append([]*Native{p.GetCurrent()}, p.GetOthers()...) }
 

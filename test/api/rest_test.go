@@ -81,6 +81,7 @@ func TestBadInputNamesTheFieldAndWritesNothing(t *testing.T) {
 		{"POST", create + "&waitForNodes=false&minReadyPercent=50", small, "minReadyPercent", "waitForNodes"},
 		{"POST", pools + "/a:resize?validateOnly=true", `{"desired":0}`, "validateOnly", "body"},
 		{"POST", pools + "/a:resize?x=1;validateOnly=true", `{"desired":0}`, "query", "semicolon"},
+		{"POST", create + "&requestId=a%00b", small, "requestId", "control"},
 		{"POST", pools + "/a:resize", `{}`, "desired", "required"},
 		{"DELETE", pools + "/a", `{"validateOnly":true}`, "body", "query"},
 		{"DELETE", pools + "/a?name=clusters/ess-demo/nodePools/b", ``, "name", "no such"},

@@ -340,7 +340,8 @@ type NodePoolStatus struct {
 	NativeId string `protobuf:"bytes,3,opt,name=native_id,json=nativeId,proto3" json:"native_id,omitempty"`
 	// The native machine types in use, in order of preference.
 	MachineTypes []string `protobuf:"bytes,4,rep,name=machine_types,json=machineTypes,proto3" json:"machine_types,omitempty"`
-	// The image of new nodes: its ID, or its name where the cloud has no IDs.
+	// The image of new nodes: its ID, or its name where the cloud takes public
+	// images by name (TKE, GKE).
 	ImageId string `protobuf:"bytes,5,opt,name=image_id,json=imageId,proto3" json:"image_id,omitempty"`
 	// The zones in use.
 	Zones []string `protobuf:"bytes,6,rep,name=zones,proto3" json:"zones,omitempty"`

@@ -198,6 +198,8 @@ var changeCases = []testCase{
 			h.T.Errorf("want the new spec, DEGRADED and no drift: %v", pool)
 		}
 		h.Emulator.ClearFaults()
+		h.Do(&pb.ResizeNodePoolRequest{Name: h.Name("a"), Desired: new(int32(0))})
+		equal(h, "state while the label is still to be written", h.Get("a").GetStatus().GetState(), pb.NodePoolStatus_DEGRADED)
 		req.Timeout = nil
 		equal(h, "ready", h.Apply("a", req).GetStatus().GetReadyNodes(), 6)
 	}},

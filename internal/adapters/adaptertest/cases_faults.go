@@ -14,7 +14,9 @@ var faultCases = []testCase{
 	{name: "a lost reply to any write of a create leaves one pool", run: func(h *Harness) {
 		for _, action := range Actions(h.Plan("a", Small).GetSteps()) {
 			h.Fault(sim.Fault{Kind: sim.LoseReply, Action: action, Count: 1})
-			h.Do(h.CreateRequest("a", Small))
+			op := h.Begin(h.CreateRequest("a", Small))
+			h.Soon("the service to look for the pool", h.servedMore(2*laggingReads))
+			must(h.T, h.Finish(op))
 			h.Settled("a")
 			equal(h, "pools after losing the reply to "+action, len(h.CloudPools()), 1)
 			h.Fault(sim.Fault{Kind: sim.LoseReply, Count: 1})
@@ -26,13 +28,18 @@ var faultCases = []testCase{
 		h.Fault(sim.Fault{Kind: sim.LoseReply, Count: 1})
 		h.Begin(h.CreateRequest("a", Small))
 		h.Soon("the create", func() bool { return len(h.Writes()) > 0 })
-		h.Delete("a")
+		op := h.Begin(&pb.DeleteNodePoolRequest{Name: h.Name("a")})
+		looked := h.servedMore(laggingReads)
+		h.Soon("the delete to look for the pool", func() bool { return looked() || h.Latest(op).GetDone() })
+		must(h.T, h.Finish(op))
 		h.wantEmptyCloud()
 	}},
 	{name: "a restart at any point of a create leaves one pool", run: func(h *Harness) {
 		op := h.Begin(h.CreateRequest("a", Small))
 		for writes := range len(h.Metadata(op).GetSteps()) + 1 {
-			h.Eventually("the next write", func() bool { return len(h.Writes()) >= writes })
+			h.AsPolled("the next write", Delay/stepsPerDelay, func() bool { return len(h.Writes()) >= writes })
+			h.Stop()
+			h.Emulator.Advance(Delay / stepsPerDelay)
 			h.Restart()
 		}
 		must(h.T, h.Finish(op))
@@ -137,4 +144,10 @@ var faultCases = []testCase{
 		must(h.T, h.Sync())
 		equal(h, "conditions", h.Get("a").GetStatus().GetConditions(), nil)
 	}},
+}
+
+// servedMore returns a test of whether the cloud has had n further calls.
+func (h *Harness) servedMore(n int) func() bool {
+	target := h.Emulator.Served() + n
+	return func() bool { return h.Emulator.Served() >= target }
 }

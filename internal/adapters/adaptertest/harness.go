@@ -9,6 +9,7 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,6 +38,8 @@ const (
 	stepsPerDelay = 3
 
 	pollInterval = 5 * time.Millisecond
+	// laggingReads is the read at which a write whose reply was lost has shown.
+	laggingReads = 4
 	// patience only ends a test that would otherwise hang.
 	patience = 90 * time.Second
 )
@@ -176,6 +179,19 @@ func (h *Harness) Sync() error { return h.Daemon.Service.Inventory.Sync(h.T.Cont
 func (h *Harness) Fault(f sim.Fault) {
 	h.T.Helper()
 	f.Cloud = h.Provider
+	if f.Kind == sim.LoseReply {
+		// A new pool takes a moment to show. Tie that moment to the service's
+		// reads, so that it is as long on a slow machine as on a fast one.
+		var reads atomic.Int32
+		h.Emulator.Intercept(func(call sim.Call, _ func()) (drop bool) {
+			if call.Write {
+				reads.Store(0)
+			} else if reads.Add(1) == laggingReads {
+				h.Emulator.Advance(Delay / stepsPerDelay)
+			}
+			return false
+		})
+	}
 	must(h.T, h.Emulator.AddFault(f))
 }
 
