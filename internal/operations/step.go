@@ -49,6 +49,8 @@ func (r *run) step(ctx context.Context, task *state.Task) (outcome, error) {
 	}
 	if mayMake {
 		native.LooksLeft = doubtLooks
+		// Changing the operation too makes the save fence off any second worker.
+		r.op.Metadata.Detail = "sending " + step.GetAction()
 	}
 	// The intent is stored before the cloud hears of it.
 	if first || mayMake {
