@@ -4,6 +4,7 @@ import { call } from './api.js';
 import { fill, h } from './dom.js';
 import { idOf, when, words } from './format.js';
 import { targetLink } from './operations.js';
+import { session } from './session.js';
 import { badge, button, empty, errorNotice, table } from './widgets.js';
 
 const tones = { SUCCEEDED: 'good', FAILED: 'bad', CANCEL_REQUESTED: 'warn' };
@@ -11,7 +12,7 @@ const tones = { SUCCEEDED: 'good', FAILED: 'bad', CANCEL_REQUESTED: 'warn' };
 /** The top-level fields in which two specs differ. */
 function changedFields({ oldSpec, newSpec }) {
   if (!oldSpec || !newSpec) return '';
-  return Object.keys({ ...oldSpec, ...newSpec }).filter((key) => JSON.stringify(oldSpec[key]) !== JSON.stringify(newSpec[key])).join(', ');
+  return Object.keys(session.schemas.spec).filter((key) => JSON.stringify(oldSpec[key]) !== JSON.stringify(newSpec[key])).join(', ');
 }
 
 const row = (entry) => [

@@ -52,7 +52,7 @@ function operationView(op, withTarget) {
 /** Lists the newest operations, of one target or of all, and keeps them current. */
 export function operationList(target, signal) {
   const el = h('div.operations', h('p.blank', 'Loading…'));
-  const step = target ? 8 : 50;
+  const step = target ? 4 : 50;
   let pageSize = step;
   let shown;
   const more = () => {

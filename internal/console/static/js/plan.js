@@ -41,7 +41,7 @@ export function planView(plan) {
       !isNew && plan.steps && ['Disruption', disruption(plan.disruption)],
       plan.machineTypes && ['Machines', h('span.mono', plan.machineTypes.join(', ')), reason(plan.machineTypesReason)],
       plan.imageId && ['Image', h('span.mono', plan.imageName ?? plan.imageId), reason(plan.imageReason)],
-      plan.zones && ['Zones', plan.zones.join(', ')],
+      plan.zones && ['Zones', plan.zones.map((zone) => h('div', zone))],
       ['Cloud calls', steps(plan.steps) || (plan.specChanged ? 'None: only the stored spec changes.' : 'None: nothing changes.')],
     ]),
   ];

@@ -34,6 +34,7 @@ function matching(query) {
 function placeholder() {
   if (!fleet.loaded) return empty('Loading the fleet…');
   if (fleet.pools.size) return empty('No pool matches', h('p', 'Try fewer words, or another filter.'));
+  if (!session.clusters.size) return empty('You have no role in any cluster', h('p', 'Ask whoever runs nodepoold for one.'));
   return empty('No node pools yet', h('p', 'Choose New pool to describe one and see what it would cost on each cloud.'));
 }
 

@@ -1,4 +1,4 @@
-// Turns a field's schema into inputs. Nothing here knows any field by name.
+// Turns a field's schema into inputs. It holds no list of fields.
 //
 // A control is {el, find}. It reports each new value through `set`, with undefined for
 // "left out". `find` takes the rest of an error's path, and returns the element that shows it.
@@ -123,7 +123,9 @@ export function objectControl(form, { schema, path, value, set, bare }) {
       },
     }));
   }
-  return { el: h('div.fields', [...children.values()].map((c) => c.el)), find: ([name, ...rest]) => children.get(name)?.find(rest) };
+  // Single inputs come first, so that they share rows.
+  const elements = [...children.values()].map((c) => c.el).sort((a, b) => a.matches('fieldset') - b.matches('fieldset'));
+  return { el: h('div.fields', elements), find: ([name, ...rest]) => children.get(name)?.find(rest) };
 }
 
 /** The inputs of a field of any kind, with no label. */
@@ -144,7 +146,7 @@ export function fieldBadge(form, path) {
 /** A field with its label and description. */
 function fieldControl(form, field) {
   const inner = control(form, field);
-  const hint = !field.bare && h('span.hint', { id: newId() }, prose(field.schema.description));
+  const hint = !field.bare && h('span.hint', { id: newId(), title: field.schema.description?.replace(/\s+/g, ' ') }, prose(field.schema.description));
   const title = [field.label, !field.bare && fieldBadge(form, field.path)];
   let el;
   if (inner.single) {

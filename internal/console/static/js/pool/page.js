@@ -14,7 +14,7 @@ import { nodeList } from './nodes.js';
 import { specTable } from './spec.js';
 
 const NOT_FOUND = 5;
-const vouchers = { VM: 'the VMs run', CLOUD: 'says the cloud', KUBERNETES: 'says Kubernetes' };
+const vouchers = { VM: 'the VMs are running', CLOUD: 'as the cloud reports', KUBERNETES: 'as Kubernetes reports' };
 
 export function breadcrumbs(name, ...rest) {
   const cluster = idOf(clusterOf(name));
@@ -58,7 +58,7 @@ function heading(pool) {
     troubles(pool),
     h('section.card.stats', { 'aria-label': 'Totals' },
       stat('Nodes ready', [count(s.readyNodes ?? 0), h('span.muted', ` / ${count(s.targetNodes ?? 0)}`)], vouchers[s.readinessSource]),
-      stat('Outdated nodes', s.outdatedNodes === undefined ? unknown : count(s.outdatedNodes), s.outdatedNodes > 0 && 'a roll replaces them'),
+      stat('Outdated nodes', s.outdatedNodes === undefined ? unknown : count(s.outdatedNodes), s.outdatedNodes > 0 ? 'a roll replaces them' : s.outdatedNodes === 0 && 'all match the spec'),
       stat('Spot share', share === undefined ? unknown.cloneNode(true) : percent(share), 'of the target'),
       stat('Cost per hour', cost(s.hourlyCost), s.hourlyCost ? 'machines only' : 'no price is known'),
       stat('Cloud', cloud(cluster?.provider), cluster?.region)),
@@ -86,7 +86,7 @@ export async function poolPage({ main, name, signal }) {
   const [top, spec, native] = [h('div.stack'), h('div'), h('div.padded')];
   fill(main, top, h('div.columns',
     h('div.stack', card('Spec', spec), card('In the cloud', native)),
-    h('div.stack', card('Nodes', nodes.el), card('Operations', operations.el))));
+    h('div.stack', card('Operations', operations.el), card('Nodes', nodes.el))));
   shortcuts({ e: press('Edit'), r: press('Resize') }, active);
 
   let watched, shown;
