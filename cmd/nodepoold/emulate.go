@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/emulator"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
@@ -24,11 +27,29 @@ func (f *emulateFlags) register(flags *pflag.FlagSet, addr string) {
 	flags.DurationVar(&f.Delay, "delay", 2*time.Second, "time for a node to come up")
 	flags.DurationVar(&f.Latency, "latency", 0, "time added to every cloud call")
 	flags.IntVar(&f.ForeignPools, "foreign-pools", 0, "pools per cluster that nodepoold did not make")
+	flags.IntVar(&f.ForeignNodes, "foreign-nodes", 0, "nodes per foreign pool (default 1 to 3, by cloud)")
+	flags.IntVar(&f.Clusters, "clusters", 1, "clusters per cloud")
+	flags.StringSliceVar(&f.Clouds, "clouds", configpb.ProviderNames(), "clouds to emulate")
+}
+
+func (f *emulateFlags) check() error {
+	known := configpb.ProviderNames()
+	switch {
+	case f.Delay < 0 || f.Latency < 0 || f.ForeignPools < 0:
+		return errors.New("--delay, --latency and --foreign-pools cannot be negative")
+	case f.Clusters < 1 || f.Clusters > sim.MaxClusters:
+		return fmt.Errorf("--clusters must be from 1 to %d, not %d", sim.MaxClusters, f.Clusters)
+	case f.ForeignNodes < 0 || f.ForeignNodes > sim.MaxForeignNodes:
+		return fmt.Errorf("--foreign-nodes must be from 0 to %d, not %d", sim.MaxForeignNodes, f.ForeignNodes)
+	case len(f.Clouds) == 0 || slices.ContainsFunc(f.Clouds, func(name string) bool { return !slices.Contains(known, name) }):
+		return fmt.Errorf("--clouds takes one or more of %s, not %q", strings.Join(known, ","), strings.Join(f.Clouds, ","))
+	}
+	return nil
 }
 
 func (f *emulateFlags) start(ctx context.Context) (*emulator.Emulator, error) {
-	if f.Delay < 0 || f.Latency < 0 || f.ForeignPools < 0 {
-		return nil, errors.New("--delay, --latency and --foreign-pools cannot be negative")
+	if err := f.check(); err != nil {
+		return nil, err
 	}
 	clouds, err := emulator.Start(ctx, f.addr, f.Options)
 	if err != nil {

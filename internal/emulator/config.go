@@ -21,33 +21,42 @@ const (
 	requestsPerSecond = 500
 )
 
-// Config returns a config for the emulators of the given providers, and writes
-// the credentials that it refers to into dir.
+// Config returns a config for the demo clusters of the given providers, and
+// writes the credentials that they share into dir.
 func (e *Emulator) Config(dir string, providers ...string) (*configpb.Config, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	errs := []error{os.MkdirAll(dir, 0o700)}
+	written := map[string]bool{}
 	site := sim.Site{URL: e.URL, Secret: func(name, value string) *configpb.Secret {
 		file := filepath.Join(dir, name)
-		errs = append(errs, os.WriteFile(file, []byte(value), 0o600))
+		if !written[name] {
+			written[name], errs = true, append(errs, os.WriteFile(file, []byte(value), 0o600))
+		}
 		return &configpb.Secret{Source: &configpb.Secret_File{File: file}}
 	}}
 	config := &configpb.Config{PollInterval: durationpb.New(max(e.Delay/10, minPollInterval)), SyncInterval: durationpb.New(syncInterval)}
 	for _, provider := range providers {
-		cluster := e.Clouds[provider].Config(site)
-		cluster.RateLimit = &configpb.RateLimit{RequestsPerSecond: requestsPerSecond}
-		config.Clusters = append(config.Clusters, cluster)
+		cloud, err := e.cloud(provider)
+		if err != nil {
+			return nil, err
+		}
+		for site.Cluster = range e.Clusters {
+			cluster := cloud.Config(site)
+			cluster.RateLimit = &configpb.RateLimit{RequestsPerSecond: requestsPerSecond}
+			config.Clusters = append(config.Clusters, cluster)
+		}
 	}
 	return config, errors.Join(errs...)
 }
 
-// WriteConfig writes a config for all four emulators, with its credentials in a
+// WriteConfig writes a config for all the clouds, with its credentials in a
 // folder beside it. The file appears whole, so a script may wait for it.
 func (e *Emulator) WriteConfig(path string) error {
 	dir := path + ".secrets"
-	config, err := e.Config(dir, configpb.ProviderNames()...)
+	config, err := e.Config(dir, e.providers...)
 	if err != nil {
 		return err
 	}

@@ -5,10 +5,11 @@ package emulator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
@@ -30,11 +31,20 @@ type Emulator struct {
 	*sim.World
 	// URL is where the clouds and the control routes are.
 	URL string
-	// Clouds are by provider name.
+	// Clouds are those that the options ask for, by provider name.
 	Clouds map[string]Cloud
 
-	control http.Handler
-	server  *http.Server
+	// providers are the keys of Clouds, in the config's order.
+	providers []string
+	control   http.Handler
+	server    *http.Server
+}
+
+var constructors = map[string]func(*sim.World) Cloud{
+	"tke": func(w *sim.World) Cloud { return tkeemu.New(w) },
+	"ess": func(w *sim.World) Cloud { return essemu.New(w) },
+	"oke": func(w *sim.World) Cloud { return okeemu.New(w) },
+	"gke": func(w *sim.World) Cloud { return gkeemu.New(w) },
 }
 
 // Start listens on a loopback address.
@@ -51,9 +61,12 @@ func Start(ctx context.Context, addr string, opts sim.Options) (*Emulator, error
 		return nil, err
 	}
 	w := sim.NewWorld(opts)
-	e := &Emulator{World: w, URL: "http://" + listener.Addr().String(), Clouds: map[string]Cloud{
-		"tke": tkeemu.New(w), "ess": essemu.New(w), "oke": okeemu.New(w), "gke": gkeemu.New(w),
-	}}
+	e := &Emulator{World: w, URL: "http://" + listener.Addr().String(), Clouds: map[string]Cloud{}}
+	for _, name := range configpb.ProviderNames() {
+		if len(opts.Clouds) == 0 || slices.Contains(opts.Clouds, name) {
+			e.Clouds[name], e.providers = constructors[name](w), append(e.providers, name)
+		}
+	}
 	e.control = e.controlRoutes()
 	e.server = &http.Server{Handler: e, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = e.server.Serve(listener) }() // it returns when Close is called
@@ -62,7 +75,7 @@ func Start(ctx context.Context, addr string, opts sim.Options) (*Emulator, error
 
 // ServeHTTP passes a request to the cloud that claims it.
 func (e *Emulator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	for _, name := range configpb.ProviderNames() {
+	for _, name := range e.providers {
 		if cloud := e.Clouds[name]; cloud.Claims(r) {
 			cloud.ServeHTTP(w, r)
 			return
@@ -74,10 +87,10 @@ func (e *Emulator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // Close drops every connection.
 func (e *Emulator) Close() error { return e.server.Close() }
 
-// Pools returns the pools of all four clouds.
+// Pools returns the pools of all the clouds.
 func (e *Emulator) Pools() []sim.Pool {
 	pools := []sim.Pool{}
-	for _, name := range configpb.ProviderNames() {
+	for _, name := range e.providers {
 		pools = append(pools, e.Clouds[name].Pools()...)
 	}
 	return pools
@@ -87,5 +100,5 @@ func (e *Emulator) cloud(name string) (Cloud, error) {
 	if cloud := e.Clouds[name]; cloud != nil {
 		return cloud, nil
 	}
-	return nil, errors.New("cloud must be one of tke, ess, oke and gke")
+	return nil, fmt.Errorf("cloud must be one of %s", strings.Join(e.providers, ", "))
 }

@@ -19,15 +19,15 @@ const (
 	ZoneA         = "us-central1-a"
 	ZoneB         = "us-central1-b"
 	ZoneC         = "us-central1-c"
-	// CPUQuota is the region's limit on vCPUs. A create or a resize that would
-	// pass it is refused at once.
+	// CPUQuota is the region's limit on vCPUs, on top of those that the foreign
+	// pools start with. A create or a resize that would pass it is refused at once.
 	CPUQuota = 50_000
 )
 
 // The clusters.
 const (
 	// Cluster is a regional Standard cluster in all three zones, with Dataplane
-	// V2 and on no release channel.
+	// V2 and on no release channel. Further demo clusters are like it.
 	Cluster       = "demo"
 	MasterVersion = "1.35.3-gke.1389002"
 	// OldCluster is a zonal Standard cluster in ZoneA on the EXTENDED channel.

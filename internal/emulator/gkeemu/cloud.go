@@ -1,11 +1,13 @@
 package gkeemu
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"hash/crc32"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,41 +27,58 @@ type Cloud struct {
 	mu sync.Mutex
 	// now is the moment being played: an operation's next step while the cloud
 	// catches up, and the world's clock afterwards.
-	now        time.Time
-	serial     int
-	clusters   map[string]*cluster
-	groups     map[groupKey]*group
-	operations []*operation
-	zoneOps    []*zoneOperation
+	now      time.Time
+	serial   int
+	clusters map[string]*cluster
+	// groups are by zone, then by name.
+	groups map[string]*sim.Index[*group]
+	// changing holds the pools with an operation, or with a VM that comes or goes.
+	changing           sim.Watchlist[*pool]
+	cpuQuota, cpusUsed int
+	operations         []*operation
+	zoneOps            []*zoneOperation
 }
 
 var _ sim.Cloud = (*Cloud)(nil)
 
-// New returns a project with three clusters. The main one holds the world's
-// foreign pools, and otherwise none.
+// New returns a project with the world's demo clusters, which hold its foreign
+// pools, and with OldCluster and AutopilotCluster.
 func New(w *sim.World) *Cloud {
-	c := &Cloud{w: w, tokenSecret: []byte(rand.Text()), now: w.Now(), clusters: newClusters(), groups: map[groupKey]*group{}}
+	c := &Cloud{w: w, tokenSecret: []byte(rand.Text()), now: w.Now(), clusters: newClusters(w.Clusters), groups: map[string]*sim.Index[*group]{}}
 	c.routes = c.newRoutes()
-	for i := range w.ForeignPools {
-		c.addForeignPool(fmt.Sprintf("foreign-%d", i+1))
+	for _, zone := range Zones() {
+		c.groups[zone] = &sim.Index[*group]{}
 	}
+	for demo := range w.Clusters {
+		for i := range w.ForeignPools {
+			c.addForeignPool(c.clusters[sim.DemoName(demo)], fmt.Sprintf("foreign-%d", i+1))
+		}
+	}
+	c.cpuQuota = CPUQuota + c.cpusUsed
 	return c
 }
 
-// addForeignPool makes a pool with one running node in each zone.
-func (c *Cloud) addForeignPool(name string) {
-	cl := c.clusters[Cluster]
-	spec := &pb.NodePool{Name: name, InitialNodeCount: 1, Config: &pb.NodeConfig{
+// addForeignPool makes a running pool, by default with one node in each zone.
+func (c *Cloud) addForeignPool(cl *cluster, name string) {
+	zones := len(cl.spec.Locations)
+	size := cmp.Or(c.w.ForeignNodes, zones)
+	spec := &pb.NodePool{Name: name, InitialNodeCount: int32(share(size, zones, 0)), Config: &pb.NodeConfig{
 		MachineType:    "e2-standard-4",
 		Labels:         map[string]string{"team": "platform"},
 		ResourceLabels: map[string]string{"goog-terraform-provisioned": "true"},
 	}}
 	cl.fillDefaults(spec)
 	addServerValues(spec)
-	for _, g := range c.addPool(cl, spec).groups {
-		c.addInstance(g).booted = true
+	for i, g := range c.addPool(cl, spec).groups {
+		for range share(size, zones, i) {
+			c.addInstance(g).booted = true
+		}
+		c.meter(g)
 	}
 }
+
+// share is what zone i gets when size is spread evenly. The first get the most.
+func share(size, zones, i int) int { return (size + zones - 1 - i) / zones }
 
 // lock takes the cloud's lock and plays all that has fallen due.
 func (c *Cloud) lock() {
@@ -75,9 +94,10 @@ func (c *Cloud) lock() {
 		}
 	}
 	c.now = now
-	for _, p := range c.allPools() {
+	c.changing.Sweep(func(p *pool) bool {
 		c.settle(p, now)
-	}
+		return p.atRest()
+	})
 }
 
 // allPools returns the pools by cluster name, then oldest first.
@@ -133,7 +153,7 @@ func (c *Cloud) Resize(id string, size int) error {
 		return fmt.Errorf("size %d is not between 0 and %d", size, zones*maxNodesPerZone)
 	}
 	for i, g := range p.groups {
-		c.resizeGroup(g, (size+zones-1-i)/zones)
+		c.resizeGroup(g, share(size, zones, i))
 	}
 	return nil
 }
@@ -155,9 +175,15 @@ func (c *Cloud) Remove(id string) error {
 }
 
 func (c *Cloud) poolByID(id string) (*pool, error) {
-	for _, p := range c.allPools() {
-		if p.id() == id {
-			return p, nil
+	name, _, qualified := strings.Cut(id, ".")
+	if !qualified {
+		name = Cluster
+	}
+	if cl, ok := c.clusters[name]; ok {
+		for _, p := range cl.pools {
+			if p.id() == id {
+				return p, nil
+			}
 		}
 	}
 	return nil, sim.ErrNoPool

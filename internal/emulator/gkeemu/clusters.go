@@ -10,6 +10,8 @@ import (
 	pb "cloud.google.com/go/container/apiv1/containerpb"
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
 
 const rayMinVersion = "1.30.0-gke.1747000"
@@ -22,10 +24,7 @@ type cluster struct {
 	op *operation
 }
 
-func newClusters() map[string]*cluster {
-	// GKE does not sort a cluster's zones.
-	main := newCluster(Cluster, Region, MasterVersion, ZoneB, ZoneC, ZoneA)
-
+func newClusters(demos int) map[string]*cluster {
 	old := newCluster(OldCluster, ZoneA, OldMasterVersion, ZoneA)
 	old.spec.ReleaseChannel.Channel = pb.ReleaseChannel_EXTENDED
 	old.spec.NetworkConfig.DatapathProvider = pb.DatapathProvider_LEGACY_DATAPATH
@@ -39,7 +38,14 @@ func newClusters() map[string]*cluster {
 		Autoscaling:       &pb.NodePoolAutoscaling{Enabled: true, MaxNodeCount: maxNodesPerZone, Autoprovisioned: true},
 		InstanceGroupUrls: []string{zoneURL(ZoneA) + "/instanceGroupManagers/gk3-autopilot-default-pool-5f0c2a1e-grp"},
 	}}
-	return map[string]*cluster{Cluster: main, OldCluster: old, AutopilotCluster: auto}
+
+	clusters := map[string]*cluster{OldCluster: old, AutopilotCluster: auto}
+	for i := range demos {
+		name := sim.DemoName(i)
+		// GKE does not sort a cluster's zones.
+		clusters[name] = newCluster(name, Region, MasterVersion, ZoneB, ZoneC, ZoneA)
+	}
+	return clusters
 }
 
 func newCluster(name, location, version string, zones ...string) *cluster {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 )
@@ -51,7 +52,7 @@ type list[T named] struct {
 func listRoute[T named](collection, kind string, all func(zone string) []T) route {
 	return computeRoute(http.MethodGet, "/"+collection, collection+".list", func(r *request) (list[T], error) {
 		zone := r.path["zone"]
-		items, next, err := page(r, all(zone))
+		items, next, err := pageByName(r, all(zone))
 		return list[T]{kind, items, next, zoneURL(zone) + "/" + collection}, err
 	}, listParams...)
 }
@@ -67,9 +68,15 @@ func getRoute[T named](collection, param string, all func(zone string) []T) rout
 	})
 }
 
-// page filters the items and returns the page that the request asks for, in
-// order of name, with the token of the next.
-func page[T named](r *request, items []T) ([]T, string, error) {
+// pageByName is page for items in any order.
+func pageByName[T named](r *request, items []T) ([]T, string, error) {
+	slices.SortFunc(items, func(a, b T) int { return strings.Compare(a.name(), b.name()) })
+	return page(r, items, T.name)
+}
+
+// page filters items that are in order of name, and returns the page that the
+// request asks for with the token of the next.
+func page[T any](r *request, items []T, name func(T) string) ([]T, string, error) {
 	size := pageSize
 	if text := r.query.Get("maxResults"); text != "" && text != "0" {
 		n, err := strconv.Atoi(text)
@@ -91,15 +98,27 @@ func page[T named](r *request, items []T) ([]T, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	items = slices.DeleteFunc(items, func(item T) bool { return item.name() <= last || !filter.MatchString(item.name()) })
-	slices.SortFunc(items, func(a, b T) int { return strings.Compare(a.name(), b.name()) })
-	if len(items) <= size {
-		return items, "", nil
+	// Only the names with the filter's literal prefix can match, and they are adjacent.
+	prefix, _ := filter.LiteralPrefix()
+	first := sort.Search(len(items), func(i int) bool { return name(items[i]) > last && name(items[i]) >= prefix })
+	var found []T
+	for _, item := range items[first:] {
+		if !strings.HasPrefix(name(item), prefix) {
+			break
+		}
+		if filter.FindString(name(item)) != name(item) {
+			continue
+		}
+		if len(found) == size {
+			return found, base64.RawURLEncoding.EncodeToString([]byte("after:" + name(found[size-1]))), nil
+		}
+		found = append(found, item)
 	}
-	return items[:size], base64.RawURLEncoding.EncodeToString([]byte("after:" + items[size-1].name())), nil
+	return found, "", nil
 }
 
-// nameFilter reads "name = literal" and "name eq pattern".
+// nameFilter reads "name = literal" and "name eq pattern". A name passes if it
+// is the match: anchors would hide the pattern's literal prefix.
 func nameFilter(filter string) (*regexp.Regexp, error) {
 	operand := func(s string) string { return strings.Trim(s, ` "'`) }
 	invalid := computeInvalid("filter", filter, "Invalid list filter expression.")
@@ -111,9 +130,10 @@ func nameFilter(filter string) (*regexp.Regexp, error) {
 	} else if filter != "" {
 		return nil, invalid
 	}
-	re, err := regexp.Compile("^(?:" + pattern + ")$")
+	re, err := regexp.Compile(pattern)
 	if err != nil {
 		return nil, invalid
 	}
+	re.Longest()
 	return re, nil
 }

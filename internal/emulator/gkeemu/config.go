@@ -5,16 +5,18 @@ import (
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
 
-// Config returns the config of gke-demo, which is the main cluster.
+// Config returns the config of a demo cluster. The first, gke-demo, is the main
+// cluster.
 func (*Cloud) Config(site sim.Site) *configpb.Cluster {
 	key, err := ServiceAccountKey(site.URL)
 	if err != nil {
 		panic(err) // only a broken source of randomness gets here
 	}
-	return &configpb.Cluster{Name: "gke-demo", Provider: &configpb.Cluster_Gke{Gke: &configpb.Gke{
+	name := sim.DemoName(site.Cluster)
+	return &configpb.Cluster{Name: cloudName + "-" + name, Provider: &configpb.Cluster_Gke{Gke: &configpb.Gke{
 		Project:   ProjectID,
 		Location:  Region,
-		ClusterId: Cluster,
+		ClusterId: name,
 		Endpoint:  site.URL,
 		Identity: &configpb.Gke_Credentials_{Credentials: &configpb.Gke_Credentials{
 			ServiceAccountKey: site.Secret("gke-key.json", string(key)),

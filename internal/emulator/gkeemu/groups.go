@@ -83,10 +83,10 @@ func (g *group) render() groupManager {
 }
 
 func (c *Cloud) findGroup(r *request) (*group, error) {
-	key := groupKey{r.path["zone"], r.path["instanceGroupManager"]}
-	g, ok := c.groups[key]
+	zone, name := r.path["zone"], r.path["instanceGroupManager"]
+	g, ok := c.groups[zone].Get(name)
 	if !ok {
-		return nil, computeNotFound(key.zone, "instanceGroupManagers", key.name)
+		return nil, computeNotFound(zone, "instanceGroupManagers", name)
 	}
 	return g, nil
 }
@@ -99,14 +99,14 @@ func (c *Cloud) getGroup(r *request) (groupManager, error) {
 	return g.render(), nil
 }
 
-func (c *Cloud) listGroups(zone string) []groupManager {
-	var items []groupManager
-	for _, g := range c.groups {
-		if g.zone == zone {
-			items = append(items, g.render())
-		}
+func (c *Cloud) listGroups(r *request) (list[groupManager], error) {
+	zone := r.path["zone"]
+	groups, next, err := page(r, c.groups[zone].All(), func(g *group) string { return g.name })
+	items := make([]groupManager, len(groups))
+	for i, g := range groups {
+		items[i] = g.render()
 	}
-	return items
+	return list[groupManager]{"compute#instanceGroupManagerList", items, next, zoneURL(zone) + "/instanceGroupManagers"}, err
 }
 
 type managedInstance struct {
@@ -152,7 +152,7 @@ func (c *Cloud) listManagedInstances(r *request) (managedInstances, error) {
 		}
 		all = append(all, m)
 	}
-	items, next, err := page(r, all)
+	items, next, err := pageByName(r, all)
 	return managedInstances{items, next}, err
 }
 
@@ -173,7 +173,7 @@ type zoneOperation struct {
 // deleteInstances lowers the target size at once. Its operation is done before
 // the VMs are gone.
 func (c *Cloud) deleteInstances(r *request) (zoneOperation, error) {
-	return c.actOnInstances(r, "deleteInstances", func(_ *group, vm *instance) { c.terminate(vm) })
+	return c.actOnInstances(r, "deleteInstances", c.terminate)
 }
 
 // recreateInstances keeps the names and the target size. Its operation is done

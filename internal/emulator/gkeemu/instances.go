@@ -27,14 +27,15 @@ type template struct {
 	reservations []string
 }
 
-type groupKey struct{ zone, name string }
-
 // group is a managed instance group: one zone of a pool.
 type group struct {
-	groupKey
-	created   time.Time
-	template  *template
-	instances []*instance
+	zone, name string
+	pool       *pool
+	created    time.Time
+	template   *template
+	instances  []*instance
+	// metered is the group's part of the cloud's cpusUsed.
+	metered int
 }
 
 // instance is a member of a group, whose VM may not exist.
@@ -73,16 +74,24 @@ func (c *Cloud) newTemplate(spec *pb.NodePool) *template {
 func (c *Cloud) newGroup(p *pool, zone string) *group {
 	clusterName, poolName := p.cluster.spec.Name, p.spec.Name
 	name := fmt.Sprintf("gke-%.16s-%.16s-%s-grp", clusterName, poolName, c.hash())
-	g := &group{groupKey: groupKey{zone, name}, created: c.now, template: p.template}
-	c.groups[g.groupKey] = g
+	g := &group{zone: zone, name: name, pool: p, created: c.now, template: p.template}
+	c.groups[zone].Put(name, g)
 	return g
 }
 
 func (c *Cloud) dropGroups(groups []*group) {
 	for _, g := range groups {
 		g.instances = nil
-		delete(c.groups, g.groupKey)
+		c.meter(g)
+		c.groups[g.zone].Delete(g.name)
 	}
+}
+
+// meter brings the group's use of the CPU quota up to date.
+func (c *Cloud) meter(g *group) {
+	cpus := len(g.instances) * g.template.machine.vcpus
+	c.cpusUsed += cpus - g.metered
+	g.metered = cpus
 }
 
 func (g *group) baseName() string { return strings.TrimSuffix(g.name, "-grp") }
@@ -108,6 +117,7 @@ func (c *Cloud) addInstance(g *group) *instance {
 // boot starts a VM. The outcome is drawn now, and shows after the delay.
 func (c *Cloud) boot(g *group, vm *instance) {
 	vm.doomed, vm.due = c.attempt(g, vm), c.now.Add(c.w.Delay)
+	c.changing.Add(g.pool)
 }
 
 // recreate replaces a VM under the same name, from the group's template.
@@ -117,8 +127,9 @@ func (c *Cloud) recreate(g *group, vm *instance) {
 	c.boot(g, vm)
 }
 
-func (c *Cloud) terminate(vm *instance) {
+func (c *Cloud) terminate(g *group, vm *instance) {
 	vm.leaving, vm.due = true, c.now.Add(c.brief())
+	c.changing.Add(g.pool)
 }
 
 // resizeGroup grows or shrinks a group. It gives up the members that have no VM
@@ -132,7 +143,7 @@ func (c *Cloud) resizeGroup(g *group, size int) {
 	for _, booted := range []bool{false, true} {
 		for _, vm := range members {
 			if excess > 0 && vm.booted == booted {
-				c.terminate(vm)
+				c.terminate(g, vm)
 				excess--
 			}
 		}
@@ -153,7 +164,7 @@ func (c *Cloud) attempt(g *group, vm *instance) *launchError {
 		}
 	case sim.Quota:
 		return &launchError{
-			"QUOTA_EXCEEDED", failed("Quota 'CPUS' exceeded.  Limit: %d.0 in region %s.", CPUQuota, Region),
+			"QUOTA_EXCEEDED", failed("Quota 'CPUS' exceeded.  Limit: %d.0 in region %s.", c.cpuQuota, Region),
 			pb.StatusCondition_GCE_QUOTA_EXCEEDED, code.Code_RESOURCE_EXHAUSTED,
 		}
 	default:
@@ -182,10 +193,10 @@ func (c *Cloud) reservationProblem(zone string, vm *instance) string {
 // reservation.
 func (c *Cloud) reservationUse(zone string, except *instance) int {
 	used := 0
-	for _, g := range c.groups {
+	for _, g := range c.groups[zone].All() {
 		for _, vm := range g.instances {
 			holds := vm.doomed == nil && vm.failure == nil && slices.Contains(vm.template.reservations, Reservation)
-			if holds && g.zone == zone && vm != except {
+			if holds && vm != except {
 				used++
 			}
 		}
@@ -200,6 +211,7 @@ func (c *Cloud) settle(p *pool, horizon time.Time) {
 	short := false
 	for _, g := range p.allGroups() {
 		g.instances = slices.DeleteFunc(g.instances, func(vm *instance) bool { return vm.leaving && !vm.due.After(c.now) })
+		c.meter(g)
 		for _, vm := range g.instances {
 			if vm.booted || vm.leaving {
 				continue

@@ -41,6 +41,7 @@ func (c *Cloud) begin(kind pb.Operation_Type, cl *cluster, p *pool) *operation {
 	if p != nil {
 		op.wire.TargetLink += "/nodePools/" + p.spec.Name
 		p.op = op
+		c.changing.Add(p)
 	} else {
 		cl.op = op
 	}

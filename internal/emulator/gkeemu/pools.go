@@ -54,6 +54,16 @@ func (p *pool) instances() iter.Seq2[*group, *instance] {
 	}
 }
 
+// atRest reports that nothing about the pool changes as time passes.
+func (p *pool) atRest() bool {
+	for _, vm := range p.instances() {
+		if !vm.booted || vm.leaving {
+			return false
+		}
+	}
+	return p.op == nil
+}
+
 func members(groups []*group) []*instance {
 	var vms []*instance
 	for _, g := range groups {
@@ -194,14 +204,11 @@ func (c *Cloud) createNodePool(r *request, in *pb.CreateNodePoolRequest) (*pb.Op
 }
 
 func (c *Cloud) checkQuota(spec *pb.NodePool, newNodes int) error {
-	available := CPUQuota
-	for _, g := range c.groups {
-		available -= len(g.instances) * g.template.machine.vcpus
-	}
+	available := c.cpuQuota - c.cpusUsed
 	m, _ := findMachine(spec.Config.MachineType)
 	if need := newNodes * m.vcpus; need > max(available, 0) {
 		return forbidden("Insufficient regional quota to satisfy request: resource \"CPUS\": request requires '%d.0' and is short '%d.0'. project has a quota of '%d.0' with '%d.0' available.",
-			need, need-available, CPUQuota, available)
+			need, need-available, c.cpuQuota, available)
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func (c *Cloud) newRoutes() []route {
 		getRoute("reservations", "reservation", c.listReservations),
 		listRoute("nodeGroups", "compute#nodeGroupList", listNodeGroups),
 		getRoute("nodeGroups", "nodeGroup", listNodeGroups),
-		listRoute("instanceGroupManagers", "compute#instanceGroupManagerList", c.listGroups),
+		computeRoute(get, "/instanceGroupManagers", "instanceGroupManagers.list", c.listGroups, listParams...),
 		computeRoute(get, group, "instanceGroupManagers.get", c.getGroup),
 		computeRoute(post, group+"/listManagedInstances", "instanceGroupManagers.listManagedInstances", c.listManagedInstances, listParams...),
 		computeRoute(post, group+"/deleteInstances", "instanceGroupManagers.deleteInstances", c.deleteInstances, "requestId").writing(),

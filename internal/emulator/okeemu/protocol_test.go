@@ -52,8 +52,9 @@ func TestSignatures(t *testing.T) {
 		}
 	}
 	f.equal("signed", f.raw(http.MethodPut, path, `{"name":"a"}`, nil, nil), "202 ")
-	f.equal("calls", f.world.Calls(), []sim.Call{{
-		Cloud: "oke", Action: "UpdateNodePool", Write: true,
+	calls := f.world.Calls()
+	f.equal("calls", calls, []sim.Call{{
+		Time: calls[0].Time, Cloud: "oke", Action: "UpdateNodePool", Write: true,
 		Request: fmt.Appendf(nil, `{"name":"a","nodePoolId":%q}`, strings.TrimPrefix(path, "/nodePools/")),
 	}})
 

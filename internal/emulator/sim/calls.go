@@ -1,12 +1,17 @@
 package sim
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
 
 // keptCalls bounds the log, so that a demo left running does not grow.
 const keptCalls = 10_000
 
 // Call is one request that reached a cloud.
 type Call struct {
+	// Time is when the call arrived: on the real clock, and before the latency.
+	Time time.Time `json:"time"`
 	// Cloud is tke, ess, oke or gke.
 	Cloud string `json:"cloud"`
 	// Action is the vendor's name for the call, such as CreateNodePool.
@@ -16,10 +21,12 @@ type Call struct {
 	Request json.RawMessage `json:"request"`
 }
 
-func (w *World) record(call Call) {
+// record stamps the call under the lock, so that the log is in order of time.
+func (w *World) record(call *Call) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.calls, w.served = append(w.calls, call), w.served+1
+	call.Time = time.Now()
+	w.calls, w.served = append(w.calls, *call), w.served+1
 	if len(w.calls) > keptCalls {
 		w.calls = w.calls[1:]
 	}

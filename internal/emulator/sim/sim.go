@@ -56,18 +56,6 @@ type Node struct {
 	Baseline string `json:"baseline"`
 }
 
-// Options tune every emulated cloud alike.
-type Options struct {
-	// Delay is how long a node takes to come up. Other asynchronous work
-	// takes a fraction of it.
-	Delay time.Duration
-	// Latency is added to every call.
-	Latency time.Duration
-	// ForeignPools is how many pools each cluster starts with, as if another
-	// tool had made them.
-	ForeignPools int
-}
-
 // World is the state that the emulated clouds share.
 type World struct {
 	Options
@@ -82,7 +70,10 @@ type World struct {
 }
 
 // NewWorld returns a world with no calls and no faults.
-func NewWorld(opts Options) *World { return &World{Options: opts} }
+func NewWorld(opts Options) *World {
+	opts.Clusters = max(opts.Clusters, 1)
+	return &World{Options: opts}
+}
 
 // Now is the clock that asynchronous work runs on. Signatures are checked
 // against the real one.
@@ -104,7 +95,7 @@ func (w *World) Advance(d time.Duration) {
 // Denied as the cloud would) or in a dropped connection. The caller must not
 // hold its own lock.
 func (w *World) Serve(rw http.ResponseWriter, r *http.Request, call Call, refuse func(http.ResponseWriter, Kind), handle func(http.ResponseWriter)) {
-	w.record(call)
+	w.record(&call)
 	time.Sleep(w.Latency)
 	if intercept := w.interceptor.Load(); intercept != nil && (*intercept)(call, func() { handle(httptest.NewRecorder()) }) {
 		panic(http.ErrAbortHandler)
@@ -129,6 +120,8 @@ func (w *World) Serve(rw http.ResponseWriter, r *http.Request, call Call, refuse
 type Site struct {
 	// URL is the emulators' base URL, such as http://127.0.0.1:7070.
 	URL string
+	// Cluster is which of the cloud's demo clusters, counted from 0.
+	Cluster int
 	// Secret stores a secret under a file name, and says where to find it.
 	Secret func(name, value string) *configpb.Secret
 }
