@@ -1,5 +1,7 @@
 package essemu
 
+import "fmt"
+
 // The emulated account. ESS has no clusters: a cluster's place is its region,
 // vSwitches and security groups.
 const (
@@ -41,22 +43,47 @@ const (
 // Zones returns the region's zones.
 func Zones() []string { return []string{zoneI, zoneJ, zoneK} }
 
-// VSwitchIDs returns the vSwitches of VPCID, one for each of Zones, in the
-// same order.
-func VSwitchIDs() []string {
-	return []string{"vsw-bp1demo000000000000i", "vsw-bp1demo000000000000j", "vsw-bp1demo000000000000k"}
+// VSwitchIDs returns the first demo cluster's vSwitches in VPCID, one for each
+// of Zones, in the same order.
+func VSwitchIDs() []string { return demoVSwitchIDs(0) }
+
+func demoVSwitchIDs(cluster int) []string {
+	var ids []string
+	for _, zone := range Zones() {
+		ids = append(ids, fmt.Sprintf("vsw-bp1demo%012d%s", cluster, zone[len(zone)-1:]))
+	}
+	return ids
 }
 
 type vSwitch struct {
 	id, vpc, zone string
-	// octet is the second one of its 10.x.0.0/16 block.
-	octet int
+	block         block
 }
 
-func newVSwitches() map[string]vSwitch {
-	all := map[string]vSwitch{OtherVSwitchID: {OtherVSwitchID, OtherVPCID, zoneI, 100}}
-	for i, id := range VSwitchIDs() {
-		all[id] = vSwitch{id, VPCID, Zones()[i], i + 1}
+// block is the address range 10.second.third.0/bits.
+type block struct{ second, third, bits int }
+
+func (b block) String() string { return fmt.Sprintf("10.%d.%d.0/%d", b.second, b.third, b.bits) }
+
+// usable leaves out the four addresses that a vSwitch keeps.
+func (b block) usable() int { return 1<<(32-b.bits) - 4 }
+
+func (b block) address(serial int) string {
+	return fmt.Sprintf("10.%d.%d.%d", b.second, b.third+serial/250%(1<<(24-b.bits)), serial%250+1)
+}
+
+func newVSwitches(clusters int) map[string]vSwitch {
+	all := map[string]vSwitch{OtherVSwitchID: {OtherVSwitchID, OtherVPCID, zoneI, block{100, 0, 16}}}
+	for cluster := range clusters {
+		for i, id := range demoVSwitchIDs(cluster) {
+			b := block{i + 1, 0, 16}
+			if cluster > 0 {
+				// There are too few /16s, so the others share 10.128.0.0/9.
+				n := (cluster-1)*len(Zones()) + i
+				b = block{128 + n/8, n % 8 * 32, 19}
+			}
+			all[id] = vSwitch{id, VPCID, Zones()[i], b}
+		}
 	}
 	return all
 }

@@ -39,6 +39,12 @@ func (c *Cloud) moment() time.Duration { return c.world.Delay / 4 }
 func (c *Cloud) edited(g *group) {
 	g.modified, g.suspended, g.failingSince = c.now, false, time.Time{}
 	g.checkAt = c.now.Add(c.moment())
+	c.changing.Add(g)
+}
+
+// atRest reports that nothing is due for the group, now or later.
+func (g *group) atRest() bool {
+	return g.state == stateGone || g.running == nil && g.enableAt.IsZero() && g.checkAt.IsZero() && g.goneAt.IsZero()
 }
 
 // step does the group's next piece of work if it is due, and reports whether
@@ -51,7 +57,7 @@ func (c *Cloud) step(g *group) bool {
 	case g.running != nil:
 		c.finish(g)
 	case due(g.goneAt):
-		g.state = stateGone
+		c.dropGroup(g)
 	case g.state == stateDeleting:
 		for _, in := range g.instances {
 			in.state = stateRemoving
@@ -97,6 +103,7 @@ func (c *Cloud) begin(g *group, at time.Time, cause string, delta int) *activity
 		g.activities = slices.Delete(g.activities, 0, 1)
 	}
 	g.activities = append(g.activities, g.running)
+	c.changing.Add(g)
 	return g.running
 }
 
@@ -113,7 +120,12 @@ func (c *Cloud) release(g *group, leaving []*instance, at time.Time, cause strin
 func (c *Cloud) finish(g *group) {
 	a := g.running
 	g.running = nil
-	g.instances = slices.DeleteFunc(g.instances, func(in *instance) bool { return in.state == stateRemoving })
+	g.instances = slices.DeleteFunc(g.instances, func(in *instance) bool {
+		if in.state == stateRemoving {
+			c.dropInstance(in)
+		}
+		return in.state == stateRemoving
+	})
 	for _, in := range g.instances {
 		in.state = stateInService
 	}
@@ -141,9 +153,9 @@ func (c *Cloud) describeActivities(p params) (object, *failure) {
 	if p["ScalingGroupId"] == "" && !p.has("ScalingActivityId.1") {
 		return nil, missing("ScalingGroupId")
 	}
-	found := members(c, p, func(g *group) []*activity { return g.activities }, func(a *activity) bool {
-		return p.allowsAny("ScalingActivityId", a.id) && p.allows("StatusCode", a.status)
-	})
+	found := membersOf(among(&c.groups, p.single("ScalingGroupId")), func(g *group) []*activity { return g.activities })
+	found = narrow(found, p.list("ScalingActivityId"), func(m member[*activity]) string { return m.item.id })
+	found = narrow(found, p.single("StatusCode"), func(m member[*activity]) string { return m.item.status })
 	slices.Reverse(found)
 	return page(p, "ScalingActivities", "ScalingActivity", found, viewActivity), nil
 }

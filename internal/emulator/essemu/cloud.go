@@ -29,6 +29,7 @@
 package essemu
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -53,26 +54,44 @@ type Cloud struct {
 	// now is the moment that the groups have caught up with.
 	now    time.Time
 	serial int
-	groups []*group // oldest first
-	nonces recent[struct{}]
-	tokens recent[firstAnswer]
+	// These are by ID, which is oldest first.
+	groups         sim.Index[*group]
+	configurations sim.Index[member[*configuration]]
+	instances      sim.Index[member[*instance]]
+	byName         map[string]*group
+	// addressesUsed counts the instances in each vSwitch, and spotInstances those of the region.
+	addressesUsed map[string]int
+	spotInstances int
+	// changing holds the groups for which something is due.
+	changing sim.Watchlist[*group]
+	nonces   recent[struct{}]
+	tokens   recent[firstAnswer]
 }
 
 var _ sim.Cloud = (*Cloud)(nil)
 
-// New returns an account that holds w.ForeignPools running groups.
+// New returns an account that holds w.ForeignPools running groups in the
+// vSwitches of each demo cluster.
 func New(w *sim.World) *Cloud {
 	c := &Cloud{
 		world:          w,
 		actions:        newActions(),
 		types:          newInstanceTypes(),
 		images:         newImages(),
-		vSwitches:      newVSwitches(),
+		vSwitches:      newVSwitches(w.Clusters),
 		securityGroups: newSecurityGroups(),
 		now:            w.Now(),
+		byName:         map[string]*group{},
+		addressesUsed:  map[string]int{},
 	}
-	for i := range w.ForeignPools {
-		c.seed(fmt.Sprintf("foreign-%d", i+1), 1, []tag{{key: "created-by", value: "terraform"}}, nil)
+	for cluster := range w.Clusters {
+		for i := range w.ForeignPools {
+			name := fmt.Sprintf("foreign-%d", i+1)
+			if cluster > 0 {
+				name = sim.DemoName(cluster) + "-" + name // names are unique in the region
+			}
+			c.seed(name, demoVSwitchIDs(cluster), cmp.Or(w.ForeignNodes, 1), []tag{{key: "created-by", value: "terraform"}}, nil)
+		}
 	}
 	return c
 }
@@ -91,17 +110,17 @@ func (c *Cloud) AddACKGroup(name string, size int, tagGroup bool) string {
 	if tagGroup {
 		groupTags = slices.Clone(ack)
 	}
-	return c.seed(name, size, groupTags, ack).id
+	return c.seed(name, VSwitchIDs(), size, groupTags, ack).id
 }
 
 // seed adds a group whose instances are already in service.
-func (c *Cloud) seed(name string, size int, groupTags, configTags []tag) *group {
+func (c *Cloud) seed(name string, vSwitches []string, size int, groupTags, configTags []tag) *group {
 	g := &group{id: c.newID("asg"), vpc: VPCID, state: stateActive, tags: groupTags, created: c.now, modified: c.now}
 	g.settings = params{
 		"ScalingGroupName": name, "MultiAZPolicy": policyBalance,
 		"MinSize": "0", "MaxSize": strconv.Itoa(max(size, 100)), "DesiredCapacity": strconv.Itoa(size),
 	}
-	g.settings.setList("VSwitchIds", VSwitchIDs())
+	g.settings.setList("VSwitchIds", vSwitches)
 	settleGroup(g.settings)
 
 	img := c.newestOfFamily(alinux3Family)
@@ -109,13 +128,13 @@ func (c *Cloud) seed(name string, size int, groupTags, configTags []tag) *group 
 		"InstanceTypes.1": "ecs.g6.xlarge", "ImageId": img.id, "SecurityGroupId": SecurityGroupID, "KeyPairName": KeyPairName,
 	}}
 	g.active.fillDefaults(img)
-	g.configurations = []*configuration{g.active}
+	c.addConfiguration(g, g.active)
 
 	for i := range size {
-		at := placement{c.instanceType("ecs.g6.xlarge"), c.vSwitches[VSwitchIDs()[i%len(Zones())]]}
+		at := placement{c.instanceType("ecs.g6.xlarge"), c.vSwitches[vSwitches[i%len(vSwitches)]]}
 		c.addInstance(g, at, false, c.now).state = stateInService
 	}
-	c.groups = append(c.groups, g)
+	c.addGroup(g)
 	return g
 }
 
@@ -123,8 +142,8 @@ func (c *Cloud) seed(name string, size int, groupTags, configTags []tag) *group 
 func (c *Cloud) Pools() []sim.Pool {
 	c.lock()
 	defer c.mu.Unlock()
-	pools := make([]sim.Pool, 0, len(c.groups))
-	for _, g := range c.groups {
+	pools := make([]sim.Pool, 0, len(c.groups.All()))
+	for _, g := range c.groups.All() {
 		nodes := []sim.Node{}
 		for _, in := range g.instances {
 			if in.state == statePending {
@@ -144,11 +163,7 @@ func (c *Cloud) Pools() []sim.Pool {
 func (c *Cloud) Configurations() int {
 	c.lock()
 	defer c.mu.Unlock()
-	n := 0
-	for _, g := range c.groups {
-		n += len(g.configurations)
-	}
-	return n
+	return len(c.configurations.All())
 }
 
 // Resize sets a group's desired capacity, and widens its bounds if need be.
@@ -177,7 +192,7 @@ func (c *Cloud) Remove(id string) error {
 	if g == nil {
 		return sim.ErrNoPool
 	}
-	g.state = stateGone
+	c.dropGroup(g)
 	return nil
 }
 
@@ -185,16 +200,12 @@ func (c *Cloud) Remove(id string) error {
 func (c *Cloud) lock() {
 	c.mu.Lock()
 	c.now = c.world.Now()
-	for _, g := range c.groups {
+	c.changing.Sweep(func(g *group) bool {
 		for more := true; more; {
 			more = c.step(g)
 		}
-	}
-	c.groups = slices.DeleteFunc(c.groups, func(g *group) bool { return g.state == stateGone })
-}
-
-func (c *Cloud) group(id string) *group {
-	return find(c.groups, func(g *group) bool { return g.id == id })
+		return g.atRest()
+	})
 }
 
 // newID returns an ID that sorts after all earlier ones of its kind.

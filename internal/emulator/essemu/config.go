@@ -16,19 +16,20 @@ echo "KUBELET_EXTRA_ARGS=--node-labels=$labels${taints:+ --register-with-taints=
 kubeadm join api.demo.invalid:6443 --token {{.JoinToken}} --discovery-token-ca-cert-hash sha256:demo
 `
 
-// Config returns the cluster ess-demo, which lives in this account.
+// Config returns a demo cluster, which lives in this account. The first is ess-demo.
 func (c *Cloud) Config(site sim.Site) *configpb.Cluster {
+	name := cloudName + "-" + sim.DemoName(site.Cluster)
 	return &configpb.Cluster{
-		Name: "ess-demo",
+		Name: name,
 		Provider: &configpb.Cluster_Ess{Ess: &configpb.Ess{
 			Region:    Region,
-			ClusterId: "ess-demo",
+			ClusterId: name,
 			Endpoint:  site.URL,
 			Identity: &configpb.Ess_Credentials_{Credentials: &configpb.Ess_Credentials{
 				AccessKeyId:     site.Secret("ess-access-key-id", AccessKeyID),
 				AccessKeySecret: site.Secret("ess-access-key-secret", AccessKeySecret),
 			}},
-			Subnets:          VSwitchIDs(),
+			Subnets:          demoVSwitchIDs(site.Cluster),
 			SecurityGroups:   []string{SecurityGroupID},
 			LoginKey:         KeyPairName,
 			NodeRole:         RAMRoleName,

@@ -191,15 +191,13 @@ func (c *Cloud) createConfiguration(p params) (object, *failure) {
 	if f := c.settleConfiguration(g, cfg); f != nil {
 		return nil, f
 	}
-	g.configurations = append(g.configurations, cfg)
+	c.addConfiguration(g, cfg)
 	return object{"ScalingConfigurationId": cfg.id}, nil
 }
 
 func (c *Cloud) namedConfiguration(p params) (*group, *configuration, *failure) {
-	for _, g := range c.groups {
-		if cfg := g.configuration(p["ScalingConfigurationId"]); cfg != nil {
-			return g, cfg, nil
-		}
+	if m, ok := c.configurations.Get(p["ScalingConfigurationId"]); ok {
+		return m.group, m.item, nil
 	}
 	return nil, nil, notFound("ScalingConfigurationId", "scaling configuration")
 }
@@ -241,32 +239,18 @@ func (c *Cloud) deleteConfiguration(p params) (object, *failure) {
 		return nil, instanceInUse()
 	}
 	g.configurations = filter(g.configurations, func(o *configuration) bool { return o != cfg })
+	c.configurations.Delete(cfg.id)
 	return nil, nil
 }
 
-// member is something that belongs to a group.
-type member[T any] struct {
-	group *group
-	item  T
-}
-
-// members lists what matches, in the group that the request names or in all.
-func members[T any](c *Cloud, p params, of func(*group) []T, keep func(T) bool) []member[T] {
-	var found []member[T]
-	for _, g := range c.groups {
-		if p.allows("ScalingGroupId", g.id) {
-			for _, item := range filter(of(g), keep) {
-				found = append(found, member[T]{g, item})
-			}
-		}
-	}
-	return found
-}
-
 func (c *Cloud) describeConfigurations(p params) (object, *failure) {
-	found := members(c, p, func(g *group) []*configuration { return g.configurations }, func(cfg *configuration) bool {
-		return p.allowsAny("ScalingConfigurationId", cfg.id) && p.allowsAny("ScalingConfigurationName", cfg.name())
-	})
+	ids := p.list("ScalingConfigurationId")
+	found := among(&c.configurations, ids)
+	if named := p.single("ScalingGroupId"); named != nil {
+		found = membersOf(c.groups.Pick(named), func(g *group) []*configuration { return g.configurations })
+		found = narrow(found, ids, func(m member[*configuration]) string { return m.item.id })
+	}
+	found = narrow(found, p.list("ScalingConfigurationName"), func(m member[*configuration]) string { return m.item.name() })
 	return page(p, "ScalingConfigurations", "ScalingConfiguration", found, c.viewConfiguration), nil
 }
 

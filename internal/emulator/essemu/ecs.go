@@ -2,7 +2,6 @@ package essemu
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -207,21 +206,15 @@ func (c *Cloud) describeSpotPriceHistory(p params) (object, *failure) {
 }
 
 func (c *Cloud) describeVSwitches(p params) (object, *failure) {
-	const addresses = 1<<16 - 4
-	used := map[string]int{}
-	for _, g := range c.groups {
-		for _, in := range g.instances {
-			used[in.vSwitch.id]++
-		}
-	}
-	found := filter(slices.Sorted(maps.Keys(c.vSwitches)), func(id string) bool {
-		return p.allows("VSwitchId", id) && p.allows("VpcId", c.vSwitches[id].vpc) && p.allows("ZoneId", c.vSwitches[id].zone)
-	})
+	found := narrow(slices.Collect(maps.Keys(c.vSwitches)), p.single("VSwitchId"), func(id string) string { return id })
+	found = narrow(found, p.single("VpcId"), func(id string) string { return c.vSwitches[id].vpc })
+	found = narrow(found, p.single("ZoneId"), func(id string) string { return c.vSwitches[id].zone })
+	slices.Sort(found)
 	return page(p, "VSwitches", "VSwitch", found, func(id string) object {
 		v := c.vSwitches[id]
 		return object{
 			"VSwitchId": id, "VSwitchName": "nodes-" + v.zone, "VpcId": v.vpc, "ZoneId": v.zone, "Status": statusAvailable,
-			"CidrBlock": fmt.Sprintf("10.%d.0.0/16", v.octet), "AvailableIpAddressCount": addresses - used[id], "IsDefault": false,
+			"CidrBlock": v.block.String(), "AvailableIpAddressCount": v.block.usable() - c.addressesUsed[id], "IsDefault": false,
 		}
 	}), nil
 }

@@ -15,7 +15,7 @@ const (
 	stateActive   = "Active"
 	stateInactive = "Inactive"
 	stateDeleting = "Deleting"
-	// stateGone never shows: such a group is dropped before the next call.
+	// stateGone never shows: such a group has been dropped.
 	stateGone = "Gone"
 
 	policyPriority   = "PRIORITY"
@@ -103,7 +103,7 @@ func (c *Cloud) groupSettings(g *group, p params) (params, *failure) {
 	switch {
 	case !validName.MatchString(name):
 		return nil, invalid("ScalingGroupName")
-	case slices.ContainsFunc(c.groups, func(o *group) bool { return o != g && o.name() == name }):
+	case c.byName[name] != nil && c.byName[name] != g:
 		return nil, duplicate("ScalingGroupName")
 	case repeats(removal):
 		return nil, invalid("RemovalPolicy")
@@ -159,7 +159,7 @@ func (c *Cloud) createGroup(p params) (object, *failure) {
 	if g.tags, f = withTags(nil, p); f != nil {
 		return nil, f
 	}
-	c.groups = append(c.groups, g)
+	c.addGroup(g)
 	return object{"ScalingGroupId": g.id}, nil
 }
 
@@ -208,7 +208,9 @@ func (c *Cloud) modifyGroup(p params) (object, *failure) {
 	if f != nil {
 		return nil, f
 	}
+	delete(c.byName, g.name())
 	g.settings, g.active = settings, cfg
+	c.byName[g.name()] = g
 	c.edited(g)
 	return nil, nil
 }
@@ -229,6 +231,7 @@ func (c *Cloud) enableGroup(p params) (object, *failure) {
 		return nil, badRequest("MissingActiveScalingConfiguration", "An active scaling configuration for the specified scaling group is not supplied.")
 	}
 	g.active, g.enableAt = cfg, c.now.Add(c.moment())
+	c.changing.Add(g)
 	return nil, nil
 }
 
@@ -270,17 +273,26 @@ func (c *Cloud) deleteGroup(p params) (object, *failure) {
 		start = g.running.end
 	}
 	g.state, g.goneAt = stateDeleting, start.Add(c.world.Delay/2)
+	c.changing.Add(g)
 	return nil, nil
 }
 
 func (c *Cloud) describeGroups(p params) (object, *failure) {
-	ids, names, tags := p.list("ScalingGroupId"), p.list("ScalingGroupName"), p.items("Tag")
-	found := filter(c.groups, func(g *group) bool {
-		return !c.now.Before(g.listedAt) &&
-			(ids == nil || slices.Contains(ids, g.id)) && (names == nil || slices.Contains(names, g.name())) &&
-			strings.Contains(g.name(), p["ScalingGroupName"]) && g.hasTags(tags) &&
-			p.allows("GroupType", "ECS") && p.allows("ResourceGroupId", g.settings["ResourceGroupId"])
+	ids, names := p.list("ScalingGroupId"), p.list("ScalingGroupName")
+	if ids == nil && names != nil {
+		ids = []string{}
+		for _, name := range names {
+			if g := c.byName[name]; g != nil {
+				ids = append(ids, g.id)
+			}
+		}
+	}
+	part, tags, ecs := p["ScalingGroupName"], p.items("Tag"), p.allows("GroupType", "ECS")
+	found := filter(among(&c.groups, ids), func(g *group) bool {
+		return ecs && !c.now.Before(g.listedAt) && (part == "" || strings.Contains(g.name(), part)) && g.hasTags(tags)
 	})
+	found = narrow(found, names, (*group).name)
+	found = narrow(found, p.single("ResourceGroupId"), func(g *group) string { return g.settings["ResourceGroupId"] })
 	return page(p, "ScalingGroups", "ScalingGroup", found, (*group).view), nil
 }
 

@@ -34,20 +34,30 @@ func (c *Cloud) addInstance(g *group, at placement, spot bool, now time.Time) *i
 		placement: at, id: c.newID("i"), state: statePending, created: now,
 		configurationID: g.active.id, image: c.imageOf(g.active.settings), spotStrategy: noSpot,
 	}
-	in.address = fmt.Sprintf("10.%d.%d.%d", at.vSwitch.octet, c.serial/250%256, c.serial%250+1)
+	in.address = at.vSwitch.block.address(c.serial)
 	if spot {
 		in.spotStrategy = g.active.settings["SpotStrategy"]
 	}
 	g.instances = append(g.instances, in)
+	c.instances.Put(in.id, member[*instance]{g, in})
+	c.tally(in, 1)
 	return in
 }
 
 func (c *Cloud) describeInstances(p params) (object, *failure) {
-	found := members(c, p, func(g *group) []*instance { return g.instances }, func(in *instance) bool {
-		return p.allowsAny("InstanceId", in.id) && p.allows("ScalingConfigurationId", in.configurationID) &&
-			p.allows("ScalingActivityId", in.activityID) && p.allows("LifecycleState", in.state) &&
-			p.allowsAny("LifecycleStates", in.state) && p.allows("HealthStatus", "Healthy") && p.allows("CreationType", "AutoCreated")
-	})
+	ids := p.list("InstanceId")
+	found := among(&c.instances, ids)
+	if named := p.single("ScalingGroupId"); named != nil {
+		found = membersOf(c.groups.Pick(named), func(g *group) []*instance { return g.instances })
+		found = narrow(found, ids, func(m member[*instance]) string { return m.item.id })
+	}
+	state := func(m member[*instance]) string { return m.item.state }
+	found = narrow(found, p.single("ScalingConfigurationId"), func(m member[*instance]) string { return m.item.configurationID })
+	found = narrow(found, p.single("ScalingActivityId"), func(m member[*instance]) string { return m.item.activityID })
+	found = narrow(narrow(found, p.single("LifecycleState"), state), p.list("LifecycleStates"), state)
+	if !p.allows("HealthStatus", "Healthy") || !p.allows("CreationType", "AutoCreated") {
+		found = nil
+	}
 	body := page(p, "ScalingInstances", "ScalingInstance", found, func(m member[*instance]) object {
 		in := m.item
 		return object{
@@ -58,7 +68,10 @@ func (c *Cloud) describeInstances(p params) (object, *failure) {
 			"LoadBalancerWeight": 50, "CreationTime": toMinute(in.created), "CreatedTime": toSecond(in.created),
 		}
 	})
-	body["TotalSpotCount"] = len(filter(found, func(m member[*instance]) bool { return m.item.spot() }))
+	body["TotalSpotCount"] = c.spotInstances
+	if len(found) < len(c.instances.All()) {
+		body["TotalSpotCount"] = len(filter(found, func(m member[*instance]) bool { return m.item.spot() }))
+	}
 	return body, nil
 }
 

@@ -47,6 +47,14 @@ func (p params) list(name string) []string {
 	return values
 }
 
+// single reads a filter of one value as a list, which is nil if it is absent.
+func (p params) single(name string) []string {
+	if p[name] == "" {
+		return nil
+	}
+	return []string{p[name]}
+}
+
 func (p params) setList(name string, values []string) {
 	for i, v := range values {
 		p[indexed(name, i+1)] = v

@@ -109,8 +109,8 @@ func (c *Cloud) listTagResources(p params) (object, *failure) {
 		return nil, missing("ResourceId.N")
 	}
 	var rows []object
-	for _, g := range c.groups {
-		if !p.allowsAny("ResourceId", g.id) || !g.hasTags(wanted) {
+	for _, g := range among(&c.groups, p.list("ResourceId")) {
+		if !g.hasTags(wanted) {
 			continue
 		}
 		for _, t := range g.tags {

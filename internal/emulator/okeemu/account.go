@@ -19,7 +19,8 @@ const (
 
 // The clusters, all in [CompartmentID] and at [KubernetesVersion].
 const (
-	// ClusterID is the main cluster: enhanced, with the Flannel overlay.
+	// ClusterID is the main cluster: enhanced, with the Flannel overlay. Further
+	// demo clusters are like it.
 	ClusterID = "ocid1.cluster.oc1.phx.emulatedmain"
 	// BasicClusterID has neither node cycling nor self-managed nodes.
 	BasicClusterID = "ocid1.cluster.oc1.phx.emulatedbasic"

@@ -1,6 +1,7 @@
 package okeemu
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"maps"
@@ -38,52 +39,59 @@ type Cloud struct {
 	serial   int
 	clusters map[string]*cluster
 	// groups holds the VMs and work requests of both kinds of pool, oldest first.
-	groups         []*group
-	detached       *group
-	nodePools      map[string]*nodePool
-	instancePools  map[string]*instancePool
-	configurations map[string]*configuration
+	groups   []*group
+	detached *group
+	// changing holds the groups for which something is due, and dissolved those
+	// that are deleted or about to be.
+	changing  sim.Watchlist[*group]
+	dissolved []*group
+	// These are by ID, which is oldest first.
+	nodePools      sim.Index[*nodePool]
+	instancePools  sim.Index[*instancePool]
+	configurations sim.Index[*configuration]
+	vms            sim.Index[*vm]
+	works          sim.Index[*work]
 	replays        map[string]*replay
 	replayOrder    []*replay
 }
 
 var _ sim.Cloud = (*Cloud)(nil)
 
-// New returns a tenancy with three clusters, and the world's foreign pools in
-// the main one.
+// New returns a tenancy with the world's demo clusters, which hold its foreign
+// pools, and with the basic and the native cluster.
 func New(w *sim.World) *Cloud {
 	c := &Cloud{
 		world: w, mux: http.NewServeMux(), shapes: newShapes(), images: newImages(), now: w.Now(),
-		clusters:       newClusters(),
-		detached:       &group{id: DetachedPoolID, name: "detached instances"},
-		nodePools:      map[string]*nodePool{},
-		instancePools:  map[string]*instancePool{},
-		configurations: map[string]*configuration{},
-		replays:        map[string]*replay{},
+		clusters: newClusters(w.Clusters),
+		detached: &group{id: DetachedPoolID, name: "detached instances"},
+		replays:  map[string]*replay{},
 	}
 	c.addRoutes()
 	c.now = c.now.Add(-w.Delay - time.Hour)
-	for i := range w.ForeignPools {
-		c.seed(fmt.Sprintf("foreign-%d", i+1))
+	for demo := range w.Clusters {
+		for i := range w.ForeignPools {
+			c.seed(demoClusterID(demo), fmt.Sprintf("foreign-%d", i+1))
+		}
 	}
+	c.enter()() // the nodes come up now, and not during the first call
 	return c
 }
 
 // seed makes a pool as another tool would have.
-func (c *Cloud) seed(name string) {
+func (c *Cloud) seed(clusterID, name string) {
 	var placements []oke.NodePoolPlacementConfigDetails
 	for _, zone := range Zones() {
 		placements = append(placements, oke.NodePoolPlacementConfigDetails{AvailabilityDomain: &zone, SubnetId: new(SubnetID)})
 	}
 	must(c.createNodePool(oke.CreateNodePoolRequest{CreateNodePoolDetails: oke.CreateNodePoolDetails{
-		CompartmentId: new(CompartmentID), ClusterId: new(ClusterID), Name: &name,
+		CompartmentId: new(CompartmentID), ClusterId: &clusterID, Name: &name,
 		NodeShape:         new("VM.Standard.E4.Flex"),
 		NodeShapeConfig:   &oke.CreateNodeShapeConfigDetails{Ocpus: new(float32(2)), MemoryInGBs: new(float32(16))},
 		NodeSourceDetails: oke.NodeSourceViaImageDetails{ImageId: new(imageID(seedImage))},
 		InitialNodeLabels: []oke.KeyValue{{Key: new("name"), Value: &name}},
 		SshPublicKey:      new(SSHPublicKey),
 		FreeformTags:      map[string]string{"managed-by": "terraform"},
-		NodeConfigDetails: &oke.CreateNodePoolNodeConfigDetails{Size: new(3), PlacementConfigs: placements, NsgIds: []string{SecurityGroupID}},
+		NodeConfigDetails: &oke.CreateNodePoolNodeConfigDetails{Size: new(cmp.Or(c.world.ForeignNodes, 3)), PlacementConfigs: placements, NsgIds: []string{SecurityGroupID}},
 	}}))
 }
 
@@ -92,12 +100,13 @@ func (c *Cloud) seed(name string) {
 func (c *Cloud) enter() func() {
 	c.mu.Lock()
 	now := c.world.Now()
-	for _, g := range c.groups {
+	c.changing.Sweep(func(g *group) bool {
 		for !g.next.IsZero() && !g.next.After(now) {
 			c.now = g.next
 			c.reconcile(g, nil)
 		}
-	}
+		return g.next.IsZero()
+	})
 	c.now = now
 	return c.mu.Unlock
 }
@@ -119,23 +128,42 @@ func (c *Cloud) newID(kind string) string {
 
 // add starts tracking a group, and forgets the oldest deleted one if there are many.
 func (c *Cloud) add(g *group) {
-	if deleted := where(c.groups, func(g *group) bool { return c.reached(g.deletedAt) }); len(deleted) > keptDeletedPools {
+	if deleted := where(c.dissolved, func(g *group) bool { return c.reached(g.deletedAt) }); len(deleted) > keptDeletedPools {
 		c.forget(slices.MinFunc(deleted, func(a, b *group) int { return a.deletedAt.Compare(b.deletedAt) }))
 	}
 	c.groups = append(c.groups, g)
 }
 
 func (c *Cloud) forget(g *group) {
-	c.groups = slices.DeleteFunc(c.groups, func(other *group) bool { return other == g })
-	delete(c.nodePools, g.id)
-	delete(c.instancePools, g.id)
+	same := func(other *group) bool { return other == g }
+	c.groups, c.dissolved, g.next = slices.DeleteFunc(c.groups, same), slices.DeleteFunc(c.dissolved, same), time.Time{}
+	c.nodePools.Delete(g.id)
+	c.instancePools.Delete(g.id)
+	if g.managed() {
+		c.clusters[g.cluster].nodePools.Delete(g.id)
+	}
+	for _, v := range g.vms {
+		c.vms.Delete(v.id)
+	}
+	for _, w := range g.works {
+		c.works.Delete(w.id)
+	}
+}
+
+// group returns the group of either kind of pool, or nil.
+func (c *Cloud) group(id string) *group {
+	if p, ok := c.nodePools.Get(id); ok {
+		return p.group
+	}
+	if p, ok := c.instancePools.Get(id); ok {
+		return p.group
+	}
+	return nil
 }
 
 func (c *Cloud) liveGroup(id string) (*group, error) {
-	for _, g := range c.groups {
-		if g.id == id && !c.reached(g.deletedAt) {
-			return g, nil
-		}
+	if g := c.group(id); g != nil && !c.reached(g.deletedAt) {
+		return g, nil
 	}
 	return nil, sim.ErrNoPool
 }
@@ -158,7 +186,7 @@ func (c *Cloud) Pools() []sim.Pool {
 // Configurations counts the instance configurations, in use or not.
 func (c *Cloud) Configurations() int {
 	defer c.enter()()
-	return len(c.configurations)
+	return len(c.configurations.All())
 }
 
 func (c *Cloud) describe(g *group) sim.Pool {
@@ -209,7 +237,7 @@ func (c *Cloud) Remove(id string) error {
 // a node outlasts the eviction grace period, and then goes only by force.
 func (c *Cloud) BlockDrain(nodeID string, blocked bool) error {
 	defer c.enter()()
-	_, v := c.findVM(nodeID)
+	v := c.findVM(nodeID)
 	if v == nil {
 		return fmt.Errorf("no node %q", nodeID)
 	}

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	oke "github.com/oracle/oci-go-sdk/v65/containerengine"
+
+	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
 
 // maxVersionSkew is how many minor versions a pool may trail its control plane.
@@ -27,16 +29,28 @@ type cluster struct {
 	host                 string
 	enhanced, nativePods bool
 	// ca returns the cluster's CA certificate as a kubeconfig holds it.
-	ca func() string
+	ca        func() string
+	nodePools sim.Index[*nodePool]
 }
 
-func newClusters() map[string]*cluster {
-	clusters := map[string]*cluster{}
-	for _, cl := range []*cluster{
+func demoClusterID(index int) string {
+	if index == 0 {
+		return ClusterID
+	}
+	return fmt.Sprintf("ocid1.cluster.oc1.phx.emulateddemo%03d", index+1)
+}
+
+func newClusters(demos int) map[string]*cluster {
+	all := []*cluster{
 		{id: ClusterID, name: "main", host: "192.0.2.11", enhanced: true},
 		{id: BasicClusterID, name: "basic", host: "192.0.2.12"},
 		{id: NativeClusterID, name: "native", host: "192.0.2.13", enhanced: true, nativePods: true},
-	} {
+	}
+	for i := 1; i < demos; i++ {
+		all = append(all, &cluster{id: demoClusterID(i), name: sim.DemoName(i), host: fmt.Sprintf("198.51.100.%d", i+1), enhanced: true})
+	}
+	clusters := map[string]*cluster{}
+	for _, cl := range all {
 		cl.version, cl.ca = KubernetesVersion, sync.OnceValue(newCA)
 		clusters[cl.id] = cl
 	}

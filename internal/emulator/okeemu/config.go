@@ -6,13 +6,13 @@ import (
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
 
-// Config returns the cluster oke-demo, which is the main cluster. OKE publishes
-// no Ubuntu image, so the custom ones are its golden images.
+// Config returns a demo cluster. The first, oke-demo, is the main cluster. OKE
+// publishes no Ubuntu image, so the custom ones are its golden images.
 func (c *Cloud) Config(site sim.Site) *configpb.Cluster {
 	return &configpb.Cluster{
-		Name: "oke-demo",
+		Name: cloudName + "-" + sim.DemoName(site.Cluster),
 		Provider: &configpb.Cluster_Oke{Oke: &configpb.Oke{
-			Region: Region, ClusterId: ClusterID, CompartmentId: CompartmentID, Endpoint: site.URL,
+			Region: Region, ClusterId: demoClusterID(site.Cluster), CompartmentId: CompartmentID, Endpoint: site.URL,
 			Identity: &configpb.Oke_Credentials_{Credentials: &configpb.Oke_Credentials{
 				TenancyId: TenancyID, UserId: UserID, Fingerprint: Fingerprint,
 				PrivateKey: site.Secret("oke-key.pem", PrivateKeyPEM()),

@@ -41,8 +41,13 @@ func (c *Cloud) createConfiguration(req core.CreateInstanceConfigurationRequest)
 		TimeCreated: c.stamp(c.now), FreeformTags: d.FreeformTags, DefinedTags: c.withDefaultTags(d.DefinedTags),
 		InstanceDetails: details, DeferredFields: []string{},
 	}}
-	c.configurations[id] = conf
-	return document(conf.view).with("Etag", digest(id)).until(func() bool { return c.configurations[id] == nil }), nil
+	c.configurations.Put(id, conf)
+	return document(conf.view).with("Etag", digest(id)).until(func() bool { return !c.hasConfiguration(id) }), nil
+}
+
+func (c *Cloud) hasConfiguration(id string) bool {
+	_, ok := c.configurations.Get(id)
+	return ok
 }
 
 // nameStamp is the layout of the time in a default display name.
@@ -92,7 +97,7 @@ func (c *Cloud) launchMachine(l *core.InstanceConfigurationLaunchInstanceDetails
 }
 
 func (c *Cloud) getConfiguration(req core.GetInstanceConfigurationRequest) (reply, error) {
-	conf, ok := c.configurations[*req.InstanceConfigurationId]
+	conf, ok := c.configurations.Get(*req.InstanceConfigurationId)
 	if !ok {
 		return reply{}, notFound()
 	}
@@ -100,11 +105,11 @@ func (c *Cloud) getConfiguration(req core.GetInstanceConfigurationRequest) (repl
 }
 
 func (c *Cloud) listConfigurations(req core.ListInstanceConfigurationsRequest) (reply, error) {
-	found := where(values(c.configurations), func(conf *configuration) bool { return *conf.view.CompartmentId == *req.CompartmentId })
 	return page(listing[*configuration]{
 		compartment: req.CompartmentId, limit: req.Limit, token: req.Page, descending: coreDescending(req.SortBy, req.SortOrder),
-		key: func(conf *configuration) string { return sortKey(req.SortBy, *conf.view.DisplayName, *conf.view.Id) },
-	}, found, func(conf *configuration) core.InstanceConfigurationSummary {
+		key: func(conf *configuration) string { return sortKey(req.SortBy, *conf.view.DisplayName, *conf.view.Id) }, ordered: !byName(req.SortBy),
+		match: func(conf *configuration) bool { return *conf.view.CompartmentId == *req.CompartmentId },
+	}, c.configurations.All(), func(conf *configuration) core.InstanceConfigurationSummary {
 		v := conf.view
 		return core.InstanceConfigurationSummary{
 			Id: v.Id, CompartmentId: v.CompartmentId, DisplayName: v.DisplayName, TimeCreated: v.TimeCreated, FreeformTags: v.FreeformTags, DefinedTags: v.DefinedTags,
@@ -114,17 +119,17 @@ func (c *Cloud) listConfigurations(req core.ListInstanceConfigurationsRequest) (
 
 func (c *Cloud) deleteConfiguration(req core.DeleteInstanceConfigurationRequest) (reply, error) {
 	id := *req.InstanceConfigurationId
-	if c.configurations[id] == nil {
+	if !c.hasConfiguration(id) {
 		return reply{}, notFound()
 	}
 	if err := checkEtag(req.IfMatch, digest(id)); err != nil {
 		return reply{}, err
 	}
-	for _, p := range c.instancePools {
+	for _, p := range c.instancePools.All() {
 		if p.template.configurationID == id && !c.reached(p.deletedAt) {
 			return reply{}, conflict("The instance configuration is in use by instance pool " + p.id + ".")
 		}
 	}
-	delete(c.configurations, id)
+	c.configurations.Delete(id)
 	return empty(http.StatusNoContent), nil
 }

@@ -78,6 +78,7 @@ type drainPolicy struct {
 type vm struct {
 	*template
 	placement
+	group                       *group
 	id, name, faultDomain, ip   string
 	created, runningAt, readyAt time.Time
 	// problem shows from problemAt on.
@@ -131,7 +132,8 @@ func checkEtag(ifMatch *string, etag string) error {
 // reconcile moves the group towards its size. What it starts becomes part of
 // w, if that is not nil.
 func (c *Cloud) reconcile(g *group, w *work) {
-	g.vms = slices.DeleteFunc(g.vms, func(v *vm) bool { return !c.visible(v.goneAt) })
+	c.changing.Add(g)
+	c.prune(g)
 	if g.cycle != nil {
 		c.stepCycle(g)
 	}
@@ -156,6 +158,17 @@ func (c *Cloud) reconcile(g *group, w *work) {
 			}
 		}
 	}
+}
+
+// prune forgets the VMs that no longer show.
+func (c *Cloud) prune(g *group) {
+	g.vms = slices.DeleteFunc(g.vms, func(v *vm) bool {
+		if c.visible(v.goneAt) {
+			return false
+		}
+		c.vms.Delete(v.id)
+		return true
+	})
 }
 
 // crowd counts the VMs that stay in a zone.
@@ -196,6 +209,7 @@ func (c *Cloud) launch(g *group, w *work) {
 	}
 	v := &vm{
 		placement:   place,
+		group:       g,
 		name:        fmt.Sprintf("%s-%s-%d", prefix, g.id[len(g.id)-11:], c.serial),
 		faultDomain: domains[g.crowd(place.zone)%len(domains)],
 		ip:          fmt.Sprintf("10.0.%d.%d", c.serial/250%128, c.serial%250+2),
@@ -228,6 +242,7 @@ func (c *Cloud) attempt(g *group, v *vm) {
 		return
 	}
 	v.id, v.created, v.runningAt, v.retryAt = c.newID("instance"), c.now, c.after(toRun), time.Time{}
+	c.vms.Put(v.id, v)
 	c.boot(g, v)
 }
 
@@ -285,7 +300,7 @@ func (c *Cloud) dissolve(g *group, w *work) {
 		w.await(v.goneAt)
 	}
 	if !slices.ContainsFunc(g.vms, (*vm).stuck) {
-		g.deletedAt = w.finished
+		g.deletedAt, c.dissolved = w.finished, append(c.dissolved, g)
 	}
 }
 

@@ -18,7 +18,7 @@ type instancePool struct {
 }
 
 func (c *Cloud) instancePool(id *string) (*instancePool, error) {
-	p, ok := c.instancePools[*id]
+	p, ok := c.instancePools.Get(*id)
 	if !ok || !c.visible(p.deletedAt) {
 		return nil, notFound()
 	}
@@ -52,7 +52,7 @@ func (c *Cloud) createInstancePool(req core.CreateInstancePoolRequest) (reply, e
 		return reply{}, err
 	}
 	c.add(p.group)
-	c.instancePools[p.id] = p
+	c.instancePools.Put(p.id, p)
 	p.first = c.begin(p.group, opLaunch, drainPolicy{})
 	c.reconcile(p.group, p.first)
 	return c.instancePoolReply(p).until(func() bool { return !p.deletedAt.IsZero() }), nil
@@ -60,7 +60,7 @@ func (c *Cloud) createInstancePool(req core.CreateInstancePoolRequest) (reply, e
 
 // configure checks the settings and, if they pass, makes them the pool's own.
 func (c *Cloud) configure(p *instancePool, s core.InstancePool) error {
-	conf, ok := c.configurations[*s.InstanceConfigurationId]
+	conf, ok := c.configurations.Get(*s.InstanceConfigurationId)
 	if !ok {
 		return unrelated("instanceConfigurationId", *s.InstanceConfigurationId)
 	}
@@ -163,7 +163,8 @@ func (c *Cloud) detachInstance(req core.DetachInstancePoolInstanceRequest) (repl
 		c.retire(p.group, v, w)
 	} else {
 		p.vms = slices.DeleteFunc(p.vms, func(other *vm) bool { return other == v })
-		c.detached.vms = append(where(c.detached.vms, func(v *vm) bool { return c.visible(v.goneAt) }), v)
+		c.prune(c.detached)
+		v.group, c.detached.vms = c.detached, append(c.detached.vms, v)
 	}
 	if wanted(d.IsDecrementSize, true) {
 		p.size--
@@ -205,14 +206,14 @@ func (c *Cloud) getInstancePool(req core.GetInstancePoolRequest) (reply, error) 
 }
 
 func (c *Cloud) listInstancePools(req core.ListInstancePoolsRequest) (reply, error) {
-	found := where(values(c.instancePools), func(p *instancePool) bool {
+	match := func(p *instancePool) bool {
 		return *req.CompartmentId == CompartmentID && c.visible(p.deletedAt) && wanted(req.DisplayName, p.name) &&
 			(req.LifecycleState == "" || string(req.LifecycleState) == string(c.instancePoolView(p).LifecycleState))
-	})
+	}
 	return page(listing[*instancePool]{
 		compartment: req.CompartmentId, limit: req.Limit, token: req.Page, descending: coreDescending(req.SortBy, req.SortOrder),
-		key: func(p *instancePool) string { return sortKey(req.SortBy, p.name, p.id) },
-	}, found, func(p *instancePool) core.InstancePoolSummary {
+		key: func(p *instancePool) string { return sortKey(req.SortBy, p.name, p.id) }, ordered: !byName(req.SortBy), match: match,
+	}, c.instancePools.All(), func(p *instancePool) core.InstancePoolSummary {
 		s := c.instancePoolView(p)
 		summary := core.InstancePoolSummary{
 			Id: s.Id, CompartmentId: s.CompartmentId, DisplayName: s.DisplayName, InstanceConfigurationId: s.InstanceConfigurationId,

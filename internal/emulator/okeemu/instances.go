@@ -2,7 +2,6 @@ package okeemu
 
 import (
 	"net/http"
-	"slices"
 
 	"github.com/oracle/oci-go-sdk/v65/core"
 )
@@ -10,25 +9,12 @@ import (
 // regionKey is how instances name their region.
 const regionKey = "phx"
 
-// allGroups returns the pools' groups and that of the detached VMs.
-func (c *Cloud) allGroups() []*group { return append(slices.Clip(c.groups), c.detached) }
-
-// instances returns every VM that the core API shows.
-func (c *Cloud) instances() []*vm {
-	var all []*vm
-	for _, g := range c.allGroups() {
-		all = append(all, where(g.vms, func(v *vm) bool { return v.id != "" && c.visible(v.goneAt) })...)
+// findVM returns a VM that the core API shows, or nil.
+func (c *Cloud) findVM(id string) *vm {
+	if v, ok := c.vms.Get(id); ok && c.visible(v.goneAt) {
+		return v
 	}
-	return all
-}
-
-func (c *Cloud) findVM(id string) (*group, *vm) {
-	for _, g := range c.allGroups() {
-		if v := g.find(id); v != nil && c.visible(v.goneAt) {
-			return g, v
-		}
-	}
-	return nil, nil
+	return nil
 }
 
 func (c *Cloud) instanceState(v *vm) core.InstanceLifecycleStateEnum {
@@ -73,7 +59,7 @@ func (c *Cloud) instance(v *vm) core.Instance {
 func (c *Cloud) instanceEtag(v *vm) string { return digest(v.id, c.instanceState(v)) }
 
 func (c *Cloud) getInstance(req core.GetInstanceRequest) (reply, error) {
-	_, v := c.findVM(*req.InstanceId)
+	v := c.findVM(*req.InstanceId)
 	if v == nil {
 		return reply{}, notFound()
 	}
@@ -81,20 +67,20 @@ func (c *Cloud) getInstance(req core.GetInstanceRequest) (reply, error) {
 }
 
 func (c *Cloud) listInstances(req core.ListInstancesRequest) (reply, error) {
-	found := where(c.instances(), func(v *vm) bool {
-		return *req.CompartmentId == CompartmentID && req.ComputeClusterId == nil && wanted(req.AvailabilityDomain, v.zone) &&
+	match := func(v *vm) bool {
+		return c.visible(v.goneAt) && *req.CompartmentId == CompartmentID && req.ComputeClusterId == nil && wanted(req.AvailabilityDomain, v.zone) &&
 			wanted(req.CapacityReservationId, v.reservation) && wanted(req.DisplayName, v.name) &&
 			(req.LifecycleState == "" || req.LifecycleState == c.instanceState(v))
-	})
+	}
 	return page(listing[*vm]{
 		compartment: req.CompartmentId, limit: req.Limit, token: req.Page, descending: coreDescending(req.SortBy, req.SortOrder),
-		key: func(v *vm) string { return sortKey(req.SortBy, v.name, v.id) },
-	}, found, c.instance)
+		key: func(v *vm) string { return sortKey(req.SortBy, v.name, v.id) }, ordered: !byName(req.SortBy), match: match,
+	}, c.vms.All(), c.instance)
 }
 
 // terminateInstance drains nothing, and the instance's pool replaces it.
 func (c *Cloud) terminateInstance(req core.TerminateInstanceRequest) (reply, error) {
-	g, v := c.findVM(*req.InstanceId)
+	v := c.findVM(*req.InstanceId)
 	if v == nil {
 		return reply{}, notFound()
 	}
@@ -102,9 +88,9 @@ func (c *Cloud) terminateInstance(req core.TerminateInstanceRequest) (reply, err
 		return reply{}, err
 	}
 	if v.goneAt.IsZero() {
-		c.retire(g, v, &work{})
-		if g != c.detached {
-			c.reconcile(g, nil)
+		c.retire(v.group, v, &work{})
+		if v.group != c.detached {
+			c.reconcile(v.group, nil)
 		}
 	}
 	return empty(http.StatusNoContent), nil

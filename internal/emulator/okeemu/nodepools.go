@@ -15,7 +15,7 @@ type nodePool struct {
 }
 
 func (c *Cloud) nodePool(id *string) (*nodePool, error) {
-	p, ok := c.nodePools[*id]
+	p, ok := c.nodePools.Get(*id)
 	if !ok || !c.visible(p.deletedAt) {
 		return nil, notFound()
 	}
@@ -68,7 +68,8 @@ func (c *Cloud) createNodePool(req oke.CreateNodePoolRequest) (reply, error) {
 	p := &nodePool{group: &group{id: c.newID("nodepool"), cluster: cl.id}}
 	p.store(s, t)
 	c.add(p.group)
-	c.nodePools[p.id] = p
+	c.nodePools.Put(p.id, p)
+	cl.nodePools.Put(p.id, p)
 	w := c.begin(p.group, opCreate, p.drain)
 	c.reconcile(p.group, w)
 	return accepted(w).until(func() bool { return !p.deletedAt.IsZero() }), nil
@@ -252,17 +253,26 @@ func (c *Cloud) node(p *nodePool, v *vm) oke.Node {
 }
 
 func (c *Cloud) listNodePools(req oke.ListNodePoolsRequest) (reply, error) {
-	found := where(values(c.nodePools), func(p *nodePool) bool {
-		return *req.CompartmentId == CompartmentID && wanted(req.ClusterId, p.cluster) && c.visible(p.deletedAt)
-	})
 	return page(listing[*nodePool]{
 		compartment: req.CompartmentId, limit: req.Limit, token: req.Page, descending: req.SortOrder == "DESC",
-		key: func(p *nodePool) string { return sortKey(req.SortBy, p.name, p.id) },
+		key: func(p *nodePool) string { return sortKey(req.SortBy, p.name, p.id) }, ordered: !byName(req.SortBy),
+		match: func(p *nodePool) bool { return *req.CompartmentId == CompartmentID && c.visible(p.deletedAt) },
 		keep: func(p *nodePool) bool {
 			state, _ := c.nodePoolState(p)
 			return wanted(req.Name, p.name) && (req.LifecycleState == nil || slices.Contains(req.LifecycleState, state))
 		},
-	}, found, c.nodePoolSummary)
+	}, c.nodePoolsOf(req.ClusterId), c.nodePoolSummary)
+}
+
+// nodePoolsOf returns the cluster's pools, or every cluster's if none is named.
+func (c *Cloud) nodePoolsOf(clusterID *string) []*nodePool {
+	if clusterID == nil {
+		return c.nodePools.All()
+	}
+	if cl, ok := c.clusters[*clusterID]; ok {
+		return cl.nodePools.All()
+	}
+	return nil
 }
 
 func (c *Cloud) nodePoolSummary(p *nodePool) oke.NodePoolSummary {

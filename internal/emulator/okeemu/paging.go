@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"slices"
+	"sort"
 	"strings"
 )
 
@@ -22,6 +23,10 @@ type listing[T any] struct {
 	// key orders the items, and is unique. A token holds the last key sent, so
 	// that items which come and go between pages shift nothing.
 	key func(T) string
+	// ordered says that the items come in the order of their keys.
+	ordered bool
+	// match, if set, filters the items before a page is cut.
+	match func(T) bool
 	// keep, if set, filters a page after it has been cut.
 	keep func(T) bool
 }
@@ -35,7 +40,7 @@ func page[T, V any](l listing[T], items []T, view func(T) V) (reply, error) {
 	if limit < 1 || limit > maxPageSize {
 		return reply{}, invalid("Invalid limit: must be between 1 and %d.", maxPageSize)
 	}
-	items, err := l.rest(items)
+	items, err := l.next(items, limit+1)
 	if err != nil {
 		return reply{}, err
 	}
@@ -52,23 +57,38 @@ func page[T, V any](l listing[T], items []T, view func(T) V) (reply, error) {
 	return r, nil
 }
 
-// rest returns, in order, the items that earlier pages did not hold.
-func (l listing[T]) rest(items []T) ([]T, error) {
-	direction := 1
+// next returns, in order, up to n matching items that earlier pages did not hold.
+func (l listing[T]) next(items []T, n int) ([]T, error) {
+	if !l.ordered {
+		items = slices.Clone(items)
+		slices.SortFunc(items, func(a, b T) int { return cmp.Compare(l.key(a), l.key(b)) })
+	}
+	if l.token != nil {
+		text, err := base64.RawURLEncoding.DecodeString(*l.token)
+		last, ok := strings.CutPrefix(string(text), tokenPrefix)
+		switch {
+		case err != nil || !ok:
+			return nil, invalid("Invalid page.")
+		case l.descending:
+			items = items[:sort.Search(len(items), func(i int) bool { return l.key(items[i]) >= last })]
+		default:
+			items = items[sort.Search(len(items), func(i int) bool { return l.key(items[i]) > last }):]
+		}
+	}
+	walk := slices.All(items)
 	if l.descending {
-		direction = -1
+		walk = slices.Backward(items)
 	}
-	items = slices.Clone(items)
-	slices.SortFunc(items, func(a, b T) int { return direction * cmp.Compare(l.key(a), l.key(b)) })
-	if l.token == nil {
-		return items, nil
+	var found []T
+	for _, item := range walk {
+		if len(found) == n {
+			break
+		}
+		if l.match == nil || l.match(item) {
+			found = append(found, item)
+		}
 	}
-	text, err := base64.RawURLEncoding.DecodeString(*l.token)
-	last, ok := strings.CutPrefix(string(text), tokenPrefix)
-	if err != nil || !ok {
-		return nil, invalid("Invalid page.")
-	}
-	return slices.DeleteFunc(items, func(item T) bool { return direction*cmp.Compare(l.key(item), last) <= 0 }), nil
+	return found, nil
 }
 
 // sortKey orders by name if asked to, else by ID, which is by age.

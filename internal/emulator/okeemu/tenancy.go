@@ -155,7 +155,7 @@ func checkCapacityType(p placement, m machine) error {
 
 // reserved counts the VMs that occupy the reservation.
 func (c *Cloud) reserved() int {
-	return len(where(c.instances(), func(v *vm) bool { return v.reservation != "" && !c.reached(v.goneAt) }))
+	return len(where(c.vms.All(), func(v *vm) bool { return v.reservation != "" && !c.reached(v.goneAt) }))
 }
 
 func (c *Cloud) getReservation(req core.GetComputeCapacityReservationRequest) (reply, error) {

@@ -73,8 +73,10 @@ func (c *Cloud) open(g *group, operation string, drain drainPolicy) *work {
 	}
 	w := &work{id: c.newID(kind), operation: operation, group: g, drain: drain, accepted: c.now, started: c.after(toStart), finished: c.after(toApply)}
 	g.works = append(g.works, w)
+	c.works.Put(w.id, w)
 	if len(g.works) > keptWork {
 		oldest := slices.IndexFunc(g.works, func(w *work) bool { return !w.finished.IsZero() })
+		c.works.Delete(g.works[oldest].id)
 		g.works = slices.Delete(g.works, oldest, oldest+1)
 	}
 	return w
@@ -140,24 +142,26 @@ func (c *Cloud) stamp(t time.Time) *common.SDKTime {
 	return &common.SDKTime{Time: t.UTC().Truncate(time.Millisecond)}
 }
 
-// allWork returns OKE's work requests, or the core API's.
-func (c *Cloud) allWork(managed bool) []*work {
-	var all []*work
-	for _, g := range c.groups {
-		if g.managed() == managed {
-			all = append(all, g.works...)
-		}
+// worksOf returns the work requests of the pool if one is named, else of the
+// cluster if one is, else all.
+func (c *Cloud) worksOf(poolID, clusterID *string) []*work {
+	switch {
+	case poolID != nil:
+		return val(c.group(*poolID)).works
+	case clusterID == nil:
+		return c.works.All()
 	}
-	return all
+	var works []*work
+	for _, p := range c.nodePoolsOf(clusterID) {
+		works = append(works, p.works...)
+	}
+	return works
 }
 
+// findWork finds one of OKE's work requests, or of the core API's.
 func (c *Cloud) findWork(id *string, managed bool) (*work, error) {
-	for _, g := range c.groups {
-		for _, w := range g.works {
-			if w.id == *id && g.managed() == managed {
-				return w, nil
-			}
-		}
+	if w, ok := c.works.Get(*id); ok && w.group.managed() == managed {
+		return w, nil
 	}
 	return nil, notFound()
 }
@@ -190,8 +194,8 @@ func (c *Cloud) getWorkRequest(req oke.GetWorkRequestRequest) (reply, error) {
 func (c *Cloud) workEtag(w *work) string { return digest(w.id, c.status(w)) }
 
 func (c *Cloud) listWorkRequests(req oke.ListWorkRequestsRequest) (reply, error) {
-	found := where(c.allWork(true), func(w *work) bool {
-		return *req.CompartmentId == CompartmentID && wanted(req.ClusterId, w.group.cluster) && wanted(req.ResourceId, w.group.id) &&
+	found := where(c.worksOf(req.ResourceId, req.ClusterId), func(w *work) bool {
+		return *req.CompartmentId == CompartmentID && w.group.managed() && wanted(req.ClusterId, w.group.cluster) &&
 			req.ResourceType != oke.ListWorkRequestsResourceTypeCluster && (req.Status == nil || slices.Contains(req.Status, c.status(w)))
 	})
 	key := func(w *work) string {
@@ -279,7 +283,7 @@ func (c *Cloud) getCoreWorkRequest(req workrequests.GetWorkRequestRequest) (repl
 }
 
 func (c *Cloud) listCoreWorkRequests(req workrequests.ListWorkRequestsRequest) (reply, error) {
-	found := where(c.allWork(false), func(w *work) bool { return *req.CompartmentId == CompartmentID && wanted(req.ResourceId, w.group.id) })
+	found := where(c.worksOf(req.ResourceId, nil), func(w *work) bool { return *req.CompartmentId == CompartmentID && !w.group.managed() })
 	l := listing[*work]{compartment: req.CompartmentId, limit: req.Limit, token: req.Page, descending: true, key: func(w *work) string { return w.id }}
 	return page(l, found, c.coreWorkSummary)
 }

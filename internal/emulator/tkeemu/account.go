@@ -1,5 +1,7 @@
 package tkeemu
 
+import "fmt"
+
 // The emulated account.
 const (
 	Region = "ap-singapore"
@@ -10,7 +12,8 @@ const (
 	// ClusterID is the main cluster, which holds the foreign pools and one
 	// native node that belongs to no listed pool.
 	ClusterID = "cls-demo0001"
-	// SecondClusterID is an empty cluster in the same VPC.
+	// SecondClusterID is in the same VPC. It is the second demo cluster if
+	// there is one, and otherwise starts empty.
 	SecondClusterID   = "cls-demo0002"
 	KubernetesVersion = "1.32.2"
 	// ClusterOS is what a pool gets if it names no OS.
@@ -42,6 +45,8 @@ const (
 	TemporarySecretID = "emulator-temporary-secret-id"
 	SessionToken      = "emulator-session-token"
 )
+
+func demoClusterID(index int) string { return fmt.Sprintf("cls-demo%04d", index+1) }
 
 // Zones returns the region's zones.
 func Zones() []string { return []string{Zone1, Zone2, Zone3} }

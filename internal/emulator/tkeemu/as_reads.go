@@ -7,7 +7,7 @@ import (
 )
 
 func (c *Cloud) describeLimits() object {
-	n := len(c.groups())
+	n := len(c.groups)
 	return object{
 		"MaxNumberOfLaunchConfigurations": c.poolQuota, "NumberOfLaunchConfigurations": n,
 		"MaxNumberOfAutoScalingGroups": c.poolQuota, "NumberOfAutoScalingGroups": n,
@@ -25,7 +25,7 @@ func (c *Cloud) describeGroups(req struct {
 			"auto-scaling-group-id": equals(id), "auto-scaling-group-name": equals(name), "vague-auto-scaling-group-name": contains(name),
 			"launch-configuration-id": equals(func(p *pool) string { return p.configID }),
 		},
-	}.page(c.groups(), req.IDs, req.query, "AutoScalingGroupSet", c.renderGroup)
+	}.page(c.groupsAmong(c.byGroupID, req.narrowed(req.IDs, "auto-scaling-group-id")), req.IDs, req.query, "AutoScalingGroupSet", c.renderGroup)
 }
 
 func (c *Cloud) renderGroup(p *pool) object {
@@ -71,7 +71,7 @@ func (c *Cloud) describeLaunchConfigs(req struct {
 		filters: map[string]matcher[*pool]{
 			"launch-configuration-id": equals(id), "launch-configuration-name": equals(name), "vague-launch-configuration-name": contains(name),
 		},
-	}.page(c.groups(), req.IDs, req.query, "LaunchConfigurationSet", renderLaunchConfig)
+	}.page(c.groupsAmong(c.byConfigID, req.narrowed(req.IDs, "launch-configuration-id")), req.IDs, req.query, "LaunchConfigurationSet", renderLaunchConfig)
 }
 
 func renderLaunchConfig(p *pool) object {
@@ -103,11 +103,17 @@ type instanceQuery struct {
 func vmID(v *vm) string { return v.id }
 
 func (c *Cloud) describeGroupInstances(req instanceQuery) (object, *refusal) {
+	var vms []*vm
+	if ids := req.narrowed(req.IDs, "instance-id"); len(ids) > 0 {
+		vms = where(pick(c.vms, ids), func(v *vm) bool { return v.pool != nil && !v.pool.deleting() })
+	} else {
+		vms = vmsOf(c.groupsAmong(c.byGroupID, req.narrowed(nil, "auto-scaling-group-id")))
+	}
 	return listing[*vm]{dialect: asDialect, id: vmID, filters: map[string]matcher[*vm]{
 		"instance-id":           equals(vmID),
 		"auto-scaling-group-id": equals(func(v *vm) string { return v.pool.groupID }),
 		"private-ip-address":    equals(func(v *vm) string { return v.ip }),
-	}}.page(vmsOf(c.groups()), req.IDs, req.query, "AutoScalingInstanceSet", func(v *vm) object {
+	}}.page(vms, req.IDs, req.query, "AutoScalingInstanceSet", func(v *vm) object {
 		return object{
 			"InstanceId": v.id, "InstanceType": v.machine.name, "Zone": v.subnet.zone, "AddTime": stamp(v.created),
 			"AutoScalingGroupId": v.pool.groupID, "AutoScalingGroupName": v.pool.groupName,
@@ -129,7 +135,8 @@ func (c *Cloud) describeActivities(req struct {
 	if errFrom != nil || errTo != nil {
 		return nil, refuse("InvalidParameter", "`StartTime` and `EndTime` must be in ISO 8601 format.")
 	}
-	all := where(slices.Concat(each(c.groups(), func(p *pool) []*activity { return p.activities })...), func(a *activity) bool {
+	groups := c.groupsAmong(c.byGroupID, req.narrowed(nil, "auto-scaling-group-id"))
+	all := where(slices.Concat(each(groups, func(p *pool) []*activity { return p.activities })...), func(a *activity) bool {
 		start := a.start.Truncate(time.Second)
 		return len(req.IDs) > 0 || !start.Before(from) && !start.After(to)
 	})
@@ -151,6 +158,6 @@ func (c *Cloud) describeLastActivities(req struct {
 	if len(req.IDs) == 0 || len(req.IDs) > maxIDs {
 		return nil, refuse(asDialect.badRange, "`AutoScalingGroupIds` takes 1 to %d IDs.", maxIDs)
 	}
-	active := where(c.groups(), func(p *pool) bool { return len(p.activities) > 0 && slices.Contains(req.IDs, p.groupID) })
+	active := where(pick(c.byGroupID, req.IDs), func(p *pool) bool { return len(p.activities) > 0 })
 	return object{"ActivitySet": each(active, func(p *pool) object { return c.renderActivity(p.activities[0]) })}, nil
 }

@@ -1,6 +1,7 @@
 package tkeemu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,7 +14,7 @@ import (
 const (
 	cloudName = "tke"
 	// defaultPoolQuota is AS's default quota of launch configurations. Each
-	// pool takes one.
+	// pool takes one. The account has it once for each demo cluster.
 	defaultPoolQuota = 50
 	foreignPoolSize  = 2
 )
@@ -27,22 +28,28 @@ type Cloud struct {
 	// now is the time of the call being served.
 	now      time.Time
 	clusters map[string]*cluster
-	pools    []*pool
+	// pools are oldest first, and groups are those of them that AS still knows.
+	pools, groups         []*pool
+	byGroupID, byConfigID map[string]*pool
+	// changing holds the pools that are off their size, losing a VM or being deleted.
+	changing sim.Watchlist[*pool]
+	vms      map[string]*vm
 	// strays are the VMs that have left their pool and still run.
-	strays    []*vm
-	poolQuota int
-	launched  int
+	strays            []*vm
+	poolQuota         int
+	created, launched int
 }
 
 var _ sim.Cloud = (*Cloud)(nil)
 
 type cluster struct {
 	id, name string
+	pools    []*pool
 	// nativeNodes belong to native node pools, and are neither AS's nor CVM's.
 	nativeNodes []string
 }
 
-// New returns an account with two clusters and the world's foreign pools.
+// New returns an account with the world's demo clusters and foreign pools.
 func New(w *sim.World) *Cloud {
 	c := &Cloud{
 		world: w,
@@ -50,36 +57,45 @@ func New(w *sim.World) *Cloud {
 			ClusterID:       {id: ClusterID, name: "demo", nativeNodes: []string{"np-1ade4uid-0a2dc"}},
 			SecondClusterID: {id: SecondClusterID, name: "second"},
 		},
-		poolQuota: defaultPoolQuota + w.ForeignPools,
+		byGroupID: map[string]*pool{}, byConfigID: map[string]*pool{}, vms: map[string]*vm{},
+		poolQuota: w.Clusters * (defaultPoolQuota + w.ForeignPools),
 	}
 	c.services = c.routes()
 	c.now = w.Now().Add(-w.Delay - time.Hour)
-	for i := range w.ForeignPools {
-		c.seedPool(fmt.Sprintf("foreign-%d", i+1))
+	for demo := range w.Clusters {
+		id := demoClusterID(demo)
+		if id != ClusterID {
+			c.clusters[id] = &cluster{id: id, name: sim.DemoName(demo)}
+		}
+		for i := range w.ForeignPools {
+			c.seedPool(id, fmt.Sprintf("foreign-%d", i+1))
+		}
 	}
 	return c
 }
 
-func (c *Cloud) seedPool(name string) {
+func (c *Cloud) seedPool(clusterID, name string) {
 	machine, _ := findType("S5.LARGE8")
 	os, _ := findImage(ClusterOS, general)
-	p := c.newPool(ClusterID, name)
+	p := c.newPool(clusterID, name)
 	p.setOS(os, false)
-	p.size = size{desired: foreignPoolSize, max: 10}
+	nodes := cmp.Or(c.world.ForeignNodes, foreignPoolSize)
+	p.size = size{desired: nodes, max: max(nodes, 10)}
 	p.group = groupSettings{VPCID: VPCID, SubnetIDs: SubnetIDs(), MultiZoneSubnetPolicy: "EQUALITY"}.withDefaults()
 	p.config = launchSettings{
 		InstanceTypes:    []string{machine.name},
 		SecurityGroupIDs: []string{SecurityGroupID},
 		LoginSettings:    &loginSettings{KeyIDs: []string{LoginKeyID}},
 	}.withDefaults()
-	for _, s := range subnets[:foreignPoolSize] {
-		c.addVM(p, placement{machine: machine, subnet: s}, c.now)
+	places := p.subnets()
+	for i := range nodes {
+		c.addVM(p, placement{machine: machine, subnet: places[i%len(places)]}, c.now)
 	}
-	c.pools = append(c.pools, p)
+	c.addPool(p)
 }
 
 // SetPoolQuota sets how many pools the account may have. It starts with room
-// for 50 besides the foreign ones.
+// for 50 per demo cluster besides the foreign ones.
 func (c *Cloud) SetPoolQuota(n int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -107,14 +123,14 @@ func (c *Cloud) Resize(id string, n int) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.catchUp()
-	p, ok := find(c.groups(), func(p *pool) bool { return p.id == id })
+	p, ok := find(c.groups, func(p *pool) bool { return p.id == id })
 	if !ok {
 		return sim.ErrNoPool
 	}
 	if r := c.setSize(p, size{min: min(p.size.min, n), desired: n, max: max(p.size.max, n)}); r != nil {
 		return errors.New(r.Message)
 	}
-	c.runGroups()
+	c.runGroup(p)
 	return nil
 }
 
@@ -123,37 +139,29 @@ func (c *Cloud) Remove(id string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.catchUp()
-	i := slices.IndexFunc(c.pools, func(p *pool) bool { return p.id == id })
-	if i < 0 {
+	p, ok := find(c.pools, func(p *pool) bool { return p.id == id })
+	if !ok {
 		return sim.ErrNoPool
 	}
-	c.pools = slices.Delete(c.pools, i, i+1)
+	p.goneAt = c.now
+	c.dropGroup(p)
+	c.dropPool(p)
 	return nil
 }
 
 // catchUp does the work that has fallen due since the last call.
 func (c *Cloud) catchUp() {
 	c.now = c.world.Now()
-	c.runGroups()
-	c.pools = slices.DeleteFunc(c.pools, func(p *pool) bool { return p.deleting() && c.reached(p.goneAt) })
-	gone := func(v *vm) bool { return v.terminating() && c.reached(v.goneAt) }
-	for _, p := range c.pools {
-		p.vms = slices.DeleteFunc(p.vms, gone)
-	}
-	c.strays = slices.DeleteFunc(c.strays, gone)
+	c.changing.Sweep(func(p *pool) bool {
+		if p.deleting() && c.reached(p.goneAt) {
+			c.dropPool(p)
+			return true
+		}
+		c.runGroup(p)
+		p.vms = c.withoutGone(p.vms)
+		return !p.deleting() && len(p.vms) == p.size.desired && !slices.ContainsFunc(p.vms, (*vm).terminating)
+	})
+	c.strays = c.withoutGone(c.strays)
 }
 
 func (c *Cloud) reached(t time.Time) bool { return !c.now.Before(t) }
-
-// groups returns the pools that AS still knows.
-func (c *Cloud) groups() []*pool {
-	return where(c.pools, func(p *pool) bool { return !p.deleting() })
-}
-
-func (c *Cloud) allVMs() []*vm {
-	return append(vmsOf(c.pools), c.strays...)
-}
-
-func vmsOf(pools []*pool) []*vm {
-	return slices.Concat(each(pools, func(p *pool) []*vm { return p.vms })...)
-}

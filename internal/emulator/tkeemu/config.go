@@ -5,11 +5,12 @@ import (
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
 
-// Config returns the config of the cluster tke-demo, in this account.
+// Config returns the config of a demo cluster. The first, tke-demo, is the main
+// cluster.
 func (*Cloud) Config(site sim.Site) *configpb.Cluster {
-	return &configpb.Cluster{Name: "tke-demo", Provider: &configpb.Cluster_Tke{Tke: &configpb.Tke{
+	return &configpb.Cluster{Name: cloudName + "-" + sim.DemoName(site.Cluster), Provider: &configpb.Cluster_Tke{Tke: &configpb.Tke{
 		Region:    Region,
-		ClusterId: ClusterID,
+		ClusterId: demoClusterID(site.Cluster),
 		Endpoint:  site.URL,
 		Identity: &configpb.Tke_Credentials_{Credentials: &configpb.Tke_Credentials{
 			SecretId:  site.Secret("tke-secret-id", SecretID),

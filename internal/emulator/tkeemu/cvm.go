@@ -155,13 +155,19 @@ func (c *Cloud) describeVMs(req instanceQuery) (object, *refusal) {
 	if id, bad := malformed(req.IDs, "ins-"); bad {
 		return nil, refuse("InvalidInstanceId.Malformed", "The instance ID `%s` is not in the form `ins-xxxxxxxx`.", id)
 	}
+	var vms []*vm
+	if ids := req.narrowed(req.IDs, "instance-id"); len(ids) > 0 {
+		vms = pick(c.vms, ids)
+	} else {
+		vms = append(vmsOf(c.pools), c.strays...)
+	}
 	return listing[*vm]{dialect: cvmDialect, id: vmID, tags: func(v *vm) []tag { return v.tags }, filters: map[string]matcher[*vm]{
 		"instance-id": equals(vmID), "instance-charge-type": equals((*vm).chargeType), "instance-state": equals(c.vmState),
 		"zone":               equals(func(v *vm) string { return v.subnet.zone }),
 		"vpc-id":             equals(func(v *vm) string { return v.subnet.vpc }),
 		"subnet-id":          equals(func(v *vm) string { return v.subnet.id }),
 		"private-ip-address": equals(func(v *vm) string { return v.ip }),
-	}}.page(c.allVMs(), req.IDs, req.query, "InstanceSet", c.renderVM)
+	}}.page(vms, req.IDs, req.query, "InstanceSet", c.renderVM)
 }
 
 func (c *Cloud) renderVM(v *vm) object {

@@ -141,7 +141,7 @@ type groupRef struct {
 }
 
 func (c *Cloud) findGroup(ref groupRef) (*pool, *refusal) {
-	p, ok := find(c.groups(), func(p *pool) bool { return p.groupID == ref.AutoScalingGroupID })
+	p, ok := c.byGroupID[ref.AutoScalingGroupID]
 	if !ok {
 		return nil, refuse("ResourceNotFound.AutoScalingGroupNotFound", "The auto scaling group `%s` does not exist.", ref.AutoScalingGroupID)
 	}
@@ -164,7 +164,7 @@ func (c *Cloud) modifyGroup(req struct {
 		return refuse("InvalidParameterValue.LaunchConfigurationNotFound", "The launch configuration `%s` cannot be used.", req.LaunchConfigurationID)
 	}
 	name := cmp.Or(req.AutoScalingGroupName, p.groupName)
-	taken := slices.ContainsFunc(c.groups(), func(other *pool) bool { return other != p && other.groupName == name })
+	taken := name != p.groupName && slices.ContainsFunc(c.groups, func(other *pool) bool { return other.groupName == name })
 	size := p.size.changed(group, req.MinSize, req.DesiredCapacity, req.MaxSize)
 	if r := cmp.Or(checkScalingName(name, 55, taken, "InvalidParameterValue.GroupNameDuplicated"), group.check(p.config), size.check(group)); r != nil {
 		return r

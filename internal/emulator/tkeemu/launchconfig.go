@@ -235,7 +235,7 @@ func (c *Cloud) modifyLaunchConfig(req struct {
 	launchChange
 	LaunchConfigurationID string `json:"LaunchConfigurationId" check:"required"`
 }) *refusal {
-	p, ok := find(c.groups(), func(p *pool) bool { return p.configID == req.LaunchConfigurationID })
+	p, ok := c.byConfigID[req.LaunchConfigurationID]
 	if !ok {
 		return refuse("ResourceNotFound.LaunchConfigurationIdNotFound", "The launch configuration `%s` does not exist.", req.LaunchConfigurationID)
 	}
@@ -252,7 +252,7 @@ func (c *Cloud) modifyLaunchConfig(req struct {
 	}
 	config = overlay(config, req.launchSettings).withDefaults()
 	name := cmp.Or(req.LaunchConfigurationName, p.configName)
-	taken := slices.ContainsFunc(c.groups(), func(other *pool) bool { return other != p && other.configName == name })
+	taken := name != p.configName && slices.ContainsFunc(c.groups, func(other *pool) bool { return other.configName == name })
 	if r := cmp.Or(checkScalingName(name, 60, taken, "InvalidParameterValue.LaunchConfigurationNameDuplicated"), p.group.check(config), config.check(os)); r != nil {
 		return r
 	}

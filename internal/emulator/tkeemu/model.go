@@ -12,6 +12,7 @@ const maxGroupSize = 2000
 
 // pool is a node pool with the scaling group and launch configuration it owns.
 type pool struct {
+	serial              int
 	id, name, clusterID string
 	settings            poolSettings
 	runtime             runtimeConfig
@@ -61,6 +62,7 @@ type placement struct {
 
 type vm struct {
 	placement
+	serial int
 	id, ip string
 	// pool is nil for a stray, and clusterID empty once it has left the cluster.
 	pool      *pool
@@ -89,6 +91,10 @@ func (c *Cloud) newPool(clusterID, name string) *pool {
 		normalAt: c.now.Add(c.world.Delay / 4), busyState: "creating",
 	}
 }
+
+func (p *pool) order() int { return p.serial }
+
+func (v *vm) order() int { return v.serial }
 
 func (p *pool) deleting() bool { return !p.goneAt.IsZero() }
 
@@ -133,12 +139,12 @@ func (v *vm) prepaid() bool { return v.config.InstanceChargeType == prepaid }
 func (c *Cloud) addVM(p *pool, where placement, at time.Time) *vm {
 	c.launched++
 	v := &vm{
-		placement: where, id: newID("ins"), pool: p, clusterID: p.clusterID,
+		placement: where, serial: c.launched, id: newID("ins"), pool: p, clusterID: p.clusterID,
 		ip:    fmt.Sprintf("%s%d.%d", strings.TrimSuffix(where.subnet.cidr, "0.0/16"), c.launched/250%256, c.launched%250+2),
 		image: p.image, settings: p.settings, config: p.config, configVersion: p.configVersion, tags: p.vmTags(), cannotJoin: p.userData != nil,
 		created: at, bootedAt: at.Add(c.world.Delay / 2), readyAt: at.Add(c.world.Delay),
 	}
-	p.vms = append(p.vms, v)
+	p.vms, c.vms[v.id] = append(p.vms, v), v
 	return v
 }
 
@@ -149,6 +155,9 @@ func (c *Cloud) terminate(v *vm, at time.Time) {
 		return
 	}
 	v.goneAt = at.Add(c.world.Delay / 4)
+	if v.pool != nil {
+		c.changing.Add(v.pool)
+	}
 }
 
 // retain takes a VM out of its pool and its cluster, and leaves it running.
@@ -163,6 +172,7 @@ func (c *Cloud) detach(v *vm) {
 		p.vms = where(p.vms, func(other *vm) bool { return other != v })
 		v.pool = nil
 		c.strays = append(c.strays, v)
+		c.changing.Add(p)
 	}
 }
 
@@ -193,5 +203,6 @@ func (c *Cloud) setSize(p *pool, s size) *refusal {
 		return r
 	}
 	p.size, p.failures, p.nextAttempt = s, 0, c.now
+	c.changing.Add(p)
 	return nil
 }

@@ -7,22 +7,22 @@ import (
 
 // clusterNode is a row of DescribeClusterInstances.
 type clusterNode struct {
-	id, poolID, groupID, ip, state, reason, created string
-	// setup is the InstanceAdvancedSettings that the node joined with.
-	setup object
+	id, poolID, groupID, ip, state, reason string
+	// vm is nil for a native node.
+	vm *vm
 }
 
 // clusterNodes leaves out the VMs that have not booted: only AS knows those.
 func (c *Cloud) clusterNodes(cl *cluster) []clusterNode {
 	const healthy = "=Ready:True"
 	nodes := each(cl.nativeNodes, func(id string) clusterNode {
-		return clusterNode{id: id, poolID: id[:strings.LastIndex(id, "-")], ip: "10.3.255.250", state: "running", reason: healthy, created: longAgo}
+		return clusterNode{id: id, poolID: id[:strings.LastIndex(id, "-")], ip: "10.3.255.250", state: "running", reason: healthy}
 	})
-	for _, v := range c.allVMs() {
+	for _, v := range append(vmsOf(cl.pools), c.strays...) {
 		if v.clusterID != cl.id || !c.reached(v.bootedAt) {
 			continue
 		}
-		n := clusterNode{id: v.id, ip: v.ip, state: "running", reason: healthy, created: stamp(v.created), setup: v.setup()}
+		n := clusterNode{id: v.id, ip: v.ip, state: "running", reason: healthy, vm: v}
 		if v.pool != nil {
 			n.poolID, n.groupID = v.pool.id, v.pool.groupID
 		}
@@ -36,6 +36,7 @@ func (c *Cloud) clusterNodes(cl *cluster) []clusterNode {
 	return nodes
 }
 
+// setup is the InstanceAdvancedSettings that the node joined with.
 func (v *vm) setup() object {
 	return object{"UserScript": valueOr(v.settings.UserScript, ""), "ExtraArgs": valueOr(v.settings.ExtraArgs, extraArgs{Kubelet: []string{}})}
 }
@@ -58,9 +59,13 @@ func (c *Cloud) describeClusterInstances(req struct {
 			return how == "ALL" || how == choose(n.groupID != "", "AUTOSCALING_ADDED", "MANUALLY_ADDED")
 		},
 	}}.page(nodes, req.IDs, req.query, "InstanceSet", func(n clusterNode) object {
+		created, setup := longAgo, object(nil)
+		if n.vm != nil {
+			created, setup = stamp(n.vm.created), n.vm.setup()
+		}
 		return object{
 			"InstanceId": n.id, "InstanceRole": "WORKER", "InstanceState": n.state, "FailedReason": n.reason, "DrainStatus": "",
-			"CreatedTime": n.created, "LanIP": n.ip, "NodePoolId": n.poolID, "AutoscalingGroupId": n.groupID, "InstanceAdvancedSettings": n.setup,
+			"CreatedTime": created, "LanIP": n.ip, "NodePoolId": n.poolID, "AutoscalingGroupId": n.groupID, "InstanceAdvancedSettings": setup,
 		}
 	})
 }
@@ -83,9 +88,9 @@ func (c *Cloud) deleteClusterInstances(req struct {
 	}
 	var done, failed, missing []string
 	for _, id := range req.InstanceIDs {
-		v, ok := find(c.allVMs(), func(v *vm) bool { return v.id == id && v.clusterID == req.ClusterID && !v.terminating() })
+		v, ok := c.vms[id]
 		switch {
-		case !ok:
+		case !ok || v.clusterID != req.ClusterID || v.terminating():
 			missing = append(missing, id)
 		case c.deleteNode(v, req.InstanceDeleteMode == "terminate", req.ForceDelete):
 			done = append(done, id)

@@ -11,7 +11,7 @@ type poolRef struct {
 }
 
 func (c *Cloud) findPool(ref poolRef) (*pool, *refusal) {
-	p, ok := find(c.pools, func(p *pool) bool { return p.id == ref.NodePoolID && p.clusterID == ref.ClusterID })
+	p, ok := find(valueOr(c.clusters[ref.ClusterID], cluster{}).pools, func(p *pool) bool { return p.id == ref.NodePoolID })
 	if !ok {
 		return nil, refuse("FailedOperation.RecordNotFound", "RECORD_NOT_FOUND(node pool %s of cluster %s: record not found)", ref.NodePoolID, ref.ClusterID)
 	}
@@ -52,7 +52,7 @@ func (c *Cloud) describePools(req struct {
 	if r := c.checkCluster(req.clusterRef, "ResourceNotFound.ClusterNotFound"); r != nil {
 		return nil, r
 	}
-	listed := where(c.pools, func(p *pool) bool { return p.clusterID == req.ClusterID && c.reached(p.listedAt) })
+	listed := where(c.clusters[req.ClusterID].pools, func(p *pool) bool { return c.reached(p.listedAt) })
 	pools, r := listing[*pool]{dialect: tkeDialect, filters: map[string]matcher[*pool]{
 		"NodePoolsId":   equals(func(p *pool) string { return p.id }),
 		"NodePoolsName": contains(func(p *pool) string { return p.name }),
@@ -206,6 +206,8 @@ func (c *Cloud) deletePools(req struct {
 	}
 	for _, p := range where(pools, func(p *pool) bool { return !p.deleting() }) {
 		p.unreadableAt, p.goneAt = c.now.Add(c.world.Delay/4), c.now.Add(c.world.Delay/2)
+		c.dropGroup(p)
+		c.changing.Add(p)
 		for _, v := range p.members() {
 			if req.KeepInstance {
 				c.retain(v)

@@ -37,10 +37,10 @@ func (c *Cloud) createPool(req createRequest) (object, *refusal) {
 	if r := c.checkOnSale(p.group, p.config); r != nil {
 		return nil, relayed(r)
 	}
-	if len(c.groups()) >= c.poolQuota {
+	if len(c.groups) >= c.poolQuota {
 		return nil, relayed(refuse("LimitExceeded.LaunchConfigurationQuotaNotEnough", "The quota of %d launch configurations is used up.", c.poolQuota))
 	}
-	c.pools = append(c.pools, p)
+	c.addPool(p)
 	return object{"NodePoolId": p.id}, nil
 }
 

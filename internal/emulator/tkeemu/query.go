@@ -27,6 +27,16 @@ type query struct {
 	Filters []filter
 }
 
+// narrowed returns the IDs if there are any, else the values of the filter with
+// that name. Only items among those need to be looked at.
+func (q query) narrowed(ids []string, name string) []string {
+	if len(ids) > 0 {
+		return ids
+	}
+	f, _ := find(q.Filters, func(f filter) bool { return f.Name == name })
+	return f.Values
+}
+
 // dialect is how one action limits a query and words its refusals.
 type dialect struct {
 	// conflict refuses IDs together with filters; empty if they may be mixed.

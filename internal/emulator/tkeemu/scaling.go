@@ -55,11 +55,9 @@ func (p *pool) begin(kind string, wanted int, at time.Time, takes time.Duration)
 	return a
 }
 
-func (c *Cloud) runGroups() {
-	for _, p := range c.groups() {
-		for more := true; more; {
-			more = c.step(p)
-		}
+func (c *Cloud) runGroup(p *pool) {
+	for more := !p.deleting(); more; {
+		more = c.step(p)
 	}
 }
 

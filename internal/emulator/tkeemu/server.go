@@ -145,7 +145,7 @@ func (c *Cloud) dispatch(name string, header http.Header, body []byte) (object, 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.catchUp()
-	defer c.runGroups() // A write meets the launch faults that are armed now.
+	defer c.catchUp() // A write meets the launch faults that are armed now.
 	return service.actions[action](body)
 }
 
