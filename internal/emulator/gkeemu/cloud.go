@@ -91,11 +91,13 @@ func (c *Cloud) lock() {
 				c.settle(op.pool, now)
 			}
 			op.step()
+			op.cluster.changed()
 		}
 	}
 	c.now = now
 	c.changing.Sweep(func(p *pool) bool {
 		c.settle(p, now)
+		p.cluster.changed()
 		return p.atRest()
 	})
 }

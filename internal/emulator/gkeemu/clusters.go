@@ -1,7 +1,9 @@
 package gkeemu
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -21,7 +23,8 @@ type cluster struct {
 	spec  *pb.Cluster
 	pools []*pool
 	// op is the running operation on the cluster itself.
-	op *operation
+	op      *operation
+	replies map[replyKey]json.RawMessage
 }
 
 func newClusters(demos int) map[string]*cluster {
@@ -49,7 +52,7 @@ func newClusters(demos int) map[string]*cluster {
 }
 
 func newCluster(name, location, version string, zones ...string) *cluster {
-	return &cluster{spec: &pb.Cluster{
+	return &cluster{replies: map[replyKey]json.RawMessage{}, spec: &pb.Cluster{
 		Name: name, Location: location, Locations: zones,
 		Id:                    fmt.Sprintf("%x", [16]byte(uuid.NewSHA1(uuid.Nil, []byte(name)))),
 		CreateTime:            "2026-01-05T09:00:00+00:00",
@@ -123,22 +126,29 @@ func (c *Cloud) findCluster(r *request) (*cluster, error) {
 	return cl, nil
 }
 
-func (c *Cloud) getCluster(r *request, _ *pb.GetClusterRequest) (*pb.Cluster, error) {
+func (c *Cloud) getCluster(r *request, _ *pb.GetClusterRequest) (json.RawMessage, error) {
 	cl, err := c.findCluster(r)
 	if err != nil {
 		return nil, err
 	}
-	return cl.render(), nil
+	return cl.reply(r, false)
 }
 
-func (c *Cloud) listClusters(r *request, _ *pb.ListClustersRequest) (*pb.ListClustersResponse, error) {
-	reply := &pb.ListClustersResponse{}
+func (c *Cloud) listClusters(r *request, _ *pb.ListClustersRequest) (json.RawMessage, error) {
+	var clusters [][]byte
 	for _, name := range slices.Sorted(maps.Keys(c.clusters)) {
 		if cl := c.clusters[name]; cl.in(r.path["location"]) {
-			reply.Clusters = append(reply.Clusters, cl.render())
+			raw, err := cl.reply(r, false)
+			if err != nil {
+				return nil, err
+			}
+			clusters = append(clusters, raw)
 		}
 	}
-	return reply, nil
+	if clusters == nil {
+		return encode(r, &pb.ListClustersResponse{})
+	}
+	return slices.Concat([]byte(`{"clusters":[`), bytes.Join(clusters, []byte(",")), []byte("]}")), nil
 }
 
 func (c *Cloud) updateCluster(r *request, in *pb.UpdateClusterRequest) (*pb.Operation, error) {

@@ -124,5 +124,9 @@ func writeError(rw http.ResponseWriter, err error) {
 func writeJSON(rw http.ResponseWriter, code int, body any) {
 	rw.Header().Set("Content-Type", "application/json; charset=UTF-8")
 	rw.WriteHeader(code)
+	if raw, ok := body.(json.RawMessage); ok {
+		_, _ = rw.Write(raw) // the encoder would scan all of it again
+		return
+	}
 	_ = json.NewEncoder(rw).Encode(body) // fails only if the client has left
 }

@@ -2,6 +2,7 @@ package gkeemu
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"iter"
 	"net/http"
@@ -123,6 +124,7 @@ func (c *Cloud) addPool(cl *cluster, spec *pb.NodePool) *pool {
 
 func (c *Cloud) dropPool(p *pool) {
 	c.dropGroups(p.allGroups())
+	p.cluster.changed()
 	p.cluster.pools = slices.DeleteFunc(p.cluster.pools, func(other *pool) bool { return other == p })
 }
 
@@ -170,12 +172,12 @@ func (c *Cloud) getNodePool(r *request, _ *pb.GetNodePoolRequest) (*pb.NodePool,
 	return p.render(), nil
 }
 
-func (c *Cloud) listNodePools(r *request, _ *pb.ListNodePoolsRequest) (*pb.ListNodePoolsResponse, error) {
+func (c *Cloud) listNodePools(r *request, _ *pb.ListNodePoolsRequest) (json.RawMessage, error) {
 	cl, err := c.findStandardCluster(r)
 	if err != nil {
 		return nil, err
 	}
-	return &pb.ListNodePoolsResponse{NodePools: cl.render().NodePools}, nil
+	return cl.reply(r, true)
 }
 
 func (c *Cloud) createNodePool(r *request, in *pb.CreateNodePoolRequest) (*pb.Operation, error) {

@@ -53,10 +53,10 @@ func (c *Cloud) newRoutes() []route {
 	)
 	return []route{
 		gkeRoute(get, location+"/serverConfig", "GetServerConfig", getServerConfig),
-		gkeRoute(get, location+"/clusters", "ListClusters", c.listClusters),
-		gkeRoute(get, cluster, "GetCluster", c.getCluster),
+		encodedRoute(get, location+"/clusters", "ListClusters", c.listClusters),
+		encodedRoute(get, cluster, "GetCluster", c.getCluster),
 		gkeRoute(put, cluster, "UpdateCluster", c.updateCluster),
-		gkeRoute(get, cluster+"/nodePools", "ListNodePools", c.listNodePools),
+		encodedRoute(get, cluster+"/nodePools", "ListNodePools", c.listNodePools),
 		gkeRoute(post, cluster+"/nodePools", "CreateNodePool", c.createNodePool),
 		gkeRoute(get, pool, "GetNodePool", c.getNodePool),
 		gkeRoute(put, pool, "UpdateNodePool", c.updateNodePool),
@@ -161,6 +161,9 @@ func (c *Cloud) handle(rt route, r *request, run func() (any, error)) (any, erro
 	}
 	c.lock()
 	defer c.mu.Unlock()
+	if cl, ok := c.clusters[r.path["cluster"]]; ok && rt.write {
+		cl.changed()
+	}
 	return run()
 }
 
@@ -188,6 +191,20 @@ func gkeRoute[In any, PIn interface {
 	*In
 	proto.Message
 }, Out proto.Message](method, pattern, action string, handler func(*request, PIn) (Out, error)) route {
+	return encodedRoute(method, pattern, action, func(r *request, in PIn) (json.RawMessage, error) {
+		out, err := handler(r, in)
+		if err != nil {
+			return nil, err
+		}
+		return encode(r, out)
+	})
+}
+
+// encodedRoute is gkeRoute for a handler that encodes its own reply.
+func encodedRoute[In any, PIn interface {
+	*In
+	proto.Message
+}](method, pattern, action string, handler func(*request, PIn) (json.RawMessage, error)) route {
 	bind := func(r *request) (map[string]any, func() (any, error)) {
 		in := PIn(new(In))
 		decodeErr := decodeProto(r.body, in)
@@ -202,13 +219,7 @@ func gkeRoute[In any, PIn interface {
 			if err := cmp.Or(decodeErr, checkLocation(r.path["location"], field == "parent" && r.path["cluster"] == "")); err != nil {
 				return nil, err
 			}
-			out, err := handler(r, in)
-			if err != nil {
-				return nil, err
-			}
-			alt := cmp.Or(r.query.Get("$alt"), r.query.Get("alt"))
-			raw, err := protojson.MarshalOptions{UseEnumNumbers: strings.Contains(alt, "enum-encoding=int")}.Marshal(out)
-			return json.RawMessage(raw), err
+			return handler(r, in)
 		}
 	}
 	rt := route{method: method, pattern: pattern, action: action, write: method != http.MethodGet, fault: gkeFault, bind: bind}
