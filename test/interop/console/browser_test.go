@@ -3,57 +3,52 @@ package interop_test
 import (
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
-	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 )
 
 // pagePatience only ends a wait that would otherwise hang.
-const pagePatience = 30 * time.Second
+const pagePatience = 60 * time.Second
 
-// TestConsole drives the console in Chromium, against the real service over the emulators.
-func TestConsole(t *testing.T) {
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
+// inside reports whether the test is in its network namespace. If it is not, it runs
+// the test there, with env as its environment, or skips it.
+func inside(t *testing.T, env ...string) bool {
+	t.Helper()
+	if _, err := exec.LookPath("chromium"); err != nil {
 		t.Skip("chromium is not on PATH")
 	}
-	if !isolated(t) {
-		rerunIsolated(t)
-		return
+	if isolated(t) {
+		return true
 	}
-	// The default options are headless, with background networking off.
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium), chromedp.DisableGPU,
-		chromedp.Env("HOME="+t.TempDir()), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox)
-	}
-	allocator, stop := chromedp.NewExecAllocator(t.Context(), options...)
-	defer stop()
-	browser, closeBrowser := chromedp.NewContext(allocator)
-	defer closeBrowser()
-	must(t, chromedp.Do(browser))
+	rerunIsolated(t, env...)
+	return false
+}
 
-	h := adaptertest.Start(t, "", adaptertest.Options{ForeignPools: 30})
-	for _, journey := range []struct {
-		name string
-		run  func(*tab, *adaptertest.Harness)
-	}{
-		{"live fleet", liveFleet}, {"watch resumes", watchResumes}, {"keyboard", keyboard},
-		{"create", create}, {"form follows capabilities", formFollowsCapabilities}, {"edit", edit},
-		{"resize, repair, roll and delete", dayTwo}, {"adopt", adopt}, {"hostile text", hostileText}, {"reference", reference},
-		{"sign-in and roles", signIn}, // last, since it turns authentication on
-	} {
-		t.Run(journey.name, func(t *testing.T) { journey.run(newTab(browser, t, h), h) })
-	}
+// launch starts Chromium. The default options are headless, with background networking off.
+func launch(t *testing.T) context.Context {
+	t.Helper()
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.DisableGPU,
+		chromedp.NoSandbox, // the test is root in its namespace
+		chromedp.WSURLReadTimeout(pagePatience), chromedp.Env("HOME="+t.TempDir()),
+		// Left on, the address bar's own web pages cost more CPU than the console does.
+		chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,PreloadTopChromeWebUI"),
+		chromedp.Flag("force-prefers-reduced-motion", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	allocator, stop := chromedp.NewExecAllocator(t.Context(), options...)
+	t.Cleanup(stop)
+	browser, closeBrowser := chromedp.NewContext(allocator)
+	t.Cleanup(closeBrowser)
+	must(t, chromedp.Do(browser))
+	return browser
 }
 
 // tab is one browser tab. Any console error or policy violation in it fails the test.
@@ -61,12 +56,13 @@ type tab struct {
 	*testing.T
 	*proxy
 	ctx context.Context
-	h   *adaptertest.Harness
+	// provoking is set by a test that breaks the policy on purpose.
+	provoking atomic.Bool
 }
 
 func newTab(browser context.Context, t *testing.T, h *adaptertest.Harness) *tab {
 	t.Helper()
-	b := &tab{T: t, proxy: newProxy(t, h.Daemon.HTTPAddr), h: h}
+	b := &tab{T: t, proxy: newProxy(t, h.Daemon.HTTPAddr)}
 	var closeTab context.CancelFunc
 	b.ctx, closeTab = chromedp.NewContext(browser)
 	b.do(chromedp.EmulateViewport(1440, 900))
@@ -79,7 +75,7 @@ func newTab(browser context.Context, t *testing.T, h *adaptertest.Harness) *tab 
 			}
 			// Chromium logs every API call that is refused, and the journeys ask for some.
 			refusedCall := m.Source == "network" && strings.Contains(m.URL, "/v1/")
-			if !refusedCall && (m.IsException() || m.Type == chromedp.ConsoleError || m.Type == chromedp.ConsoleWarning) {
+			if !refusedCall && !b.provoking.Load() && (m.IsException() || m.Type == chromedp.ConsoleError || m.Type == chromedp.ConsoleWarning) {
 				t.Errorf("the browser's console says %s (%s:%d)", m, m.URL, m.Line+1)
 			}
 		}
@@ -104,6 +100,16 @@ func (b *tab) open(path string) {
 func eval[T any](b *tab, format string, args ...any) T {
 	b.Helper()
 	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...)))
+	must(b.T, err)
+	return value
+}
+
+// await evaluates a promise.
+func await[T any](b *tab, format string, args ...any) T {
+	b.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, pagePatience)
+	defer cancel()
+	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
 	must(b.T, err)
 	return value
 }
@@ -139,20 +145,37 @@ func (b *tab) absent(selector string) {
 	b.wait(`!document.querySelector(%q)`, selector)
 }
 
-// click clicks with the mouse, once the element is enabled and nothing covers it.
+// click clicks with the mouse, once the element is enabled and nothing covers it. A live
+// page can move under the pointer, so a click that misses is swallowed and made again.
 func (b *tab) click(selector string) {
 	b.Helper()
-	var at []float64
 	b.until("a click on "+selector, func() bool {
-		at = eval[[]float64](b, `(e => {
+		at := eval[[]float64](b, `(selector => {
+			const e = document.querySelector(selector);
 			if (!e || e.disabled) return [];
 			e.scrollIntoView({block: 'center'});
 			const r = e.getBoundingClientRect(), at = [r.x + r.width / 2, r.y + r.height / 2];
-			return e.contains(document.elementFromPoint(...at)) ? at : [];
-		})(document.querySelector(%q))`, selector)
-		return len(at) > 0
+			if (!e.contains(document.elementFromPoint(...at))) return [];
+			window.aim = new AbortController();
+			addEventListener('click', event => {
+				aim.hit = Boolean(event.target.closest(selector));
+				if (!aim.hit) event.preventDefault(), event.stopPropagation();
+			}, {capture: true, once: true, signal: aim.signal});
+			return at;
+		})(%q)`, selector)
+		if len(at) == 0 {
+			return false
+		}
+		b.do(chromedp.MouseClickXY(at[0], at[1]))
+		return eval[bool](b, `aim.abort(), Boolean(aim.hit)`)
 	})
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
+}
+
+// choose picks an option of a select by its value.
+func (b *tab) choose(selector, value string) {
+	b.Helper()
+	b.wait(`(e => e && (e.value = %[1]q, e.value === %[1]q) && ['input', 'change'].every(type => e.dispatchEvent(new Event(type))))(document.querySelector(%[2]q))`,
+		value, selector)
 }
 
 // key is the selector of a button by its data-key, which is its text unless that repeats.
@@ -186,11 +209,4 @@ func (b *tab) press(keys string) {
 			event.Type = input.DispatchKeyEventTypeKeyUp
 		}
 	}))
-}
-
-// finish moves the emulators' clock until the pool is at rest, and returns it.
-func finish(h *adaptertest.Harness, id string) *pb.NodePool {
-	h.T.Helper()
-	h.Eventually(id+" to come to rest", func() bool { return !h.Get(id).GetReconciling() })
-	return h.Settled(id)
 }

@@ -4,13 +4,9 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/chromedp/chromedp/kb"
-
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
-
-const small = `{"shape": {"vcpus": 4, "memoryGib": 16}, "size": {"desired": 3}}`
 
 func row(name string) string { return fmt.Sprintf(".row[data-name=%q]", name) }
 
@@ -54,6 +50,31 @@ func liveFleet(b *tab, h *adaptertest.Harness) {
 	b.absent(row(gke.Name("live")))
 }
 
+func filterAndSort(b *tab, h *adaptertest.Harness) {
+	oke, tke := h.On(b.T, "oke"), h.On(b.T, "tke")
+	oke.Create("sorted-a", small, `{"labels": {"tier": "sorted"}, "size": {"desired": 2}}`)
+	oke.Create("sorted-b", small, `{"labels": {"tier": "sorted"}, "size": {"desired": 10}}`)
+	tke.Create("sorted-c", small, `{"labels": {"tier": "sorted"}}`)
+	order := func(want string) {
+		b.Helper()
+		b.wait(`[...document.querySelectorAll('.rows .row a')].map(a => a.textContent.at(-1)).join('') === %q`, want)
+	}
+	b.open("/")
+	b.fill("input[type=search]", "tier=sorted")
+	order("abc")
+	b.click(".head " + key("ready"))
+	order("acb")
+	b.click(".head " + key("ready"))
+	order("bca")
+	b.choose(".toolbar select", "oke-demo")
+	order("ba")
+
+	b.open("/" + eval[string](b, "location.hash"))
+	order("ba")
+	b.click(".tabs button:last-child")
+	b.see(".nothing", "No pool matches")
+}
+
 func watchResumes(b *tab, h *adaptertest.Harness) {
 	oke := h.On(b.T, "oke")
 	oke.Create("brief", small)
@@ -83,40 +104,4 @@ func watchResumes(b *tab, h *adaptertest.Harness) {
 	})
 	b.absent(row(oke.Name("brief")))
 	b.see(".link", "Live")
-}
-
-func keyboard(b *tab, _ *adaptertest.Harness) {
-	b.open("/#/?view=unmanaged")
-	b.see(".rows .row")
-	b.keys("j" + kb.End)
-	b.see(`.row[aria-selected=true][aria-rowindex="121"]`, "foreign-30")
-	b.press("/")
-	b.keys("oke foreign-2" + kb.ArrowDown + "jjk" + kb.Enter)
-	b.see(".title", "oke-demo", "foreign-20")
-
-	b.press("?")
-	b.see("dialog", "Keyboard shortcuts")
-	b.keys(kb.Escape)
-	b.absent("dialog")
-	const background = `getComputedStyle(document.body).backgroundColor`
-	before := eval[string](b, background)
-	b.press("t")
-	b.wait(background+` !== %q`, before)
-
-	b.press("f")
-	b.see("h1", "Fleet")
-	b.press("n")
-	b.wait(`document.activeElement.id === 'pool-id'`)
-	b.keys("front") // all five are shortcuts outside an input
-	b.wait(`document.activeElement.value === 'front'`)
-}
-
-func reference(b *tab, _ *adaptertest.Harness) {
-	b.open("/docs")
-	b.see("#ResizeNodePool", "POST", "/v1/clusters/{cluster}/nodePools/{nodePool}:resize", "desired", "The new total of nodes")
-	b.wait(`[...document.querySelectorAll('a[href^="#"]')].every(a => document.getElementById(a.hash.slice(1)))`)
-	b.press("/")
-	b.keys("gvisor")
-	b.wait(`document.getElementById('ResizeNodePool').hidden`)
-	b.see("article:not([hidden])", "GVISOR", "needs the cos image")
 }

@@ -70,9 +70,8 @@ func formFollowsCapabilities(b *tab, h *adaptertest.Harness) {
 	reply, err := h.API.ListClusters(b.Context(), &pb.ListClustersRequest{})
 	must(b.T, err)
 	b.open("/#/new")
-	b.see("#pool-cluster")
 	for _, cluster := range reply.GetClusters() {
-		b.wait(`(e => (e.value = %q, e.dispatchEvent(new Event('change'))))(document.getElementById('pool-cluster'))`, cluster.GetName())
+		b.choose("#pool-cluster", cluster.GetName())
 		hasMixed := false
 		for _, field := range cluster.GetCapabilities().GetFields() {
 			b.wait(`document.querySelector('[name="%[1]s"], [name^="%[1]s."]')`, field.GetPath())
@@ -111,4 +110,21 @@ func edit(b *tab, h *adaptertest.Harness) {
 	b.fill(`[name="size.desired"]`, "6")
 	b.see(planned, "Someone else changed this pool")
 	b.see(apply + ":disabled")
+}
+
+func replace(b *tab, h *adaptertest.Harness) {
+	gke := h.On(b.T, "gke")
+	pool := gke.Create("replaced", small)
+	b.open("/#/" + pool.GetName() + "/edit")
+	b.click(key("allocation") + " summary")
+	b.choose(`[name="allocation.capacityType"]`, "SPOT")
+	b.see(planned+" .changes", "Replaces the pool")
+	b.see(apply + ":disabled")
+	b.click("[name=consent]")
+	b.click(apply)
+	b.see(".operation", "Running")
+	if after := finish(gke, "replaced").GetStatus(); after.GetNativeName() == pool.GetStatus().GetNativeName() {
+		b.Errorf("the cloud still has the first pool: %v", after)
+	}
+	b.see(".node", "Spot")
 }

@@ -1,18 +1,12 @@
 package interop_test
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"fmt"
-	"io"
-	"net/http"
-	"strings"
+	"slices"
 
 	"github.com/chromedp/chromedp/kb"
 
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
-	"github.com/nodepoold/nodepoold/internal/config"
-	"github.com/nodepoold/nodepoold/internal/config/configpb"
 )
 
 func dayTwo(b *tab, h *adaptertest.Harness) {
@@ -63,6 +57,30 @@ func dayTwo(b *tab, h *adaptertest.Harness) {
 	})
 }
 
+func removeNodeAndCancel(b *tab, h *adaptertest.Harness) {
+	tke := h.On(b.T, "tke")
+	pool := tke.Create("trimmed", small)
+	node := tke.Nodes("trimmed")[1].GetName()
+	b.open("/#/" + pool.GetName())
+	b.click(key(node))
+	b.click("[name=shrink]")
+	b.confirm()
+	finish(tke, "trimmed")
+	b.see(".stats", "2 / 2")
+	b.absent(key(node))
+	if left := tke.Nodes("trimmed"); len(left) != 2 || slices.ContainsFunc(left, func(n *pb.Node) bool { return n.GetName() == node }) {
+		b.Errorf("want the two nodes other than %s, got %v", node, left)
+	}
+
+	// The emulators' clock stands still, so this resize waits for its nodes.
+	op := tke.Begin(&pb.ResizeNodePoolRequest{Name: pool.GetName(), Desired: new(int32(5))})
+	b.click(key(op.GetName() + "/cancel"))
+	b.confirm()
+	b.press("o")
+	b.see("h1", "Operations")
+	b.see(key(op.GetName()), "Resize", "trimmed", "Cancelled")
+}
+
 func adopt(b *tab, h *adaptertest.Harness) {
 	gke := h.On(b.T, "gke")
 	b.open("/#/?q=gke+foreign-7")
@@ -79,81 +97,4 @@ func adopt(b *tab, h *adaptertest.Harness) {
 	b.click(key("Release"))
 	b.confirm()
 	b.see(".title", "Unmanaged")
-}
-
-func hostileText(b *tab, h *adaptertest.Harness) {
-	const markup = `<img src=x onerror=alert(1)><b>bold</b>`
-	tke := h.On(b.T, "tke")
-	pool := tke.Create("odd", small, fmt.Sprintf(`{"tke": {"nodeConfig": {"bootScript": %q}}}`, markup))
-	// The emulators choose their own names and messages, so the proxy supplies these.
-	rewrite := strings.NewReplacer(`"zone":`, `"error": "`+markup+`", "zone":`, "/nodes/", "/nodes/<i>", `"verb":`, `"warnings": ["`+markup+`"], "verb":`)
-	b.set(func() {
-		b.after = func(r *http.Response) error {
-			if path := r.Request.URL.Path; !strings.HasSuffix(path, "/nodes") && path != "/v1/operations" {
-				return nil
-			}
-			body, err := io.ReadAll(r.Body)
-			r.Body = io.NopCloser(bytes.NewBufferString(rewrite.Replace(string(body))))
-			r.Header.Del("Content-Length")
-			return err
-		}
-	})
-	b.open("/#/" + pool.GetName())
-	b.see(".spec", markup)
-	b.see(".node", "<i>ins-", markup)
-	b.see(".operation .notice", markup)
-	b.click(".node button")
-	b.see("dialog", "<i>ins-")
-	b.absent(":is(main, dialog) :is(img, b, i)")
-}
-
-func signIn(b *tab, h *adaptertest.Harness) {
-	pool := h.On(b.T, "oke").Create("guarded", small)
-	access := &configpb.Access{}
-	for role, cluster := range map[string]string{"viewer": "oke-demo", "operator": "*", "admin": "*"} {
-		access.Tokens = append(access.Tokens, &configpb.Token{Name: role, Sha256: fmt.Sprintf("%x", sha256.Sum256([]byte("secret-"+role)))})
-		access.Bindings = append(access.Bindings, &configpb.Binding{Role: role, Subjects: []string{"token:" + role}, Clusters: []string{cluster}})
-	}
-	h.Start.Config.Access = access
-	must(b.T, config.Complete(h.Start.Config, ""))
-	h.Restart()
-	b.set(func() { b.backend = h.Daemon.HTTPAddr })
-	as := func(role string) {
-		b.fill("#token", "secret-"+role+kb.Enter)
-		b.see(".caller", "token:"+role)
-	}
-
-	b.open("/#/" + pool.GetName())
-	b.fill("#token", "wrong"+kb.Enter)
-	b.see(".signin", "not accepted")
-
-	as("viewer")
-	b.see(key("Resize") + `[aria-disabled][title*="operator role"]`)
-	b.click(key("Resize"))
-	b.press("rf") // an open dialog would swallow the f
-	b.see(key("New pool") + "[aria-disabled]")
-	b.see(".shown", "31 pools")
-	b.click(row(pool.GetName()))
-	b.click(key("Sign out"))
-	b.wait(`sessionStorage.length === 0`)
-
-	as("operator")
-	b.see(key("Resize") + ":not([aria-disabled])")
-	b.see(key("Release") + `[aria-disabled][title*="admin role"]`)
-	b.click(key("Sign out"))
-
-	as("admin")
-	b.click(key("Release"))
-	b.confirm()
-	b.press("o")
-	b.click(key("Audit trail"))
-	b.see(".audit tr", "token:admin", "Release", "guarded")
-	if leaked := b.sent("secret-"); len(leaked) > 0 {
-		b.Errorf("the token is in a URL or a body: %q", leaked)
-	}
-
-	// A token that stops working leads back to the sign-in page.
-	b.set(func() { b.before = func(r *http.Request) { r.Header.Set("Authorization", "Bearer revoked") } })
-	b.server.CloseClientConnections()
-	b.see(".signin", "not accepted")
 }

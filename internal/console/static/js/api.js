@@ -12,6 +12,7 @@ export const token = {
 /** Fires `unauthenticated` when the service refuses the token. */
 export const events = new EventTarget();
 
+export const PERMISSION_DENIED = 7;
 export const UNAUTHENTICATED = 16;
 const UNAVAILABLE = 14;
 

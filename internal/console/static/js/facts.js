@@ -4,7 +4,7 @@ import { clusterOf } from './format.js';
 
 export const hasCondition = (pool, type) => (pool.status.conditions ?? []).some((c) => c.type === type);
 
-export const isStale = (pool, unreachable) => hasCondition(pool, 'STALE') || unreachable.includes(clusterOf(pool.name));
+export const isStale = (pool, unreachable) => hasCondition(pool, 'STALE') || (unreachable.length > 0 && unreachable.includes(clusterOf(pool.name)));
 
 export const needsAttention = (pool, unreachable) =>
   ['DEGRADED', 'MISSING'].includes(pool.status.state) || Boolean(pool.status.drift ?? pool.status.conditions) || isStale(pool, unreachable);

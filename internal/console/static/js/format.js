@@ -8,7 +8,10 @@ export const providerName = (provider = '') => providers[provider] ?? provider.t
 export const idOf = (name) => name.slice(name.lastIndexOf('/') + 1);
 
 /** The name of the cluster that a resource is in. */
-export const clusterOf = (name) => name.split('/', 2).join('/');
+export function clusterOf(name) {
+  const end = name.indexOf('/', 'clusters/'.length);
+  return end < 0 ? name : name.slice(0, end);
+}
 
 const whole = new Intl.NumberFormat('en');
 const cents = new Intl.NumberFormat('en', { minimumFractionDigits: 2, maximumFractionDigits: 2 });

@@ -1,6 +1,6 @@
 // Starts the console: signs in, watches the fleet, and shows the page that the URL's fragment names.
 
-import { events, token, UNAUTHENTICATED } from './api.js';
+import { events, PERMISSION_DENIED, token, UNAUTHENTICATED } from './api.js';
 import { auditPage } from './audit.js';
 import { fill, h } from './dom.js';
 import { fleetPage } from './fleet/page.js';
@@ -79,7 +79,9 @@ async function start() {
     await loadSession();
   } catch (error) {
     const refused = token.get() && error;
-    if (error.code !== UNAUTHENTICATED) return fill(newMain(), empty('The console cannot start', errorNotice(error), button('Try again', start)));
+    // A token with no role is of no use either, and its holder must be able to try another.
+    const needsToken = error.code === UNAUTHENTICATED || refused?.code === PERMISSION_DENIED;
+    if (!needsToken) return fill(newMain(), empty('The console cannot start', errorNotice(error), button('Try again', start)));
     token.clear();
     return signInPage(newMain(), refused, start);
   }

@@ -29,7 +29,7 @@ const worstFirst = ['MISSING', 'DEGRADED', 'DELETING', 'CREATING', 'UPDATING', '
 
 // `key` returns a list that is compared item by item; undefined sorts last either way.
 export const columns = [
-  { id: 'pool', title: 'Pool', key: (p) => [idOf(p.name)], cell: (p) => h('a', { href: linkTo(p.name), tabindex: -1 }, idOf(p.name)) },
+  { id: 'pool', title: 'Pool', key: (p) => [idOf(p.name)], cell: (p) => h('a', { href: linkTo(p.name), title: idOf(p.name), tabindex: -1 }, idOf(p.name)) },
   { id: 'cluster', title: 'Cluster', key: (p) => [clusterOf(p.name)], cell: (p) => cloud(providerOf(p.name), idOf(clusterOf(p.name))) },
   { id: 'state', title: 'State', key: (p) => [worstFirst.indexOf(p.status.state)], cell: (p) => state(p.status.state) },
   {
@@ -45,21 +45,3 @@ export const columns = [
   { id: 'cost', title: 'Cost per hour', key: ({ status: { hourlyCost: m } }) => [m?.currency, m && Number(m.amount)], cell: (p) => cost(p.status.hourlyCost) },
   { id: 'notes', title: 'Notes', cell: flags },
 ];
-
-const collator = new Intl.Collator('en', { numeric: true });
-
-/** Sorts by a column's ID, downwards if it starts with "-". With none, managed pools come first. */
-export function sorted(pools, order) {
-  const sign = order.startsWith('-') ? -1 : 1;
-  const key = columns.find((c) => c.id === order.replace('-', ''))?.key ?? ((p) => [Number(!p.status.managed), idOf(p.name)]);
-  const compare = (a, b) => {
-    for (const [i, x] of a.key.entries()) {
-      const y = b.key[i];
-      if (x === y) continue;
-      if (x === undefined || y === undefined) return x === undefined ? 1 : -1;
-      return sign * (typeof x === 'string' ? collator.compare(x, y) : x - y);
-    }
-    return a.pool.name < b.pool.name ? -1 : 1;
-  };
-  return pools.map((pool) => ({ pool, key: key(pool) })).sort(compare).map(({ pool }) => pool);
-}

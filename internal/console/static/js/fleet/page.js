@@ -7,7 +7,8 @@ import { press, shortcuts } from '../keys.js';
 import { refusal, session } from '../session.js';
 import { fleet, onFleet } from '../watch.js';
 import { button, empty, notice } from '../widgets.js';
-import { sorted } from './columns.js';
+import { perPool } from './memo.js';
+import { sorted } from './order.js';
 import { summary } from './summary.js';
 import { PoolTable } from './table.js';
 
@@ -18,10 +19,10 @@ const views = [
   ['unmanaged', 'Unmanaged', (pool) => !pool.status.managed],
 ];
 
-function searchText({ name, labels = {}, status }) {
+const searchText = perPool(({ name, labels = {}, status }) => {
   const pairs = Object.entries(labels).map(([key, value]) => `${key}=${value}`);
   return [idOf(name), idOf(clusterOf(name)), status.nativeName, status.state, status.machineTypes, pairs].flat().join(' ').toLowerCase();
-}
+});
 
 function matching(query) {
   const [, , inView] = views.find(([id]) => id === query.get('view')) ?? views[0];
@@ -34,7 +35,6 @@ function matching(query) {
 function placeholder() {
   if (!fleet.loaded) return empty('Loading the fleet…');
   if (fleet.pools.size) return empty('No pool matches', h('p', 'Try fewer words, or another filter.'));
-  if (!session.clusters.size) return empty('You have no role in any cluster', h('p', 'Ask whoever runs nodepoold for one.'));
   return empty('No node pools yet', h('p', 'Choose New pool to describe one and see what it would cost on each cloud.'));
 }
 

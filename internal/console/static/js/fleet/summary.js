@@ -5,6 +5,9 @@ import { needsAttention, totals } from '../facts.js';
 import { count, money, percent, plural } from '../format.js';
 import { providerOf, session } from '../session.js';
 import { cloud, stat } from '../widgets.js';
+import { perPool } from './memo.js';
+
+const providerOfPool = perPool((pool) => providerOf(pool.name));
 
 function costStat({ costs, unpriced }) {
   const amounts = costs.length ? costs.map((m) => h('span.amount', money(m))) : h('span.muted', unpriced ? 'unknown' : '–');
@@ -12,7 +15,7 @@ function costStat({ costs, unpriced }) {
 }
 
 function chart(pools) {
-  const byProvider = Map.groupBy(pools, (pool) => providerOf(pool.name));
+  const byProvider = Map.groupBy(pools, providerOfPool);
   const providers = [...new Set([...session.clusters.values()].map((c) => c.provider))].sort();
   const sums = providers.map((provider) => ({ provider, ...totals(byProvider.get(provider) ?? []) }));
   const most = Math.max(1, ...sums.map((s) => s.target));

@@ -14,7 +14,7 @@ import { nodeList } from './nodes.js';
 import { specTable } from './spec.js';
 
 const NOT_FOUND = 5;
-const vouchers = { VM: 'the VMs are running', CLOUD: 'as the cloud reports', KUBERNETES: 'as Kubernetes reports' };
+const vouchers = { VM: 'counted by running VMs', CLOUD: 'as the cloud reports', KUBERNETES: 'as Kubernetes reports' };
 
 export function breadcrumbs(name, ...rest) {
   const cluster = idOf(clusterOf(name));

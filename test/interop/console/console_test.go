@@ -1,0 +1,56 @@
+package interop_test
+
+import (
+	"testing"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
+)
+
+const small = `{"shape": {"vcpus": 4, "memoryGib": 16}, "size": {"desired": 3}}`
+
+func TestFleet(t *testing.T) {
+	travel(t, 30, []journey{
+		{"live", liveFleet}, {"filter and sort", filterAndSort}, {"watch resumes", watchResumes},
+		{"keyboard", keyboard}, {"light and dark", lightAndDark},
+	})
+}
+
+func TestChanges(t *testing.T) {
+	travel(t, 7, []journey{
+		{"create", create}, {"form follows capabilities", formFollowsCapabilities}, {"edit", edit}, {"replace", replace},
+		{"resize, repair, roll and delete", dayTwo}, {"remove a node, cancel", removeNodeAndCancel}, {"adopt", adopt},
+	})
+}
+
+func TestReferenceAndSafety(t *testing.T) {
+	travel(t, 1, []journey{
+		{"reference", reference}, {"hostile text", hostileText}, {"content security policy", securityPolicy},
+		{"sign-in and roles", signIn}, // last, since it turns authentication on
+	})
+}
+
+type journey struct {
+	name string
+	run  func(*tab, *adaptertest.Harness)
+}
+
+// travel runs each journey in a new tab of Chromium, against one real service over the emulators.
+func travel(t *testing.T, foreignPools int, journeys []journey) {
+	t.Helper()
+	if !inside(t) {
+		return
+	}
+	browser := launch(t)
+	h := adaptertest.Start(t, "", adaptertest.Options{ForeignPools: foreignPools})
+	for _, j := range journeys {
+		t.Run(j.name, func(t *testing.T) { j.run(newTab(browser, t, h), h) })
+	}
+}
+
+// finish moves the emulators' clock until the pool is at rest, and returns it.
+func finish(h *adaptertest.Harness, id string) *pb.NodePool {
+	h.T.Helper()
+	h.Eventually(id+" to come to rest", func() bool { return !h.Get(id).GetReconciling() })
+	return h.Settled(id)
+}
