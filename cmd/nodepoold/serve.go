@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -20,8 +21,13 @@ import (
 	"github.com/nodepoold/nodepoold/internal/footprint"
 )
 
-// shutdownGrace is within the 30 s that Kubernetes gives a pod by default.
-const shutdownGrace = 10 * time.Second
+const (
+	// shutdownGrace is within the 30 s that Kubernetes gives a pod by default.
+	shutdownGrace = 10 * time.Second
+	// logDelay is the most that a line waits in the buffer, and so the most that a crash loses.
+	logDelay  = 50 * time.Millisecond
+	logBuffer = 64 << 10
+)
 
 type serveFlags struct {
 	daemon.Options
@@ -62,7 +68,11 @@ func serve(ctx context.Context, flags *serveFlags, started func(*daemon.Daemon))
 	defer signal.Stop(hangups)
 	opts := flags.Options
 	opts.Providers = providers.All()
-	if opts.Log, err = newLogger(flags.logLevel); err != nil {
+	// A write for every call's line would cost a read more than all else that it does.
+	// The wrapper hides Sync, which would wait for the disk.
+	out := &zapcore.BufferedWriteSyncer{WS: zapcore.AddSync(struct{ io.Writer }{os.Stderr}), Size: logBuffer, FlushInterval: logDelay}
+	defer func() { err = errors.Join(err, out.Stop()) }()
+	if opts.Log, err = newLogger(flags.logLevel, out); err != nil {
 		return err
 	}
 	if opts.Config, err = config.Load(flags.config); err != nil {
@@ -103,12 +113,12 @@ func reloadUntilStopped(ctx context.Context, d *daemon.Daemon, path string, hang
 	}
 }
 
-func newLogger(name string) (*zap.Logger, error) {
+func newLogger(name string, out zapcore.WriteSyncer) (*zap.Logger, error) {
 	level, err := zapcore.ParseLevel(name)
 	if err != nil {
 		return nil, fmt.Errorf("--log-level: %w", err)
 	}
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
-	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), level)), nil
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), out, level)), nil
 }

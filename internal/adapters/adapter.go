@@ -39,8 +39,8 @@ type Adapter interface {
 	Get(ctx context.Context, ref Ref) (*Pool, error)
 
 	// List reads all the cluster's pools, ours or not, or fails: it never
-	// returns a part. It costs no call per node, and none per pool where the
-	// cloud allows.
+	// returns a part. It costs no call per node, none per pool where the cloud
+	// allows, and none per cluster where Share can serve.
 	List(ctx context.Context) ([]*Pool, error)
 
 	// Nodes lists a pool's nodes. A Node's name is just its last part; vCPUs

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
@@ -65,6 +66,19 @@ func Unreachable(err error) *Error {
 		err = u.Err
 	}
 	return Errorf(Unavailable, "no answer from the cloud: %v", err)
+}
+
+// Redacted stands in for a secret in a cloud's message.
+const Redacted = "[redacted]"
+
+// Redact takes secrets out of a message, which may quote them as they are or from a URL.
+func Redact(message string, secrets ...string) string {
+	for _, secret := range secrets {
+		if secret != "" {
+			message = strings.NewReplacer(secret, Redacted, url.QueryEscape(secret), Redacted).Replace(message)
+		}
+	}
+	return message
 }
 
 func (e *Error) Error() string {

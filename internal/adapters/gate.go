@@ -8,6 +8,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/time/rate"
+
+	"github.com/nodepoold/nodepoold/internal/flight"
 )
 
 const (
@@ -25,14 +27,19 @@ type Env struct {
 	Gate *Gate
 	// HTTP must send it.
 	HTTP *http.Client
+	// Siblings says that the account has other clusters in the config, so a list
+	// of the whole account, through Share, beats one for each.
+	Siblings bool
 }
 
 // Account says whose rate limit a cluster's calls count against.
 type Account struct {
 	// Key is equal for clusters that share a limit. It holds no secret.
 	Key string
-	// RequestsPerSecond is the limit unless the config sets one.
+	// RequestsPerSecond and Burst are the limit unless the config sets one. A
+	// second may hold as many calls as the two together.
 	RequestsPerSecond float64
+	Burst             int
 }
 
 // Call describes one request to a cloud.
@@ -48,6 +55,7 @@ type Gate struct {
 	firstRetry time.Duration
 	background chan struct{}
 	observe    Observer
+	shared     *flight.Latest[any]
 }
 
 // Observer hears of each request that a gate sent, once it has ended.
@@ -62,7 +70,10 @@ func (g *Gate) Observed(observe Observer) *Gate {
 
 // NewGate returns a gate whose waits between tries start at firstRetry.
 func NewGate(requestsPerSecond float64, burst int, firstRetry time.Duration) *Gate {
-	return &Gate{limiter: rate.NewLimiter(rate.Limit(requestsPerSecond), burst), firstRetry: firstRetry, background: make(chan struct{}, 1)}
+	return &Gate{
+		limiter: rate.NewLimiter(rate.Limit(requestsPerSecond), burst), firstRetry: firstRetry,
+		background: make(chan struct{}, 1), shared: new(flight.Latest[any]),
+	}
 }
 
 // Do makes a call through send, which returns the cloud's request ID and, on
@@ -100,8 +111,8 @@ func (g *Gate) try(ctx context.Context, call Call, send func(context.Context) (s
 	if g.observe != nil {
 		g.observe(ctx, call, start, requestID, err)
 	}
-	if note, ok := ctx.Value(writesKey{}).(func(string, error)); ok && call.Write {
-		note(requestID, err)
+	if watch, ok := ctx.Value(observerKey{}).(Observer); ok {
+		watch(ctx, call, start, requestID, err)
 	}
 	return err
 }
@@ -122,7 +133,7 @@ func (g *Gate) wait(ctx context.Context) error {
 
 type (
 	backgroundKey struct{}
-	writesKey     struct{}
+	observerKey   struct{}
 )
 
 // Background returns a context whose calls yield to others on their account.
@@ -130,7 +141,7 @@ func Background(ctx context.Context) context.Context {
 	return context.WithValue(ctx, backgroundKey{}, true)
 }
 
-// OnWrite returns a context under which note hears of every write that is sent.
-func OnWrite(ctx context.Context, note func(requestID string, err error)) context.Context {
-	return context.WithValue(ctx, writesKey{}, note)
+// OnCall returns a context under which observe hears of every request that is sent.
+func OnCall(ctx context.Context, observe Observer) context.Context {
+	return context.WithValue(ctx, observerKey{}, observe)
 }

@@ -5,8 +5,8 @@ package contracts
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
@@ -14,8 +14,11 @@ import (
 // test if there are none.
 func Path(t testing.TB, elem ...string) string {
 	t.Helper()
-	_, self, _, _ := runtime.Caller(0)
-	root := filepath.Join(filepath.Dir(self), "..", "..", "..", "shared", "contracts")
+	module, err := exec.CommandContext(t.Context(), "go", "env", "GOMOD").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	root := filepath.Join(filepath.Dir(string(module)), "..", "shared", "contracts")
 	if _, err := os.Stat(root); err != nil {
 		t.Skip("needs the vendors' contracts in ../shared/contracts")
 	}

@@ -49,12 +49,13 @@ func (c *Cluster) RefreshCatalog(ctx context.Context) (*adapters.Catalog, error)
 		if cached := c.catalog.current.Load(); cached != nil && time.Now().Before(cached.expires) {
 			return cached.Catalog, nil
 		}
+		ctx, oldest := adapters.Since(ctx, time.Now().Add(-c.catalogTTL/2))
 		fetched, err := c.Adapter.Catalog(ctx)
 		if err != nil {
 			return nil, err
 		}
 		catalog := withConfig(*fetched, c.Config)
-		c.catalog.current.Store(&datedCatalog{catalog, time.Now().Add(c.catalogTTL)})
+		c.catalog.current.Store(&datedCatalog{catalog, oldest().Add(c.catalogTTL)})
 		return catalog, nil
 	})
 }

@@ -46,7 +46,7 @@ func (c *Cluster) Check(ctx context.Context) []Finding {
 	return findings
 }
 
-func (c *Cluster) checkReads(ctx context.Context, listing *Listing, err error) Finding {
+func (c *Cluster) checkReads(ctx context.Context, listing Listing, err error) Finding {
 	if err != nil {
 		return Finding{Subject: "permissions", Err: err}
 	}

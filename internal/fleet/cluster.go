@@ -12,10 +12,6 @@ import (
 	"github.com/nodepoold/nodepoold/internal/flight"
 )
 
-// sharedPollFrom is how many waiting operations make one list cheaper than a
-// read each.
-const sharedPollFrom = 3
-
 // Cluster is one configured cluster.
 type Cluster struct {
 	// Name is clusters/{cluster}.
@@ -25,17 +21,16 @@ type Cluster struct {
 	// Kube is nil without a kubeconfig.
 	Kube Kube
 
-	catalogTTL, pollInterval time.Duration
+	account    *Account
+	catalogTTL time.Duration
 
-	catalog catalogCache
-	gets    flight.Group[Sighting]
-	lists   flight.Group[*Listing]
+	catalog  catalogCache
+	gets     flight.Group[Sighting]
+	listings flight.Latest[Listing]
 
-	mu       sync.Mutex
-	lastList *Listing
-	polled   map[string]time.Time
-	members  map[string][]*pb.Node
-	quotes   map[quoteKey]quote
+	mu      sync.Mutex
+	members map[string][]*pb.Node
+	quotes  map[quoteKey]quote
 }
 
 // Sighting is one pool as the cloud showed it.
@@ -52,6 +47,21 @@ type Listing struct {
 	Pools map[string]*adapters.Pool
 	// At is when the cloud was asked.
 	At time.Time
+	// size counts the pools and their nodes.
+	size int
+}
+
+// Find returns a listed pool: by its native ID, or without one by its name and marker.
+func (l Listing) Find(ref adapters.Ref) *adapters.Pool {
+	if ref.NativeID != "" {
+		return l.Pools[ref.NativeID]
+	}
+	for _, pool := range l.Pools {
+		if pool.UID == ref.UID && pool.NativeName == ref.NativeName {
+			return pool
+		}
+	}
+	return nil
 }
 
 // Look reads a pool afresh. Concurrent callers share calls.
@@ -70,67 +80,40 @@ func (c *Cluster) Look(ctx context.Context, ref adapters.Ref) (Sighting, error) 
 }
 
 // List reads all pools, unless a listing begun after the given time is at hand.
-func (c *Cluster) List(ctx context.Context, after time.Time) (*Listing, error) {
-	if recent := c.listedAfter(after); recent != nil {
-		return recent, nil
-	}
-	return c.lists.Do(ctx, "", func(ctx context.Context) (*Listing, error) {
-		if recent := c.listedAfter(after); recent != nil {
-			return recent, nil
-		}
-		listing := &Listing{Pools: map[string]*adapters.Pool{}, At: time.Now()}
+func (c *Cluster) List(ctx context.Context, after time.Time) (Listing, error) {
+	result, err := c.listings.After(ctx, "", after, func(ctx context.Context) (flight.Dated[Listing], error) {
+		ctx, oldest := adapters.Since(ctx, after)
 		pools, err := c.Adapter.List(ctx)
 		if err != nil {
-			return nil, err
+			return flight.Dated[Listing]{}, err
 		}
+		listing := Listing{Pools: make(map[string]*adapters.Pool, len(pools)), At: oldest()}
 		for _, pool := range c.vouch(ctx, pools...) {
 			listing.Pools[pool.NativeID] = pool
+			listing.size += 1 + int(pool.Existing)
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		maps.DeleteFunc(c.members, func(id string, _ []*pb.Node) bool { return listing.Pools[id] == nil })
-		c.lastList = listing
-		return listing, nil
+		return flight.Dated[Listing]{Value: listing, At: listing.At}, nil
 	})
+	return result.Value, err
 }
 
-func (c *Cluster) listedAfter(after time.Time) *Listing {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.lastList != nil && c.lastList.At.After(after) {
-		return c.lastList
-	}
-	return nil
-}
-
-// Poll is Look for an operation that waits for nodes. When several wait they
-// share a listing, which is at most a poll interval old and begun after since.
-func (c *Cluster) Poll(ctx context.Context, ref adapters.Ref, since time.Time) (Sighting, error) {
-	if c.waiting(ref.NativeID) >= sharedPollFrom {
-		after := time.Now().Add(-c.pollInterval)
-		if since.After(after) {
-			after = since
-		}
+// Poll is Look for an operation that makes a pool or waits for nodes. When many
+// do, they share a listing begun after the given time. A list may lag, so a pool
+// that is expected there, and is not, still gets a read of its own.
+func (c *Cluster) Poll(ctx context.Context, ref adapters.Ref, after time.Time, expected bool) (Sighting, error) {
+	if c.account.crowded(ref.Marker) {
 		listing, err := c.List(ctx, after)
 		if err != nil {
 			return Sighting{}, err
 		}
-		// A list may lag, so a pool that is not in it gets a read of its own.
-		if pool := listing.Pools[ref.NativeID]; pool != nil && listing.At.After(since) {
+		if pool := listing.Find(ref); pool != nil || !expected {
 			return Sighting{pool, listing.At}, nil
 		}
 	}
 	return c.Look(ctx, ref)
-}
-
-// waiting notes a poll, and returns how many pools were polled lately.
-func (c *Cluster) waiting(nativeID string) int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	now := time.Now()
-	c.polled[nativeID] = now
-	maps.DeleteFunc(c.polled, func(_ string, at time.Time) bool { return now.Sub(at) > 3*c.pollInterval })
-	return len(c.polled)
 }
 
 // Nodes lists a pool's nodes afresh.

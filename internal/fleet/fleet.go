@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -39,6 +38,8 @@ type Kube interface {
 type Fleet struct {
 	Config   *configpb.Config
 	clusters map[string]*Cluster
+	sorted   []*Cluster
+	accounts []*Account
 	http     *http.Client
 }
 
@@ -46,46 +47,38 @@ type Fleet struct {
 func New(config *configpb.Config, providers Providers) (*Fleet, error) {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
 	f := &Fleet{Config: config, clusters: map[string]*Cluster{}, http: &http.Client{Transport: transport}}
-	gates := f.gates(providers)
+	members := map[string][]*configpb.Cluster{}
+	for _, c := range config.GetClusters() {
+		key := providers.Account(c).Key
+		members[key] = append(members[key], c)
+	}
+	accounts := map[string]*Account{}
 	for i, c := range config.GetClusters() {
-		cluster, err := f.open(c, providers, gates[providers.Account(c).Key])
+		id := providers.Account(c)
+		if accounts[id.Key] == nil {
+			accounts[id.Key] = newAccount(id, members[id.Key], config.GetPollInterval().AsDuration())
+			f.accounts = append(f.accounts, accounts[id.Key])
+		}
+		account := accounts[id.Key]
+		cluster, err := f.open(c, providers, adapters.Env{Gate: account.gate, HTTP: f.http, Siblings: len(members[id.Key]) > 1})
 		if err != nil {
 			return nil, fmt.Errorf("clusters[%d].%w", i, err)
 		}
+		cluster.account, account.Clusters = account, append(account.Clusters, cluster)
 		f.clusters[cluster.Name] = cluster
 	}
+	f.sorted = slices.SortedFunc(maps.Values(f.clusters), func(a, b *Cluster) int { return cmp.Compare(a.Name, b.Name) })
 	return f, nil
 }
 
-// gates makes one gate per account, at the lowest rate that its clusters set.
-func (f *Fleet) gates(providers Providers) map[string]*adapters.Gate {
-	limits := map[string]*configpb.RateLimit{}
-	for _, c := range f.Config.GetClusters() {
-		key, limit := providers.Account(c).Key, c.GetRateLimit()
-		if limit != nil && (limits[key] == nil || limit.GetRequestsPerSecond() < limits[key].GetRequestsPerSecond()) {
-			limits[key] = limit
-		}
-	}
-	gates := map[string]*adapters.Gate{}
-	for _, c := range f.Config.GetClusters() {
-		account := providers.Account(c)
-		rate := cmp.Or(limits[account.Key].GetRequestsPerSecond(), account.RequestsPerSecond)
-		burst := cmp.Or(int(limits[account.Key].GetBurst()), int(math.Ceil(rate)))
-		// All of a call's tries then fit within one poll interval.
-		gates[account.Key] = adapters.NewGate(rate, burst, f.Config.GetPollInterval().AsDuration()/10)
-	}
-	return gates
-}
-
-func (f *Fleet) open(config *configpb.Cluster, providers Providers, gate *adapters.Gate) (*Cluster, error) {
-	adapter, err := providers.Adapter(config, adapters.Env{Gate: gate, HTTP: f.http})
+func (f *Fleet) open(config *configpb.Cluster, providers Providers, env adapters.Env) (*Cluster, error) {
+	adapter, err := providers.Adapter(config, env)
 	if err != nil {
 		return nil, fmt.Errorf("%s.%w", config.ProviderName(), err)
 	}
 	c := &Cluster{
-		Name: "clusters/" + config.GetName(), Adapter: adapter, Config: config,
-		catalogTTL: f.Config.GetCatalogTtl().AsDuration(), pollInterval: f.Config.GetPollInterval().AsDuration(),
-		polled: map[string]time.Time{}, members: map[string][]*pb.Node{}, quotes: map[quoteKey]quote{},
+		Name: "clusters/" + config.GetName(), Adapter: adapter, Config: config, catalogTTL: f.Config.GetCatalogTtl().AsDuration(),
+		members: map[string][]*pb.Node{}, quotes: map[quoteKey]quote{},
 	}
 	if len(config.GetImages()) > 0 && adapter.Traits().NoImageIDs {
 		return nil, fmt.Errorf("images: %s takes no image IDs, so it can have no golden images", config.ProviderName())
@@ -107,9 +100,10 @@ func (f *Fleet) Of(name string) (*Cluster, error) {
 }
 
 // Clusters returns all of them, ordered by name.
-func (f *Fleet) Clusters() []*Cluster {
-	return slices.SortedFunc(maps.Values(f.clusters), func(a, b *Cluster) int { return cmp.Compare(a.Name, b.Name) })
-}
+func (f *Fleet) Clusters() []*Cluster { return slices.Clone(f.sorted) }
+
+// Accounts returns the clusters by cloud account.
+func (f *Fleet) Accounts() []*Account { return f.accounts }
 
 // Close drops the idle connections to the clouds.
 func (f *Fleet) Close() { f.http.CloseIdleConnections() }

@@ -54,12 +54,13 @@ func (c *Cluster) quote(ctx context.Context, pricer adapters.Pricer, key quoteKe
 	}
 	ctx, cancel := context.WithTimeout(ctx, quoteTimeout)
 	defer cancel()
+	ctx, oldest := adapters.Since(ctx, time.Now().Add(-c.catalogTTL/2))
 	price, err := pricer.Price(ctx, key.machineType, key.zone, key.spot)
-	if adapters.ClassOf(err).Passing() {
+	if adapters.ClassOf(err).Passing() || ctx.Err() != nil {
 		return known.price
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.quotes[key] = quote{price, time.Now().Add(c.catalogTTL)}
+	c.quotes[key] = quote{price, oldest().Add(c.catalogTTL)}
 	return price
 }

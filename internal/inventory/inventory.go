@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -58,6 +59,8 @@ type Inventory struct {
 type entry struct {
 	record *state.Pool
 	view   *pb.NodePool
+	// shown is the view as last dated, which serves until the next sync.
+	shown atomic.Pointer[pb.NodePool]
 }
 
 // New loads the inventory from the store. It calls no cloud.
@@ -123,7 +126,13 @@ func (inv *Inventory) catchUp(ctx context.Context) error {
 	if err != nil || len(clusters)+len(events) == 0 {
 		return err
 	}
-	defer inv.changed.Raise()
+	// A sync that changes nothing does not wake a thousand watchers.
+	news := len(events) > 0
+	defer func() {
+		if news {
+			inv.changed.Raise()
+		}
+	}()
 	if len(events) > 0 && events[0].Revision != inv.revision+1 {
 		if err := inv.load(ctx); err != nil {
 			return err
@@ -136,6 +145,7 @@ func (inv *Inventory) catchUp(ctx context.Context) error {
 		inv.apply(e)
 	}
 	for _, row := range clusters {
+		news = news || row.State.GetFailure() != nil || inv.stale(row.Name) != nil
 		inv.clusters[row.Name], inv.clusterVersion = row.State, max(inv.clusterVersion, row.Version)
 	}
 	return nil
@@ -152,17 +162,17 @@ func (inv *Inventory) apply(e store.Event) {
 			}
 		}
 	}
-	change.after = inv.put(e.Pool).view
-	change.observed = observedAt(e.Pool)
+	view := inv.put(e.Pool).view
 	if e.Removed {
 		i, _ := slices.BinarySearch(inv.names, name)
 		inv.names = slices.Delete(inv.names, i, i+1)
 		delete(inv.pools, name)
 	}
 	inv.revision = e.Revision
-	if !e.Removed && change.before != nil && proto.Equal(change.before, change.after) {
+	if !e.Removed && change.before != nil && proto.Equal(change.before, view) {
 		return
 	}
+	change.after, change.token = dated(view, observedAt(e.Pool), nil), inv.token(e.Revision)
 	if inv.events = append(inv.events, change); len(inv.events) > KeptEvents {
 		inv.floor, inv.events = inv.events[0].revision, inv.events[1:]
 	}
@@ -173,7 +183,7 @@ func (inv *Inventory) put(pool *state.Pool) *entry {
 	if i, found := slices.BinarySearch(inv.names, name); !found {
 		inv.names = slices.Insert(inv.names, i, name)
 	}
-	inv.pools[name] = &entry{pool, View(pool)}
+	inv.pools[name] = &entry{record: pool, view: View(pool)}
 	return inv.pools[name]
 }
 
@@ -233,7 +243,15 @@ func (inv *Inventory) present(e *entry) *pb.NodePool {
 	if synced := inv.clusters[cluster].GetSyncTime().AsTime(); !observed.IsZero() && synced.After(observed) {
 		observed = synced
 	}
-	return dated(e.view, observed, inv.stale(cluster))
+	if stale := inv.stale(cluster); stale != nil {
+		return dated(e.view, observed, stale)
+	}
+	shown := e.shown.Load()
+	if shown == nil || !shown.GetStatus().GetObserveTime().AsTime().Equal(observed) {
+		shown = dated(e.view, observed, nil)
+		e.shown.Store(shown)
+	}
+	return shown
 }
 
 // Stale says why what is known of a cluster may be old, or returns nil.

@@ -3,7 +3,6 @@ package inventory
 import (
 	"context"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -22,105 +21,49 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store"
 )
 
-const (
-	// syncTimeout bounds one sync. It is also how long a replica that dies in the
-	// middle of one keeps the others from taking over.
-	syncTimeout = time.Minute
-	// followInterval is how often a replica looks for the others' writes.
-	followInterval = 200 * time.Millisecond
-	// maxSyncBackoff is the most sync intervals to wait while throttled.
-	maxSyncBackoff = 8
-)
+// keptDropped outlasts any listing.
+const keptDropped = time.Hour
 
-// Run keeps the inventory up to date with a fleet's clouds until ctx ends.
-func (inv *Inventory) Run(ctx context.Context, f *fleet.Fleet) {
-	var loops sync.WaitGroup
-	interval := f.Config.GetSyncInterval().AsDuration()
-	for _, cluster := range f.Clusters() {
-		loops.Go(func() { inv.keepSynced(ctx, cluster, interval) })
-		loops.Go(func() {
-			// A failure shows when someone needs the catalog, and in the sync.
-			every(ctx, func() time.Duration { _, _ = cluster.RefreshCatalog(adapters.Background(ctx)); return interval })
-		})
-	}
-	if inv.store.Shared {
-		loops.Go(func() {
-			every(ctx, func() time.Duration {
-				if err := inv.CatchUp(ctx); err != nil && ctx.Err() == nil {
-					inv.log.Warn("cannot follow the store", zap.Error(err))
-					return time.Second
-				}
-				return followInterval
-			})
-		})
-	}
-	loops.Wait()
-}
-
-// every calls fn, and again after the time that it returns, until ctx ends.
-func every(ctx context.Context, fn func() time.Duration) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(fn()):
-		}
-	}
-}
-
-func (inv *Inventory) keepSynced(ctx context.Context, cluster *fleet.Cluster, interval time.Duration) {
-	backoff := time.Duration(1)
-	every(ctx, func() time.Duration {
-		if inv.store.Shared {
-			// Every replica offers to; one wins.
-			if won, err := inv.store.ClaimSync(ctx, cluster.Name, time.Now(), time.Now().Add(syncTimeout)); err != nil || !won {
-				return interval / 4
+// Sync reads the clusters' pools, sharing calls among those of an account, and
+// stores what changed, or else why it could not. It returns that by cluster name.
+func (inv *Inventory) Sync(ctx context.Context, clusters ...*fleet.Cluster) map[string]error {
+	began, failures := time.Now(), map[string]error{}
+	var mu sync.Mutex
+	var syncs sync.WaitGroup
+	for _, cluster := range clusters {
+		syncs.Go(func() {
+			if err := inv.sync(ctx, cluster, began); err != nil {
+				inv.syncFailed(ctx, cluster, began, err)
+				mu.Lock()
+				defer mu.Unlock()
+				failures[cluster.Name] = err
 			}
-		}
-		err := inv.Sync(adapters.Background(ctx), cluster)
-		if adapters.ClassOf(err) == adapters.Throttled {
-			backoff = min(2*backoff, maxSyncBackoff)
-		} else {
-			backoff = 1
-		}
-		// Jitter keeps clusters that started together from calling together.
-		wait := backoff * (interval - rand.N(interval/5+1))
-		if inv.store.Shared {
-			// If this fails, the claim runs out by itself.
-			own := context.WithoutCancel(ctx)
-			_ = inv.store.Update(own, func(tx *store.Tx) error { return tx.ScheduleSync(own, cluster.Name, time.Now().Add(wait)) })
-		}
-		return wait
-	})
-}
-
-// Sync reads a cluster's pools and stores what changed, or else why it could not.
-func (inv *Inventory) Sync(ctx context.Context, cluster *fleet.Cluster) error {
-	bounded, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
-	began := time.Now()
-	err := inv.sync(bounded, cluster)
-	if err != nil && ctx.Err() == nil {
-		failure := problem.Proto(err)
-		if bounded.Err() != nil {
-			failure = problem.Proto(problem.New(problem.CloudUnavailable, "the cloud did not answer within %s", syncTimeout))
-		}
-		inv.log.Warn("sync failed", zap.String("cluster", cluster.Name), zap.Error(err))
-		// If the store fails too, the cluster turns stale by its age.
-		_ = inv.store.Update(ctx, func(tx *store.Tx) error {
-			return tx.ChangeCluster(ctx, cluster.Name, func(c *state.Cluster) {
-				if c.GetSyncTime().AsTime().Before(began) {
-					c.Failure = failure
-				}
-			})
 		})
-		_ = inv.CatchUp(ctx)
 	}
-	return err
+	syncs.Wait()
+	// Watchers look for clusters that have turned stale by their age.
+	inv.changed.Raise()
+	return failures
 }
 
-func (inv *Inventory) sync(ctx context.Context, cluster *fleet.Cluster) error {
-	listing, err := cluster.List(ctx, time.Now())
+func (inv *Inventory) syncFailed(ctx context.Context, cluster *fleet.Cluster, began time.Time, cause error) {
+	if ctx.Err() != nil {
+		return
+	}
+	inv.log.Warn("sync failed", zap.String("cluster", cluster.Name), zap.Error(cause))
+	// If the store fails too, the cluster turns stale by its age.
+	_ = inv.store.Update(ctx, func(tx *store.Tx) error {
+		return tx.ChangeCluster(ctx, cluster.Name, func(c *state.Cluster) {
+			if c.GetSyncTime().AsTime().Before(began) {
+				c.Failure = problem.Proto(cause)
+			}
+		})
+	})
+	_ = inv.CatchUp(ctx)
+}
+
+func (inv *Inventory) sync(ctx context.Context, cluster *fleet.Cluster, after time.Time) error {
+	listing, err := cluster.List(ctx, after)
 	if err != nil {
 		return err
 	}
@@ -152,7 +95,11 @@ func (inv *Inventory) sync(ctx context.Context, cluster *fleet.Cluster) error {
 				return err
 			}
 		}
-		return tx.ChangeCluster(ctx, cluster.Name, func(c *state.Cluster) { c.SyncTime, c.Failure = timestamppb.New(listing.At), nil })
+		return tx.ChangeCluster(ctx, cluster.Name, func(c *state.Cluster) {
+			if !c.GetSyncTime().AsTime().After(listing.At) {
+				c.SyncTime, c.Failure = timestamppb.New(listing.At), nil
+			}
+		})
 	})
 	if err != nil {
 		return err
@@ -175,7 +122,7 @@ func (inv *Inventory) recordsOf(cluster string) []*state.Pool {
 }
 
 // strangers returns the listed pools that belong to no record, in a stable order.
-func (inv *Inventory) strangers(listing *fleet.Listing, records []*state.Pool) []*adapters.Pool {
+func (inv *Inventory) strangers(listing fleet.Listing, records []*state.Pool) []*adapters.Pool {
 	ids, uids := map[string]bool{}, map[string]bool{}
 	for _, record := range records {
 		for _, native := range record.Natives() {
@@ -185,7 +132,7 @@ func (inv *Inventory) strangers(listing *fleet.Listing, records []*state.Pool) [
 	}
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	maps.DeleteFunc(inv.dropped, func(_ string, at time.Time) bool { return time.Since(at) > 2*syncTimeout })
+	maps.DeleteFunc(inv.dropped, func(_ string, at time.Time) bool { return time.Since(at) > keptDropped })
 	var strangers []*adapters.Pool
 	for _, id := range slices.Sorted(maps.Keys(listing.Pools)) {
 		live := listing.Pools[id]
@@ -198,16 +145,9 @@ func (inv *Inventory) strangers(listing *fleet.Listing, records []*state.Pool) [
 
 // sighting finds a record's pool in a listing. A list may lag, so a managed pool
 // counts as gone only after a read of its own.
-func sighting(ctx context.Context, cluster *fleet.Cluster, listing *fleet.Listing, record *state.Pool) (fleet.Sighting, error) {
+func sighting(ctx context.Context, cluster *fleet.Cluster, listing fleet.Listing, record *state.Pool) (fleet.Sighting, error) {
 	ref := plan.RefOf(record, record.GetCurrent())
-	live := listing.Pools[ref.NativeID]
-	if ref.NativeID == "" {
-		for _, pool := range listing.Pools {
-			if pool.UID == ref.UID && pool.NativeName == ref.NativeName {
-				live = pool
-			}
-		}
-	}
+	live := listing.Find(ref)
 	wasThere := record.GetObservation().GetStatus() != nil || record.GetCurrent().GetLooksLeft() > 0
 	switch {
 	case live != nil || !record.Managed() || !wasThere:
@@ -274,7 +214,7 @@ func (inv *Inventory) Refresh(ctx context.Context, cluster *fleet.Cluster, name 
 	record := inv.Record(name)
 	if record == nil {
 		// It may be a pool that someone else has just made.
-		if err := inv.sync(ctx, cluster); err != nil {
+		if err := inv.sync(ctx, cluster, time.Now()); err != nil {
 			return nil, err
 		}
 		return inv.Get(name), nil

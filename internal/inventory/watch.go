@@ -23,7 +23,7 @@ const (
 type event struct {
 	revision      int64
 	before, after *pb.NodePool
-	observed      time.Time
+	token         string
 	removed       bool
 	// replayed says that it was read at start-up, so a nil before may not mean
 	// that the pool was new.
@@ -58,7 +58,7 @@ func (inv *Inventory) Watch(ctx context.Context, w Watch, send func(*pb.WatchNod
 			return err
 		}
 		for _, e := range events {
-			if reply := inv.eventFor(w, e); reply != nil {
+			if reply := w.eventFor(e); reply != nil {
 				if err := send(reply); err != nil {
 					return err
 				}
@@ -116,7 +116,7 @@ func (inv *Inventory) eventsAfter(position int64) ([]event, int64, error) {
 	return slices.Clone(inv.events[start:]), inv.revision, nil
 }
 
-func (inv *Inventory) eventFor(w Watch, e event) *pb.WatchNodePoolsResponse {
+func (w Watch) eventFor(e event) *pb.WatchNodePoolsResponse {
 	if !strings.HasPrefix(e.after.GetName(), w.Prefix) || !w.Visible(e.after) {
 		return nil
 	}
@@ -128,7 +128,7 @@ func (inv *Inventory) eventFor(w Watch, e event) *pb.WatchNodePoolsResponse {
 		}
 		kind = pb.WatchNodePoolsResponse_REMOVED
 	}
-	return &pb.WatchNodePoolsResponse{Type: kind, NodePool: dated(e.after, e.observed, nil), ResumeToken: inv.token(e.revision)}
+	return &pb.WatchNodePoolsResponse{Type: kind, NodePool: e.after, ResumeToken: e.token}
 }
 
 var errExpired = problem.New(problem.WatchExpired, "the changes after that point are no longer kept; watch again without a resume token")

@@ -110,14 +110,20 @@ func (e *Engine) Stop(ctx context.Context) error {
 func (e *Engine) pollInterval() time.Duration { return e.fleet().Config.GetPollInterval().AsDuration() }
 
 func (e *Engine) work(ctx context.Context, j *river.Job[job]) error {
-	ended, err := e.turn(ctx, j.Args.Operation)
+	ended, err := e.turn(ctx, j.Args.Operation, j.ScheduledAt)
 	if err != nil && !errors.Is(err, errReplaced) {
 		e.log.Warn("operation cannot use the store", zap.String("operation", j.Args.Operation), zap.Error(err))
 	}
 	if ended {
 		return nil
 	}
-	return river.JobSnooze(e.pollInterval())
+	return river.JobSnooze(untilNextPoll(time.Now(), e.pollInterval()))
+}
+
+// untilNextPoll makes all operations fall due at the same instants, an interval
+// apart, so that one listing serves them all. It skips an instant that is very near.
+func untilNextPoll(now time.Time, interval time.Duration) time.Duration {
+	return now.Add(interval / 4).Truncate(interval).Add(interval).Sub(now)
 }
 
 func (e *Engine) sweep(ctx context.Context, _ *river.Job[sweepJob]) error {

@@ -31,6 +31,9 @@ type run struct {
 	pool *state.Pool
 	// seen is the current native as last sighted since the last write, if it was.
 	seen *fleet.Sighting
+	// since is the time that a shared listing must have begun after: when the turn
+	// fell due, and later when it last learned something from the cloud.
+	since time.Time
 	// soldOut is what the next save adds to the cluster's memory.
 	soldOut []*state.Cluster_SoldOut
 }
@@ -46,8 +49,8 @@ const (
 
 // turn advances an operation as far as it can without waiting. An error is the
 // store's; a cloud's becomes part of the operation.
-func (e *Engine) turn(ctx context.Context, id string) (ended bool, err error) {
-	r := &run{Engine: e}
+func (e *Engine) turn(ctx context.Context, id string, due time.Time) (ended bool, err error) {
+	r := &run{Engine: e, since: due}
 	if r.op, err = e.store.Operation(ctx, id); err != nil || r.op == nil || r.op.Done() {
 		return err == nil, err
 	}
@@ -56,6 +59,10 @@ func (e *Engine) turn(ctx context.Context, id string) (ended bool, err error) {
 	// The operation taken over from may have a write on its way.
 	if before, err := e.store.Operation(ctx, r.op.GetAfter()); err != nil || (before != nil && !before.Done()) {
 		return false, err
+	}
+	// Its last write may have followed our due time, and so may another replica's clock.
+	if now := time.Now(); r.op.GetAfter() != "" || due.After(now) {
+		r.since = now
 	}
 	if r.pool, err = e.store.Pool(ctx, r.op.GetMetadata().GetTarget()); err != nil {
 		return false, err
@@ -140,10 +147,19 @@ func (r *run) attempt(ctx context.Context) (result outcome, err error) {
 	}
 }
 
-// look reads the task's native afresh, and returns nil if the cloud has none.
-func (r *run) look(ctx context.Context, task *state.Task) (*adapters.Pool, error) {
+// look reads the task's native, and returns nil if the cloud has none. A wait or
+// a create may share a listing. Any other write starts from the pool as it is
+// now, so that it carries other people's changes along.
+func (r *run) look(ctx context.Context, task *state.Task) (_ *adapters.Pool, err error) {
 	native := r.pool.Native(task.GetGeneration())
-	seen, err := r.cluster.Look(ctx, plan.RefOf(r.pool, native))
+	var seen fleet.Sighting
+	switch ref := plan.RefOf(r.pool, native); task.GetKind() {
+	case state.Task_WAIT, state.Task_CREATE:
+		expected := native.GetId() != "" || native.GetLooksLeft() > 0 || task.GetAnswered()
+		seen, err = r.cluster.Poll(ctx, ref, r.since, expected)
+	default:
+		seen, err = r.cluster.Look(ctx, ref)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -152,6 +168,7 @@ func (r *run) look(ctx context.Context, task *state.Task) (*adapters.Pool, error
 }
 
 func (r *run) note(native *state.Native, seen fleet.Sighting) {
+	r.since = seen.At.Add(-time.Nanosecond) // the same listing may serve again
 	if seen.Pool != nil {
 		native.Id, native.LooksLeft = seen.Pool.NativeID, 0
 	}

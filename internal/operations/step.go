@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -61,7 +63,7 @@ func (r *run) step(ctx context.Context, task *state.Task) (outcome, error) {
 	var progress adapters.Progress
 	sent := false
 	if r.stopped() == nil {
-		progress, err = r.cluster.Adapter.Apply(r.noteWrites(ctx, &sent), call)
+		sent = r.apply(ctx, func(ctx context.Context) { progress, err = r.cluster.Adapter.Apply(ctx, call) })
 	}
 	native.Id = cmp.Or(progress.NativeID, native.GetId())
 	if sent {
@@ -96,16 +98,24 @@ func (r *run) memo() map[string]string {
 	return r.op.GetMemo()
 }
 
-// noteWrites collects the cloud's request IDs, and sets sent if a write took
-// effect or may have.
-func (r *run) noteWrites(ctx context.Context, sent *bool) context.Context {
-	return adapters.OnWrite(ctx, func(requestID string, err error) {
+// apply makes an adapter's calls. It collects the cloud's request IDs, and
+// reports whether a write took effect or may have.
+func (r *run) apply(ctx context.Context, calls func(context.Context)) (sent bool) {
+	var called atomic.Bool // reads may be concurrent; writes are not
+	calls(adapters.OnCall(ctx, func(_ context.Context, call adapters.Call, _ time.Time, requestID string, err error) {
+		if called.Store(true); !call.Write {
+			return
+		}
 		class := adapters.ClassOf(err)
-		*sent = *sent || class == "" || class == adapters.Unavailable
+		sent = sent || class == "" || class == adapters.Unavailable
 		if ids := r.op.GetMetadata().GetCloudRequestIds(); requestID != "" {
 			r.op.Metadata.CloudRequestIds = append(ids[max(0, len(ids)+1-keptRequestIDs):], requestID)
 		}
-	})
+	}))
+	if called.Load() {
+		r.since = time.Now()
+	}
+	return sent
 }
 
 func (r *run) progressed(task *state.Task, progress adapters.Progress, live *adapters.Pool, sent bool) (outcome, error) {
@@ -176,7 +186,11 @@ func (r *run) settings(ctx context.Context, task *state.Task) (outcome, error) {
 	}
 	step := r.op.GetMetadata().GetSteps()[task.GetStep()]
 	step.State, r.op.Metadata.Detail = pb.Step_RUNNING, "waiting for "+step.GetAction()
-	progress, err := updater.ApplySettings(r.noteWrites(ctx, new(bool)), step, r.op.GetWantedCluster(), r.memo())
+	var progress adapters.Progress
+	var err error
+	r.apply(ctx, func(ctx context.Context) {
+		progress, err = updater.ApplySettings(ctx, step, r.op.GetWantedCluster(), r.memo())
+	})
 	if err != nil || progress.State != adapters.Done {
 		return later, err
 	}

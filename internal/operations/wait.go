@@ -28,12 +28,10 @@ const (
 // wait holds the operation until the nodes are up, or cannot come up.
 func (r *run) wait(ctx context.Context, task *state.Task) (outcome, error) {
 	native, meta := r.pool.Native(task.GetGeneration()), r.op.GetMetadata()
-	seen, err := r.cluster.Poll(ctx, plan.RefOf(r.pool, native), task.GetStartTime().AsTime())
+	live, err := r.look(ctx, task)
 	if err != nil {
 		return later, err
 	}
-	r.note(native, seen)
-	live := seen.Pool
 	switch {
 	case live == nil && task.GetLaunchFailure() != nil:
 		native.Created = false

@@ -71,7 +71,7 @@ func (s *Site) settle(asked *pb.NodePool, res *state.Resolution) *pb.NodePool {
 	spec := proto.CloneOf(asked)
 	spec.Shape = settleShape(asked.GetShape(), res.GetMachines())
 	spec.Allocation = settleAllocation(asked, res)
-	spec.Image = &pb.ImageSelector{Selector: &pb.ImageSelector_Id{Id: res.GetImage().GetId()}}
+	spec.Image = adapters.ImageByID(res.GetImage().GetId())
 	if s.Traits().ImagesByName && res.GetImage().GetSource() == pb.Image_PUBLIC && asked.GetImage().GetId() == "" {
 		spec.Image.Selector = &pb.ImageSelector_Name{Name: res.GetImage().GetName()}
 	}

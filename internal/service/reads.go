@@ -3,7 +3,9 @@ package service
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -13,6 +15,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/inventory"
 	"github.com/nodepoold/nodepoold/internal/plan"
 )
+
+// refreshTimeout is how long a list with refresh waits for a cloud.
+const refreshTimeout = 30 * time.Second
 
 // GetNodePool implements the RPC.
 func (s *Service) GetNodePool(ctx context.Context, req *pb.GetNodePoolRequest) (*pb.NodePool, error) {
@@ -77,7 +82,15 @@ func (s *Service) ListNodePools(ctx context.Context, req *pb.ListNodePoolsReques
 	if err != nil {
 		return nil, err
 	}
-	reply := &pb.ListNodePoolsResponse{Unreachable: s.unreachable(sc.clusters)}
+	var failures map[string]error
+	if req.GetRefresh() && req.GetPageToken() == "" {
+		bounded, cancel := context.WithTimeout(ctx, refreshTimeout)
+		defer cancel()
+		failures = s.Inventory.Sync(bounded, sc.clusters...)
+	}
+	reply := &pb.ListNodePoolsResponse{Unreachable: slices.AppendSeq(s.unreachable(sc.clusters), maps.Keys(failures))}
+	slices.Sort(reply.Unreachable)
+	reply.Unreachable = slices.Compact(reply.Unreachable)
 	pools := s.Inventory.List(sc.prefix, p.after, p.size+1, func(pool *pb.NodePool) bool { return sc.visible(pool) && sc.match(pool) })
 	reply.NodePools, reply.NextPageToken = trim(p, pools, (*pb.NodePool).GetName)
 	return reply, nil

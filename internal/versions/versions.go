@@ -5,6 +5,7 @@ package versions
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -19,6 +20,14 @@ func Matches(version, prefix string) bool {
 		return prefix == "" || prefix == version
 	}
 	return len(want) <= len(have) && slices.CompareFunc(have[:len(want)], want, compareNumbers) == 0
+}
+
+// MinorsBehind returns 2 for v1.31.4 and 1.33.0-gke.1. What is no version counts as minor 0.
+func MinorsBehind(version, other string) int { return minor(other) - minor(version) }
+
+func minor(version string) int {
+	n, _ := strconv.Atoi(append(numbers(version), "0", "0")[1]) // too large a number reads as the largest
+	return n
 }
 
 func numbers(s string) []string {

@@ -270,7 +270,11 @@ type ListNodePoolsRequest struct {
 	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// An AIP-160 filter over the pool's fields, such as
 	// `status.state = DEGRADED AND labels.team = "ml"`. Default: all pools.
-	Filter        string `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	Filter string `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Syncs the clusters before the first page. One whose cloud fails, or takes
+	// more than 30 seconds, is named in `unreachable`. Default: false, answer from
+	// memory.
+	Refresh       bool `protobuf:"varint,5,opt,name=refresh,proto3" json:"refresh,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -331,6 +335,13 @@ func (x *ListNodePoolsRequest) GetFilter() string {
 		return x.Filter
 	}
 	return ""
+}
+
+func (x *ListNodePoolsRequest) GetRefresh() bool {
+	if x != nil {
+		return x.Refresh
+	}
+	return false
 }
 
 // The reply of ListNodePools.
@@ -2224,13 +2235,14 @@ const file_nodepool_v1_service_proto_rawDesc = "" +
 	"\x12_min_ready_percent\"H\n" +
 	"\x12GetNodePoolRequest\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x04name\x12\x18\n" +
-	"\arefresh\x18\x02 \x01(\bR\arefresh\"\x9b\x01\n" +
+	"\arefresh\x18\x02 \x01(\bR\arefresh\"\xb5\x01\n" +
 	"\x14ListNodePoolsRequest\x12\x1c\n" +
 	"\x06parent\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x06parent\x12$\n" +
 	"\tpage_size\x18\x02 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x12 \n" +
-	"\x06filter\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06filter\"\x97\x01\n" +
+	"\x06filter\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06filter\x12\x18\n" +
+	"\arefresh\x18\x05 \x01(\bR\arefresh\"\x97\x01\n" +
 	"\x15ListNodePoolsResponse\x124\n" +
 	"\n" +
 	"node_pools\x18\x01 \x03(\v2\x15.nodepool.v1.NodePoolR\tnodePools\x12&\n" +

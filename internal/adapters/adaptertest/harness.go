@@ -46,8 +46,10 @@ const (
 
 // Options adjust a harness.
 type Options struct {
-	// ForeignPools is how many pools each cluster starts with.
-	ForeignPools int
+	// Clusters is how many each cloud has, and ForeignPools how many pools each starts with.
+	Clusters, ForeignPools int
+	// ForeignNodes is the size of those pools.
+	ForeignNodes int
 	// Config edits the config before the service starts.
 	Config func(*configpb.Config)
 	// Daemon edits how the service is started.
@@ -79,7 +81,7 @@ type Harness struct {
 func Start(t testing.TB, provider string, options ...Options) *Harness {
 	t.Helper()
 	opts := append(options, Options{})[0]
-	clouds, err := emulator.Start(t.Context(), "127.0.0.1:0", sim.Options{Delay: Delay, ForeignPools: opts.ForeignPools})
+	clouds, err := emulator.Start(t.Context(), "127.0.0.1:0", sim.Options{Delay: Delay, Clusters: opts.Clusters, ForeignPools: opts.ForeignPools, ForeignNodes: opts.ForeignNodes})
 	must(t, err)
 	t.Cleanup(func() { must(t, clouds.Close()) })
 	names := []string{provider}
@@ -173,7 +175,9 @@ func (h *Harness) Fleet() *fleet.Cluster {
 }
 
 // Sync runs one sync of the cluster, and returns its error.
-func (h *Harness) Sync() error { return h.Daemon.Service.Inventory.Sync(h.T.Context(), h.Fleet()) }
+func (h *Harness) Sync() error {
+	return h.Daemon.Service.Inventory.Sync(h.T.Context(), h.Fleet())[h.Fleet().Name]
+}
 
 // Fault arms a fault on the cluster's cloud.
 func (h *Harness) Fault(f sim.Fault) {

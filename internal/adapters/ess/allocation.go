@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
@@ -220,7 +221,7 @@ func (a *Adapter) completeSpotPrice(al *pb.Allocation) error {
 	if err != nil || amount <= 0 {
 		return problem.Field(problem.InvalidSpec, "allocation.maxSpotPrice.amount", "must be above 0; leave maxSpotPrice out to pay up to the on-demand price")
 	}
-	al.MaxSpotPrice = money(amount, a.currency())
+	al.MaxSpotPrice = adapters.Money(amount, a.currency())
 	return nil
 }
 
@@ -235,9 +236,5 @@ func (a *Adapter) readSpotPrice(c *configuration) *pb.Money {
 	if c.SpotStrategy != cappedSpot || highest == 0 {
 		return nil
 	}
-	return money(highest, a.currency())
-}
-
-func money(amount float64, currency string) *pb.Money {
-	return &pb.Money{Amount: strconv.FormatFloat(amount, 'f', -1, 64), Currency: currency}
+	return adapters.Money(highest, a.currency())
 }

@@ -2,8 +2,10 @@ package ess
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
@@ -28,10 +30,15 @@ func (a *Adapter) Catalog(ctx context.Context) (*adapters.Catalog, error) {
 			catalog.Zones = append(catalog.Zones, zone)
 		}
 	}
-	if catalog.MachineTypes, err = a.machineTypes(ctx, catalog.Zones); err != nil {
+	catalog.MachineTypes, err = adapters.Share(ctx, a.client.env.Gate, fmt.Sprint("machineTypes ", catalog.Zones), func(ctx context.Context) ([]*pb.MachineType, error) {
+		return a.machineTypes(ctx, catalog.Zones)
+	})
+	if err != nil {
 		return nil, err
 	}
-	images, err := a.images(ctx, imageFilter{ImageOwnerAlias: publicOwner, OSType: "linux"})
+	images, err := adapters.Share(ctx, a.client.env.Gate, "images", func(ctx context.Context) ([]image, error) {
+		return a.images(ctx, imageFilter{ImageOwnerAlias: publicOwner, OSType: "linux"})
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -65,6 +72,8 @@ func (a *Adapter) zones(ctx context.Context, vSwitches []string) (map[string]str
 	a.mu.Unlock()
 	for _, id := range vSwitches {
 		if _, known := zoneOf[id]; !known {
+			// An older list could lack it, and it would be taken for deleted.
+			ctx, _ := adapters.Since(ctx, time.Now())
 			return a.readZones(ctx, vSwitches)
 		}
 	}
@@ -72,7 +81,9 @@ func (a *Adapter) zones(ctx context.Context, vSwitches []string) (map[string]str
 }
 
 func (a *Adapter) readZones(ctx context.Context, wanted []string) (map[string]string, error) {
-	all, err := listAll[vSwitchesReply](ctx, a.client, vpcAPI, "DescribeVSwitches", 50, nil)
+	all, err := adapters.Share(ctx, a.client.env.Gate, "vSwitches", func(ctx context.Context) ([]vSwitch, error) {
+		return listAll[vSwitchesReply](ctx, a.client, vpcAPI, "DescribeVSwitches", 50, nil)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -139,6 +150,10 @@ func (a *Adapter) Price(ctx context.Context, machineType, zone string, spot bool
 	if spot {
 		request.SpotStrategy = marketSpot
 	}
+	return adapters.Share(ctx, a.client.env.Gate, fmt.Sprint("price ", request), func(ctx context.Context) (*pb.Money, error) { return a.quote(ctx, request) })
+}
+
+func (a *Adapter) quote(ctx context.Context, request priceRequest) (*pb.Money, error) {
 	var reply priceReply
 	var err error
 	// ECS quotes a type only together with a disk that it can boot from.
@@ -157,7 +172,7 @@ func (a *Adapter) Price(ctx context.Context, machineType, zone string, spot bool
 		}
 	}
 	if price.TradePrice <= 0 || price.Currency == "" {
-		return nil, adapters.Errorf(adapters.Refused, "ECS quotes no price for %s", machineType)
+		return nil, adapters.Errorf(adapters.Refused, "ECS quotes no price for %s", request.InstanceType)
 	}
-	return money(price.TradePrice, price.Currency), nil
+	return adapters.Money(price.TradePrice, price.Currency), nil
 }

@@ -217,36 +217,12 @@ type page[T any] interface {
 
 type identified interface{ id() string }
 
-// listAll reads every page. Pages can shift while the list changes. An item
-// that comes twice is dropped; a list that shrank may have skipped one, so it is
-// read again.
+// listAll reads every page of a numbered list.
 func listAll[P page[T], T identified](ctx context.Context, c *client, api product, action string, pageSize int, filter any) ([]T, error) {
-	const maxRestarts = 3
-	var all []T
-	seen := map[string]bool{}
-	for number, lastTotal, restarts := 1, 0, 0; ; number++ {
+	return adapters.AllPages(pageSize, T.id, func(offset int) ([]T, int, error) {
 		var reply P
-		if err := c.call(ctx, api, action, &reply, filter, paging{number, pageSize}); err != nil {
-			return nil, err
-		}
+		err := c.call(ctx, api, action, &reply, filter, paging{offset/pageSize + 1, pageSize})
 		items, total := reply.items()
-		if total < lastTotal {
-			if restarts++; restarts > maxRestarts {
-				return nil, &adapters.Error{Class: adapters.Busy, Action: action, Message: "the list kept changing while its pages were read"}
-			}
-			all, number, lastTotal = nil, 0, 0
-			clear(seen)
-			continue
-		}
-		lastTotal = total
-		for _, item := range items {
-			if !seen[item.id()] {
-				seen[item.id()] = true
-				all = append(all, item)
-			}
-		}
-		if number*pageSize >= total {
-			return all, nil
-		}
-	}
+		return items, total, err
+	})
 }

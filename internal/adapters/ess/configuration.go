@@ -31,7 +31,7 @@ var configurationFields = []string{"shape", "image", "allocation.maxSpotPrice", 
 func (a *Adapter) readConfiguration(spec *pb.NodePool, c *configuration) {
 	spec.Shape.MachineTypes = listOrOne(c.InstanceTypes.InstanceType, c.InstanceType)
 	if c.ImageID != "" {
-		spec.Image = &pb.ImageSelector{Selector: &pb.ImageSelector_Id{Id: c.ImageID}}
+		spec.Image = adapters.ImageByID(c.ImageID)
 	} else if c.ImageName != "" {
 		spec.Image = &pb.ImageSelector{Selector: &pb.ImageSelector_Name{Name: c.ImageName}}
 	}

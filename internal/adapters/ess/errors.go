@@ -3,7 +3,6 @@ package ess
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strings"
 
@@ -127,12 +126,6 @@ var encodedRun = regexp.MustCompile(`[A-Za-z0-9+/=%]{48,}`)
 
 // scrub takes the join token and other secrets out of a message of the cloud's.
 func (c *client) scrub(message string, secrets ...string) string {
-	const redacted = "[redacted]"
 	token, _ := c.cfg.GetJoinToken().Read() // a token that cannot be read was not sent
-	for _, secret := range append(secrets, token) {
-		if secret != "" {
-			message = strings.NewReplacer(secret, redacted, url.QueryEscape(secret), redacted).Replace(message)
-		}
-	}
-	return encodedRun.ReplaceAllString(message, redacted)
+	return encodedRun.ReplaceAllString(adapters.Redact(message, append(secrets, token)...), adapters.Redacted)
 }

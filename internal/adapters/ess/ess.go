@@ -56,6 +56,7 @@ func Account(cfg *configpb.Ess) adapters.Account {
 	return adapters.Account{
 		Key:               "ess " + cfg.GetEndpoint() + " " + cfg.GetRegion() + " " + cfg.GetCredentials().GetAccessKeyId().Origin(),
 		RequestsPerSecond: requestsPerSecond,
+		Burst:             requestsPerSecond,
 	}
 }
 

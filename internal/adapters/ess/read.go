@@ -16,24 +16,33 @@ func (a *Adapter) Get(ctx context.Context, ref adapters.Ref) (*adapters.Pool, er
 	if err != nil {
 		return nil, err
 	}
-	pools, err := a.pools(ctx, []*group{g}, inGroup{g.ID})
+	inside, err := a.contents(ctx, []*group{g}, inGroup{g.ID})
+	if err != nil {
+		return nil, err
+	}
+	pools, err := a.pools(ctx, []*group{g}, inside)
 	if err != nil {
 		return nil, err
 	}
 	return pools[0], nil
 }
 
-// List implements adapters.Adapter.
+// List implements adapters.Adapter. ESS lists only the whole region.
 func (a *Adapter) List(ctx context.Context) ([]*adapters.Pool, error) {
-	groups, err := a.groups(ctx, groupFilter{})
+	type region struct {
+		groups []*group
+		inside contents
+	}
+	all, err := adapters.Share(ctx, a.client.env.Gate, "groups", func(ctx context.Context) (r region, err error) {
+		if r.groups, err = a.groups(ctx, groupFilter{}); err == nil && len(r.groups) > 0 {
+			r.inside, err = a.contents(ctx, r.groups, inGroup{})
+		}
+		return r, err
+	})
 	if err != nil {
 		return nil, err
 	}
-	groups = slices.DeleteFunc(groups, func(g *group) bool { return !a.inCluster(g) })
-	if len(groups) == 0 {
-		return nil, nil
-	}
-	return a.pools(ctx, groups, inGroup{})
+	return a.pools(ctx, slices.DeleteFunc(slices.Clone(all.groups), func(g *group) bool { return !a.inCluster(g) }), all.inside)
 }
 
 // Nodes implements adapters.Adapter.
@@ -42,7 +51,11 @@ func (a *Adapter) Nodes(ctx context.Context, pool *adapters.Pool) ([]*pb.Node, e
 	if err != nil {
 		return nil, err
 	}
-	views, err := a.views(ctx, []*group{g}, inGroup{g.ID})
+	inside, err := a.contents(ctx, []*group{g}, inGroup{g.ID})
+	if err != nil {
+		return nil, err
+	}
+	views, err := a.views(ctx, []*group{g}, inside)
 	if err != nil {
 		return nil, err
 	}
@@ -53,8 +66,10 @@ func (a *Adapter) Nodes(ctx context.Context, pool *adapters.Pool) ([]*pb.Node, e
 
 // inCluster goes by our tag, or for another tool's group by its vSwitches.
 func (a *Adapter) inCluster(g *group) bool {
-	if cluster, ok := g.tags()[clusterTag]; ok {
-		return cluster == a.cfg.GetClusterId()
+	for _, tag := range g.Tags.Tag {
+		if tag.TagKey == clusterTag {
+			return tag.TagValue == a.cfg.GetClusterId()
+		}
 	}
 	return slices.ContainsFunc(g.vSwitches(), func(id string) bool { return slices.Contains(a.cfg.GetSubnets(), id) })
 }
@@ -102,8 +117,30 @@ func (a *Adapter) latestActivity(ctx context.Context, filter activityFilter) (ac
 	}), nil
 }
 
-// views reads what belongs to the groups, with one list of each kind over the scope.
-func (a *Adapter) views(ctx context.Context, groups []*group, scope inGroup) ([]*view, error) {
+// contents is what groups hold, by group ID.
+type contents struct {
+	configurations map[string][]*configuration
+	instances      map[string][]*instance
+}
+
+// contents reads what the groups hold, with one list of each kind over the scope.
+func (a *Adapter) contents(ctx context.Context, groups []*group, scope inGroup) (contents, error) {
+	inside := contents{map[string][]*configuration{}, map[string][]*instance{}}
+	configurations, err := a.configurations(ctx, scope)
+	for _, c := range configurations {
+		inside.configurations[c.GroupID] = append(inside.configurations[c.GroupID], c)
+	}
+	if err != nil || !slices.ContainsFunc(groups, func(g *group) bool { return g.existing() > 0 }) {
+		return inside, err
+	}
+	instances, err := a.instances(ctx, instanceFilter{inGroup: scope})
+	for _, i := range instances {
+		inside.instances[i.GroupID] = append(inside.instances[i.GroupID], i)
+	}
+	return inside, err
+}
+
+func (a *Adapter) views(ctx context.Context, groups []*group, inside contents) ([]*view, error) {
 	var vSwitches []string
 	for _, g := range groups {
 		vSwitches = append(vSwitches, g.vSwitches()...)
@@ -112,37 +149,16 @@ func (a *Adapter) views(ctx context.Context, groups []*group, scope inGroup) ([]
 	if err != nil {
 		return nil, err
 	}
-	configurations, err := a.configurations(ctx, scope)
-	if err != nil {
-		return nil, err
-	}
-	var instances []*instance
-	if slices.ContainsFunc(groups, func(g *group) bool { return g.existing() > 0 }) {
-		if instances, err = a.instances(ctx, instanceFilter{inGroup: scope}); err != nil {
-			return nil, err
-		}
-	}
 	views := make([]*view, len(groups))
-	byID := map[string]*view{}
 	for i, g := range groups {
 		views[i] = newView(g, zoneOf)
-		byID[g.ID] = views[i]
-	}
-	for _, c := range configurations {
-		if v := byID[c.GroupID]; v != nil {
-			v.configurations = append(v.configurations, c)
-		}
-	}
-	for _, i := range instances {
-		if v := byID[i.GroupID]; v != nil {
-			v.instances = append(v.instances, i)
-		}
+		views[i].configurations, views[i].instances = inside.configurations[g.ID], inside.instances[g.ID]
 	}
 	return views, nil
 }
 
-func (a *Adapter) pools(ctx context.Context, groups []*group, scope inGroup) ([]*adapters.Pool, error) {
-	views, err := a.views(ctx, groups, scope)
+func (a *Adapter) pools(ctx context.Context, groups []*group, inside contents) ([]*adapters.Pool, error) {
+	views, err := a.views(ctx, groups, inside)
 	if err != nil {
 		return nil, err
 	}

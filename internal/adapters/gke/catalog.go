@@ -3,7 +3,6 @@ package gke
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -33,30 +32,40 @@ const (
 
 // Catalog returns what the cluster's zones offer.
 func (a *Adapter) Catalog(ctx context.Context) (*adapters.Catalog, error) {
-	cluster, err := a.getCluster(ctx)
+	cluster, _, err := a.listedCluster(ctx)
+	if err == nil && cluster == nil {
+		cluster, err = a.getCluster(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	server, err := share(ctx, a, a.location+"/serverConfig", func(ctx context.Context) (*containerpb.ServerConfig, error) {
+		return read(ctx, a, "GetServerConfig", a.sdk.GetServerConfig, &containerpb.GetServerConfigRequest{Name: a.location})
+	})
 	if err != nil {
 		return nil, err
 	}
 	zones := slices.Sorted(slices.Values(cluster.GetLocations()))
-	offers := make([]zoneOffer, len(zones))
-	var server *containerpb.ServerConfig
-	calls, ctx := errgroup.WithContext(ctx)
-	calls.Go(func() (err error) {
-		server, err = read(ctx, a, "GetServerConfig", a.sdk.GetServerConfig, &containerpb.GetServerConfigRequest{Name: a.location})
-		return err
+	types, err := share(ctx, a, "machineTypes "+strings.Join(zones, " "), func(ctx context.Context) ([]*pb.MachineType, error) {
+		offers := make([]zoneOffer, len(zones))
+		calls, ctx := errgroup.WithContext(ctx)
+		for i, zone := range zones {
+			calls.Go(func() (err error) {
+				offers[i], err = a.offer(ctx, zone)
+				return err
+			})
+		}
+		if err := calls.Wait(); err != nil {
+			return nil, err
+		}
+		return machineTypes(offers), nil
 	})
-	for i, zone := range zones {
-		calls.Go(func() (err error) {
-			offers[i], err = a.offer(ctx, zone)
-			return err
-		})
-	}
-	if err := calls.Wait(); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return &adapters.Catalog{
 		Zones:             zones,
-		MachineTypes:      machineTypes(offers),
+		MachineTypes:      types,
 		Images:            images(server.GetValidImageTypes()),
 		KubernetesVersion: cluster.GetCurrentMasterVersion(),
 		NodeVersions:      nodeVersions(cluster, server),
@@ -114,23 +123,10 @@ func nodeVersions(cluster *containerpb.Cluster, server *containerpb.ServerConfig
 		}
 	}
 	valid = slices.DeleteFunc(append([]string{master}, valid...), func(v string) bool {
-		return versions.Compare(v, master) > 0 || minorsBehind(v, master) > maxSkew
+		return versions.Compare(v, master) > 0 || versions.MinorsBehind(v, master) > maxSkew
 	})
 	slices.SortFunc(valid, func(a, b string) int { return versions.Compare(b, a) })
 	return slices.Compact(valid)
-}
-
-func minorsBehind(version, master string) int { return minor(master) - minor(version) }
-
-// minor returns 33 for 1.33.4-gke.1, and 0 for what is no version.
-func minor(version string) int {
-	_, rest, _ := strings.Cut(version, ".")
-	digits, _, _ := strings.Cut(rest, ".")
-	n, err := strconv.Atoi(digits)
-	if err != nil {
-		return 0
-	}
-	return n
 }
 
 func facts(cluster *containerpb.Cluster) map[string]string {

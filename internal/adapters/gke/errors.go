@@ -104,10 +104,7 @@ var signedToken = regexp.MustCompile(`eyJ[\w-]+\.[\w-]+\.[\w-]+`)
 
 // scrub takes credentials out of a message that echoes them.
 func scrub(e *adapters.Error, token string) *adapters.Error {
-	if token != "" {
-		e.Message = strings.ReplaceAll(e.Message, token, "[redacted]")
-	}
-	e.Message = signedToken.ReplaceAllString(e.Message, "[redacted]")
+	e.Message = signedToken.ReplaceAllString(adapters.Redact(e.Message, token), adapters.Redacted)
 	return e
 }
 

@@ -48,6 +48,9 @@ type Adapter struct {
 	project string
 	// location and cluster are resource names.
 	location, cluster string
+	// identity tells this cluster's credentials from others' in the project.
+	identity string
+	siblings bool
 }
 
 var (
@@ -83,12 +86,14 @@ func New(cfg *configpb.Gke, env adapters.Env) (*Adapter, error) {
 		project:    cfg.GetProject(),
 		location:   location,
 		cluster:    location + "/clusters/" + cfg.GetClusterId(),
+		identity:   cfg.GetCredentials().GetServiceAccountKey().Origin(),
+		siblings:   env.Siblings,
 	}, nil
 }
 
 // Account returns the rate limit that a cluster shares with the rest of its project.
 func Account(cfg *configpb.Gke) adapters.Account {
-	return adapters.Account{Key: "gke/" + cfg.GetEndpoint() + "/" + cfg.GetProject(), RequestsPerSecond: requestsPerSecond}
+	return adapters.Account{Key: "gke/" + cfg.GetEndpoint() + "/" + cfg.GetProject(), RequestsPerSecond: requestsPerSecond, Burst: requestsPerSecond}
 }
 
 func (a *Adapter) poolName(id string) string { return a.cluster + "/nodePools/" + id }

@@ -29,22 +29,6 @@ func (a *Adapter) Get(ctx context.Context, ref adapters.Ref) (*adapters.Pool, er
 
 func nativeName(ref adapters.Ref) string { return cmp.Or(ref.NativeID, ref.NativeName) }
 
-// List reads the pools in one call, and their groups in one per zone.
-func (a *Adapter) List(ctx context.Context) ([]*adapters.Pool, error) {
-	reply, err := read(ctx, a, "ListNodePools", a.sdk.ListNodePools, &containerpb.ListNodePoolsRequest{Parent: a.cluster})
-	if err != nil {
-		return nil, a.explain(ctx, err)
-	}
-	find := a.groupsByZone()
-	pools := make([]*adapters.Pool, len(reply.GetNodePools()))
-	for i, raw := range reply.GetNodePools() {
-		if pools[i], err = a.observe(ctx, raw, find); err != nil {
-			return nil, err
-		}
-	}
-	return pools, nil
-}
-
 func (a *Adapter) getPool(ctx context.Context, id string) (*containerpb.NodePool, error) {
 	if !poolID.MatchString(id) {
 		return nil, adapters.Errorf(adapters.NotFound, "no GKE node pool can be named %q", id)
@@ -76,24 +60,6 @@ func (a *Adapter) getGroup(ctx context.Context, ref groupRef) (*instanceGroup, e
 		return nil, nil
 	}
 	return g, err
-}
-
-// groupsByZone returns a finder that lists each zone once.
-func (a *Adapter) groupsByZone() groupFinder {
-	zones := map[zoneRef]map[string]*instanceGroup{}
-	return func(ctx context.Context, ref groupRef) (*instanceGroup, error) {
-		if zones[ref.zoneRef] == nil {
-			listed, err := computeList[*instanceGroup](ctx, a, get(actionListGroups, ref.zoneRef.path()+"/instanceGroupManagers"))
-			if err != nil {
-				return nil, err
-			}
-			zones[ref.zoneRef] = make(map[string]*instanceGroup, len(listed))
-			for _, g := range listed {
-				zones[ref.zoneRef][g.Name] = g
-			}
-		}
-		return zones[ref.zoneRef][ref.name], nil
-	}
 }
 
 // group is one of a pool's instance groups.

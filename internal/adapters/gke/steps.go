@@ -10,6 +10,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/fields"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/versions"
 )
 
 // GKE's writes.
@@ -185,7 +186,7 @@ func zoneCount(spec *pb.NodePool) int32 { return int32(max(1, len(spec.GetAlloca
 // move on from a pool that exists.
 func checkVersion(change *adapters.Change) error {
 	want, master := change.Want.GetSpec(), change.Catalog.KubernetesVersion
-	if version := want.GetKubernetesVersion(); version != "" && want.GetGke().GetAutoUpgrade() && minorsBehind(version, master) > 1 {
+	if version := want.GetKubernetesVersion(); version != "" && want.GetGke().GetAutoUpgrade() && versions.MinorsBehind(version, master) > 1 {
 		return problem.Clash(problem.InvalidSpec, "kubernetesVersion", "gke.autoUpgrade", "with auto-upgrade, nodes may be only one minor version behind the control plane's %s", master)
 	}
 	return nil

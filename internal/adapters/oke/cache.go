@@ -11,9 +11,14 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// sweepInterval bounds how long a change that summaries do not show stays
-// unseen: an edit to a pool's metadata, or the loss of one of its nodes.
-const sweepInterval = 5 * time.Minute
+const (
+	// sweepInterval bounds how long a change that summaries do not show stays
+	// unseen: an edit to a pool's metadata, or the loss of one of its nodes.
+	sweepInterval = 5 * time.Minute
+	// sweepPerPool stretches that for a large compartment, so that the sweep takes
+	// about a quarter of the default rate limit at most.
+	sweepPerPool = 500 * time.Millisecond
+)
 
 // view is one full reading of a pool. Once cached, it does not change.
 type view struct {
@@ -21,6 +26,7 @@ type view struct {
 	members []member
 	digest  digest
 	readAt  time.Time
+	sweep   time.Duration
 	// stamp is the one that a new node would get.
 	stamp string
 	// takesTaints says that its boot script can be edited.
@@ -47,8 +53,8 @@ func (v *view) holds(s summary, now time.Time) bool {
 // expired gives each pool its own lifetime, between half a sweep and a whole
 // one, so that pools first read together do not all come due together.
 func (v *view) expired(since, now time.Time) bool {
-	early := time.Duration(crc32.ChecksumIEEE([]byte(v.pool.NativeID))%1000) * sweepInterval / 2000
-	return now.Sub(since) >= sweepInterval-early
+	early := time.Duration(crc32.ChecksumIEEE([]byte(v.pool.NativeID))%1000) * v.sweep / 2000
+	return now.Sub(since) >= v.sweep-early
 }
 
 type digest [sha256.Size]byte

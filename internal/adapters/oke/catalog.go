@@ -53,12 +53,19 @@ func (a *Adapter) Catalog(ctx context.Context) (*adapters.Catalog, error) {
 			catalog.Facts[factNativePods] = "true"
 		}
 	}
-	if catalog.MachineTypes, err = a.machineTypes(ctx, options.Shapes, catalog.Facts); err != nil {
+	shapes, err := share(ctx, a, fmt.Sprint("shapes ", a.zones, options.Shapes), func(ctx context.Context) (c adapters.Catalog, err error) {
+		c.Facts = map[string]string{}
+		c.MachineTypes, err = a.machineTypes(ctx, options.Shapes, c.Facts)
+		for _, zone := range a.zones {
+			a.markSoldOut(ctx, c.MachineTypes, zone)
+		}
+		return c, err
+	})
+	if err != nil {
 		return nil, err
 	}
-	for _, zone := range a.zones {
-		a.markSoldOut(ctx, catalog.MachineTypes, zone)
-	}
+	catalog.MachineTypes = shapes.MachineTypes
+	maps.Copy(catalog.Facts, shapes.Facts)
 	return catalog, nil
 }
 
@@ -143,16 +150,8 @@ func (a *Adapter) markSoldOut(ctx context.Context, types []*pb.MachineType, zone
 // it too far, oldest first.
 func nodeVersions(offered []string, controlPlane string) []string {
 	kept := slices.DeleteFunc(slices.Clone(offered), func(v string) bool {
-		return versions.Compare(v, controlPlane) > 0 || minor(controlPlane)-minor(v) > maxSkew
+		return versions.Compare(v, controlPlane) > 0 || versions.MinorsBehind(v, controlPlane) > maxSkew
 	})
 	slices.SortFunc(kept, versions.Compare)
 	return kept
-}
-
-func minor(version string) int {
-	var major, minor int
-	if _, err := fmt.Sscanf(version, "v%d.%d", &major, &minor); err != nil {
-		return 0
-	}
-	return minor
 }

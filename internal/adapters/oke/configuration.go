@@ -44,7 +44,7 @@ func (a *Adapter) template(ctx context.Context, pool, id string) (*template, err
 	source, _ := launch.SourceDetails.(core.InstanceConfigurationInstanceSourceViaImageDetails)
 	spec := &pb.NodePool{
 		Shape:             readShape(val(launch.Shape), size.Ocpus, size.MemoryInGBs),
-		Image:             imageByID(val(source.ImageId)),
+		Image:             adapters.ImageByID(val(source.ImageId)),
 		BootDisk:          &pb.BootDisk{SizeGib: int32(val(source.BootVolumeSizeInGBs))},
 		KubernetesVersion: launch.Metadata[metaVersion],
 		Labels:            adapters.ParseLabels(launch.Metadata[metaLabels]),

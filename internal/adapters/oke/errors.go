@@ -95,7 +95,7 @@ func hidden(err error) bool {
 var secretText = regexp.MustCompile(`(?i)(signature|keyId)="[^"]*"|[A-Za-z0-9+/]{100,}={0,2}`)
 
 func scrub(message string) string {
-	message = secretText.ReplaceAllString(message, "[redacted]")
+	message = secretText.ReplaceAllString(message, adapters.Redacted)
 	if len(message) > maxMessage {
 		message = message[:maxMessage] + "..."
 	}

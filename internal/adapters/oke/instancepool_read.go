@@ -33,8 +33,6 @@ var instanceStates = map[string]pb.Node_State{
 	"terminating":  pb.Node_DELETING,
 }
 
-// listInstancePools lists the instance pools that are tagged with the cluster,
-// and any that lost the tag after they were read.
 func (a *Adapter) listInstancePools(ctx context.Context, name *string) ([]summary, error) {
 	return everyPage(func(page *string) ([]summary, *string, error) {
 		reply, err := call(ctx, &a.clients, a.pools.ListInstancePools, core.ListInstancePoolsRequest{
@@ -42,8 +40,7 @@ func (a *Adapter) listInstancePools(ctx context.Context, name *string) ([]summar
 		})
 		var found []summary
 		for _, item := range reply.Items {
-			ours := item.FreeformTags[clusterTag] == a.cfg.GetClusterId() || a.cache.get(val(item.Id)) != nil
-			if ours && item.LifecycleState != core.InstancePoolSummaryLifecycleStateTerminated {
+			if item.LifecycleState != core.InstancePoolSummaryLifecycleStateTerminated {
 				found = append(found, summarizeInstancePool(item))
 			}
 		}
@@ -54,7 +51,7 @@ func (a *Adapter) listInstancePools(ctx context.Context, name *string) ([]summar
 func summarizeInstancePool(p core.InstancePoolSummary) summary {
 	marker, tags := readTags(p.FreeformTags)
 	ref := adapters.Ref{Marker: marker, NativeName: val(p.DisplayName), NativeID: val(p.Id)}
-	return summary{ref: ref, digest: digestOf(ref, p.LifecycleState, val(p.Size), val(p.InstanceConfigurationId), sorted(p.AvailabilityDomains), tags)}
+	return summary{ref: ref, cluster: p.FreeformTags[clusterTag], digest: digestOf(ref, p.LifecycleState, val(p.Size), val(p.InstanceConfigurationId), sorted(p.AvailabilityDomains), tags)}
 }
 
 func (a *Adapter) getInstancePool(ctx context.Context, id string) (core.GetInstancePoolResponse, error) {

@@ -31,15 +31,16 @@ var nodeStates = map[ce.NodeLifecycleStateEnum]pb.Node_State{
 	ce.NodeLifecycleStateDeleting: pb.Node_DELETING,
 }
 
-func (a *Adapter) listNodePools(ctx context.Context, name *string) ([]summary, error) {
+func (a *Adapter) listNodePools(ctx context.Context, cluster, name *string) ([]summary, error) {
 	return everyPage(func(page *string) ([]summary, *string, error) {
 		reply, err := call(ctx, &a.clients, a.engine.ListNodePools, ce.ListNodePoolsRequest{
-			CompartmentId: &a.cfg.CompartmentId, ClusterId: &a.cfg.ClusterId, Name: name, Limit: new(pageSize), Page: page,
+			CompartmentId: &a.cfg.CompartmentId, ClusterId: cluster, Name: name, Limit: new(pageSize), Page: page,
 		})
 		var found []summary
 		for _, item := range reply.Items {
 			if item.LifecycleState != ce.NodePoolLifecycleStateDeleted {
 				s, _ := summarizeNodePool(item)
+				s.cluster = cmp.Or(val(cluster), val(item.ClusterId))
 				found = append(found, s)
 			}
 		}
@@ -91,7 +92,7 @@ func summarizeNodePool(p ce.NodePoolSummary) (summary, *pb.NodePool) {
 	source, _ := p.NodeSourceDetails.(ce.NodeSourceViaImageDetails)
 	spec := &pb.NodePool{
 		Shape:             readShape(val(p.NodeShape), size.Ocpus, size.MemoryInGBs),
-		Image:             imageByID(cmp.Or(val(source.ImageId), val(p.NodeImageId))),
+		Image:             adapters.ImageByID(cmp.Or(val(source.ImageId), val(p.NodeImageId))),
 		Size:              fixedSize(int32(val(cmp.Or(config.Size, new(val(p.QuantityPerSubnet)*len(p.SubnetIds)))))),
 		KubernetesVersion: val(p.KubernetesVersion),
 		Labels:            map[string]string{},
@@ -113,13 +114,6 @@ func summarizeNodePool(p ce.NodePoolSummary) (summary, *pb.NodePool) {
 	ref := adapters.Ref{Marker: marker, NativeName: val(p.Name), NativeID: val(p.Id)}
 	wire, _ := proto.MarshalOptions{Deterministic: true}.Marshal(spec) // Text from JSON is valid UTF-8.
 	return summary{ref: ref, digest: digestOf(ref, p.LifecycleState, string(wire))}, spec
-}
-
-func imageByID(id string) *pb.ImageSelector {
-	if id == "" {
-		return nil
-	}
-	return &pb.ImageSelector{Selector: &pb.ImageSelector_Id{Id: id}}
 }
 
 // readPlacements folds OKE's settings for each availability domain into the

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/oracle/oci-go-sdk/v65/core"
 	"google.golang.org/protobuf/proto"
@@ -47,6 +48,22 @@ func stampOf(spec *pb.NodePool) string {
 	sum := sha256.Sum256(fmt.Appendln(nil, adapters.FormatLabels(spec.GetLabels()), spec.GetBootDisk().GetSizeGib(),
 		pods.GetSubnetIds(), pods.GetNsgIds(), pods.GetMaxPodsPerNode(), spec.GetOke().GetPreserveBootVolume()))
 	return hex.EncodeToString(sum[:8])
+}
+
+// vmsOf returns the last list of the compartment's instances if that is recent
+// and has all of the views' nodes, and otherwise a new one.
+func (a *Adapter) vmsOf(ctx context.Context, views []*view) (vms map[string]*vm, err error) {
+	lacks := func(v *view) bool {
+		return slices.ContainsFunc(v.members, func(m member) bool { return m.id != "" && vms[m.id] == nil })
+	}
+	asked := time.Now()
+	for _, after := range []time.Time{a.now().Add(-views[0].sweep / 2), asked} {
+		ctx, _ := adapters.Since(ctx, after)
+		if vms, err = share(ctx, a, "instances", a.listVMs); err != nil || !slices.ContainsFunc(views, lacks) {
+			break
+		}
+	}
+	return vms, err
 }
 
 // listVMs describes the compartment's instances, by OCID.

@@ -8,9 +8,11 @@ package oke
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"regexp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodepoold/nodepoold/internal/adapters"
@@ -29,6 +31,10 @@ type Adapter struct {
 	traits *adapters.Traits
 	cache  cache
 	now    func() time.Time
+	// siblings says that the tenancy has other clusters in the config.
+	siblings bool
+	// listed counts the pools in the last list of the cluster or the compartment.
+	listed atomic.Int64
 }
 
 var (
@@ -46,12 +52,13 @@ func New(cfg *configpb.Oke, env adapters.Env) (*Adapter, error) {
 		return nil, err
 	}
 	return &Adapter{
-		clients: newClients(cfg, signer, env),
-		cfg:     cfg,
-		zones:   slices.Sorted(maps.Keys(cfg.GetSubnets())),
-		traits:  newTraits(cfg),
-		cache:   cache{views: map[string]*view{}},
-		now:     time.Now,
+		clients:  newClients(cfg, signer, env),
+		cfg:      cfg,
+		zones:    slices.Sorted(maps.Keys(cfg.GetSubnets())),
+		traits:   newTraits(cfg),
+		cache:    cache{views: map[string]*view{}},
+		now:      time.Now,
+		siblings: env.Siblings,
 	}, nil
 }
 
@@ -59,7 +66,12 @@ func New(cfg *configpb.Oke, env adapters.Env) (*Adapter, error) {
 // throttles a tenancy in each region.
 func Account(cfg *configpb.Oke) adapters.Account {
 	tenancy := cmp.Or(cfg.GetCredentials().GetTenancyId(), "ambient")
-	return adapters.Account{Key: "oke/" + tenancy + "/" + cfg.GetRegion(), RequestsPerSecond: requestsPerSecond}
+	return adapters.Account{Key: "oke/" + tenancy + "/" + cfg.GetRegion(), RequestsPerSecond: requestsPerSecond, Burst: requestsPerSecond}
+}
+
+// share makes a read once for all the clusters that have our compartment and user.
+func share[T any](ctx context.Context, a *Adapter, key string, read func(context.Context) (T, error)) (T, error) {
+	return adapters.Share(ctx, a.gate, a.cfg.GetEndpoint()+" "+a.cfg.GetCompartmentId()+" "+a.cfg.GetCredentials().GetUserId()+" "+key, read)
 }
 
 // regionPattern keeps out dots, with which the SDK would take the region for a

@@ -3,6 +3,7 @@ package oke
 import (
 	"context"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,6 +17,8 @@ const maxFetches = 8
 // summary is what a list says of a pool.
 type summary struct {
 	ref adapters.Ref
+	// cluster is the OCID of the cluster that it is in, or is tagged with.
+	cluster string
 	// digest changes with anything else that the list shows.
 	digest digest
 }
@@ -45,11 +48,11 @@ func (a *Adapter) Nodes(ctx context.Context, pool *adapters.Pool) ([]*pb.Node, e
 func (a *Adapter) get(ctx context.Context, ref adapters.Ref) (*view, error) {
 	id := ref.NativeID
 	if id == "" {
-		named, err := a.summaries(ctx, &ref.NativeName)
+		named, err := a.summaries(ctx, &a.cfg.ClusterId, &ref.NativeName)
 		if err != nil {
 			return nil, err
 		}
-		i := slices.IndexFunc(named, func(s summary) bool { return s.ref.NativeName == ref.NativeName && s.ref.UID == ref.UID })
+		i := slices.IndexFunc(named, func(s summary) bool { return a.owns(s) && s.ref.NativeName == ref.NativeName && s.ref.UID == ref.UID })
 		if i < 0 {
 			return nil, gone(ref.NativeName)
 		}
@@ -65,18 +68,31 @@ func (a *Adapter) get(ctx context.Context, ref adapters.Ref) (*view, error) {
 // List reads the summaries, and in full only those pools whose last view may
 // no longer hold.
 func (a *Adapter) List(ctx context.Context) ([]*adapters.Pool, error) {
-	began := a.now()
-	listed, err := a.summaries(ctx, nil)
+	type list struct {
+		summaries []summary
+		began     time.Time
+	}
+	cluster := &a.cfg.ClusterId
+	if a.siblings {
+		cluster = nil
+	}
+	all, err := share(ctx, a, "pools", func(ctx context.Context) (l list, err error) {
+		l.began = a.now()
+		l.summaries, err = a.summaries(ctx, cluster, nil)
+		return l, err
+	})
 	if err != nil {
 		return nil, err
 	}
-	a.cache.keep(listed, began)
+	a.listed.Store(int64(len(all.summaries)))
+	listed := slices.DeleteFunc(slices.Clone(all.summaries), func(s summary) bool { return !a.owns(s) })
+	a.cache.keep(listed, all.began)
 
 	views, fetched := make([]*view, len(listed)), make([]*view, len(listed))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(maxFetches)
 	for i, s := range listed {
-		if v := a.cache.get(s.ref.NativeID); v.holds(s, began) {
+		if v := a.cache.get(s.ref.NativeID); v.holds(s, a.now()) {
 			views[i] = v
 			continue
 		}
@@ -104,9 +120,10 @@ func (a *Adapter) List(ctx context.Context) ([]*adapters.Pool, error) {
 	return pools, nil
 }
 
-// summaries lists the pools of both backings, or those with one name.
-func (a *Adapter) summaries(ctx context.Context, name *string) ([]summary, error) {
-	managed, err := a.listNodePools(ctx, name)
+// summaries lists the compartment's pools of both backings, or those with one
+// name. Only managed pools can be narrowed to a cluster.
+func (a *Adapter) summaries(ctx context.Context, cluster, name *string) ([]summary, error) {
+	managed, err := a.listNodePools(ctx, cluster, name)
 	if err != nil {
 		return nil, err
 	}
@@ -114,17 +131,23 @@ func (a *Adapter) summaries(ctx context.Context, name *string) ([]summary, error
 	return append(managed, selfManaged...), err
 }
 
+// owns reports whether a pool is the cluster's. An instance pool that lost its
+// tag after it was read still is.
+func (a *Adapter) owns(s summary) bool {
+	return s.cluster == a.cfg.GetClusterId() || a.cache.get(s.ref.NativeID) != nil
+}
+
 // fetch reads a pool, but not yet its VMs.
 func (a *Adapter) fetch(ctx context.Context, id string) (*view, error) {
-	read, list := a.fetchNodePool, a.listNodePools
+	read, list := a.fetchNodePool, func() ([]summary, error) { return a.listNodePools(ctx, &a.cfg.ClusterId, nil) }
 	if isOCID(id, kindInstancePool) {
-		read, list = a.fetchInstancePool, a.listInstancePools
+		read, list = a.fetchInstancePool, func() ([]summary, error) { return a.listInstancePools(ctx, nil) }
 	}
 	began := a.now()
 	v, err := read(ctx, id)
 	if hidden(err) {
 		// Only a list that works, and lacks the pool, tells gone from forbidden.
-		listed, listErr := list(ctx, nil)
+		listed, listErr := list()
 		if listErr != nil {
 			return nil, listErr
 		}
@@ -135,7 +158,7 @@ func (a *Adapter) fetch(ctx context.Context, id string) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	v.readAt = began
+	v.readAt, v.sweep = began, max(sweepInterval, time.Duration(a.listed.Load())*sweepPerPool)
 	return v, nil
 }
 
@@ -149,7 +172,7 @@ func (a *Adapter) finish(ctx context.Context, views ...*view) error {
 		}
 	}
 	if len(lacking) > 0 {
-		vms, err := a.listVMs(ctx)
+		vms, err := a.vmsOf(ctx, lacking)
 		if err != nil {
 			return err
 		}

@@ -162,32 +162,6 @@ func fromSDK(err error) *adapters.Error {
 
 // scrub removes the key from a message: authentication errors may quote it.
 func scrub(e *adapters.Error, key *common.Credential) *adapters.Error {
-	for _, secret := range []string{key.Token, key.SecretKey, key.SecretId} {
-		if secret != "" {
-			e.Message = strings.ReplaceAll(e.Message, secret, "[redacted]")
-		}
-	}
+	e.Message = adapters.Redact(e.Message, key.Token, key.SecretKey, key.SecretId)
 	return e
-}
-
-// allPages reads a paged list. Tencent promises no stable order, so an item
-// may come twice; id tells.
-func allPages[T any](id func(T) string, fetch func(offset int) (items []T, total int, err error)) ([]T, error) {
-	var all []T
-	seen := map[string]bool{}
-	for offset := 0; ; {
-		items, total, err := fetch(offset)
-		if err != nil {
-			return nil, err
-		}
-		for _, item := range items {
-			if !seen[id(item)] {
-				seen[id(item)] = true
-				all = append(all, item)
-			}
-		}
-		if offset += len(items); offset >= total || len(items) == 0 {
-			return all, nil
-		}
-	}
 }

@@ -96,7 +96,7 @@ func (a *Adapter) vms(ctx context.Context, ids []string) (map[string]*vm, error)
 
 // members lists the nodes of one pool or, with no ID, of the whole cluster.
 func (a *Adapter) members(ctx context.Context, poolID string) ([]member, error) {
-	return allPages(func(m member) string { return m.InstanceID }, func(offset int) ([]member, int, error) {
+	return adapters.AllPages(pageSize, func(m member) string { return m.InstanceID }, func(offset int) ([]member, int, error) {
 		in := params{"ClusterId": a.cfg.GetClusterId(), "Offset": offset, "Limit": pageSize}
 		if poolID != "" {
 			in["Filters"] = []filter{{"nodepool-id", []string{poolID}}, {"nodepool-instance-type", []string{"ALL"}}}
@@ -111,7 +111,7 @@ func (a *Adapter) members(ctx context.Context, poolID string) ([]member, error) 
 }
 
 func (a *Adapter) groupInstances(ctx context.Context, groupID string) ([]groupInstance, error) {
-	return allPages(func(i groupInstance) string { return i.InstanceID }, func(offset int) ([]groupInstance, int, error) {
+	return adapters.AllPages(pageSize, func(i groupInstance) string { return i.InstanceID }, func(offset int) ([]groupInstance, int, error) {
 		in := params{"Filters": []filter{{"auto-scaling-group-id", []string{groupID}}}, "Offset": offset, "Limit": pageSize}
 		var out struct {
 			AutoScalingInstanceSet []groupInstance
@@ -124,7 +124,7 @@ func (a *Adapter) groupInstances(ctx context.Context, groupID string) ([]groupIn
 
 // learnSubnets notes the zone of every subnet in a VPC, and returns the subnets.
 func (a *Adapter) learnSubnets(ctx context.Context, vpcID string) ([]subnet, error) {
-	subnets, err := allPages(func(s subnet) string { return s.SubnetID }, func(offset int) ([]subnet, int, error) {
+	subnets, err := adapters.AllPages(pageSize, func(s subnet) string { return s.SubnetID }, func(offset int) ([]subnet, int, error) {
 		// VPC alone takes these two numbers as strings.
 		in := params{"Filters": []filter{{"vpc-id", []string{vpcID}}}, "Offset": strconv.Itoa(offset), "Limit": strconv.Itoa(pageSize)}
 		var out struct {

@@ -26,11 +26,11 @@ var (
 )
 
 func (a *Adapter) addImages(ctx context.Context, catalog *adapters.Catalog) error {
-	images, err := a.publicImages(ctx)
+	images, err := adapters.Share(ctx, a.client.env.Gate, "images", a.publicImages)
 	if err != nil {
 		return err
 	}
-	images = slices.DeleteFunc(images, func(i osImage) bool { return i.Status == "offline" })
+	images = slices.DeleteFunc(slices.Clone(images), func(i osImage) bool { return i.Status == "offline" })
 	for _, i := range images {
 		catalog.Facts[imageFact(i.OsName, osType(i.OsCustomizeType))] = i.ImageID
 	}

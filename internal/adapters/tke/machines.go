@@ -3,6 +3,7 @@ package tke
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"math"
 	"regexp"
@@ -36,28 +37,34 @@ var (
 	armCPU        = regexp.MustCompile(`(?i)ampere|altra|kunpeng|\barm\b`)
 )
 
-func (a *Adapter) addMachineTypes(ctx context.Context, catalog *adapters.Catalog) error {
+func (a *Adapter) addMachineTypes(ctx context.Context, catalog *adapters.Catalog) (err error) {
+	catalog.MachineTypes, err = adapters.Share(ctx, a.client.env.Gate, fmt.Sprint("machineTypes ", a.currency, catalog.Zones), func(ctx context.Context) ([]*pb.MachineType, error) {
+		return a.machineTypes(ctx, catalog.Zones)
+	})
+	return err
+}
+
+func (a *Adapter) machineTypes(ctx context.Context, zones []string) ([]*pb.MachineType, error) {
 	byType := map[string][]offer{}
 	for _, charge := range []string{chargeOnDemand, chargeSpot} {
-		for zones := range slices.Chunk(catalog.Zones, maxFilterValues) {
-			in := params{"Filters": []filter{{"zone", zones}, {"instance-charge-type", []string{charge}}}}
+		for some := range slices.Chunk(zones, maxFilterValues) {
+			in := params{"Filters": []filter{{"zone", some}, {"instance-charge-type", []string{charge}}}}
 			var out struct{ InstanceTypeQuotaSet []offer }
 			if err := a.client.call(ctx, cvmAPI, "DescribeZoneInstanceConfigInfos", in, &out); err != nil {
-				return err
+				return nil, err
 			}
 			for _, o := range out.InstanceTypeQuotaSet {
 				byType[o.InstanceType] = append(byType[o.InstanceType], o)
 			}
 		}
 	}
+	var types []*pb.MachineType
 	for _, name := range slices.Sorted(maps.Keys(byType)) {
 		offers := byType[name]
-		slices.SortStableFunc(offers, func(x, y offer) int {
-			return slices.Index(catalog.Zones, x.Zone) - slices.Index(catalog.Zones, y.Zone)
-		})
-		catalog.MachineTypes = append(catalog.MachineTypes, machineType(offers, a.currency))
+		slices.SortStableFunc(offers, func(x, y offer) int { return slices.Index(zones, x.Zone) - slices.Index(zones, y.Zone) })
+		types = append(types, machineType(offers, a.currency))
 	}
-	return nil
+	return types, nil
 }
 
 // machineType merges the offers of one type.
@@ -80,7 +87,7 @@ func machineType(offers []offer, currency string) *pb.MachineType {
 			}
 		}
 	}
-	t.HourlyPrice, t.HourlySpotPrice = money(price, currency), money(spotPrice, currency)
+	t.HourlyPrice, t.HourlySpotPrice = adapters.Money(price, currency), adapters.Money(spotPrice, currency)
 	return t
 }
 
@@ -109,12 +116,4 @@ func rank(family string) (rank int32, onlyByName bool) {
 		}
 	}
 	return int32(len(seriesOrder) * perSeries), true
-}
-
-// money returns nil for the 0 that CVM quotes when it has no price.
-func money(amount float64, currency string) *pb.Money {
-	if amount <= 0 {
-		return nil
-	}
-	return &pb.Money{Amount: decimal(strconv.FormatFloat(amount, 'f', 9, 64)), Currency: currency}
 }

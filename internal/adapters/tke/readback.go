@@ -69,13 +69,9 @@ func (v *view) spec(currency string) *pb.NodePool {
 func (p *nodePool) image() (*pb.ImageSelector, pb.TkeOptions_OsType) {
 	// With a custom image, NodePoolOs may name the OS that it was built from.
 	if p.ImageID != "" || strings.HasPrefix(p.NodePoolOs, "img-") {
-		return imageByID(cmp.Or(p.ImageID, p.NodePoolOs)), pb.TkeOptions_OS_TYPE_UNSPECIFIED
+		return adapters.ImageByID(cmp.Or(p.ImageID, p.NodePoolOs)), pb.TkeOptions_OS_TYPE_UNSPECIFIED
 	}
 	return &pb.ImageSelector{Selector: &pb.ImageSelector_Name{Name: p.NodePoolOs}}, osType(p.OsCustomizeType)
-}
-
-func imageByID(id string) *pb.ImageSelector {
-	return &pb.ImageSelector{Selector: &pb.ImageSelector_Id{Id: id}}
 }
 
 func osType(name string) pb.TkeOptions_OsType {

@@ -37,11 +37,12 @@ func New(cfg *configpb.Tke, env adapters.Env) (*Adapter, error) {
 }
 
 // Account says whose rate limit the cluster's calls count against. Tencent
-// counts per key and region, and allows most actions 20 calls a second.
+// counts per key and region, and allows most actions 20 calls in any second.
 func Account(cfg *configpb.Tke) adapters.Account {
 	return adapters.Account{
 		Key:               "tke " + cfg.GetEndpoint() + " " + cfg.GetRegion() + " " + cfg.GetCredentials().GetSecretId().Origin(),
-		RequestsPerSecond: 20,
+		RequestsPerSecond: 15,
+		Burst:             5,
 	}
 }
 

@@ -32,6 +32,7 @@ type Server struct {
 	t         testing.TB
 	bin, dir  string
 	port      int
+	durable   bool
 	runAs     *syscall.Credential
 	process   *os.Process
 	hasExited chan struct{}
@@ -60,6 +61,14 @@ func Start(t testing.TB) *Server {
 	s.must(os.WriteFile(filepath.Join(dir, "password"), []byte(Password), 0o644))
 	s.Run("initdb", "--pgdata=data", "--username=nodepoold", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync")
 	s.port = freePort(t.Context())
+	s.Recover()
+	return s
+}
+
+// Durable restarts the server so that it syncs to disk, as a real one does.
+func (s *Server) Durable() *Server {
+	s.Crash()
+	s.durable = true
 	s.Recover()
 	return s
 }
@@ -121,7 +130,7 @@ func (s *Server) Recover() {
 func (s *Server) launch() (answers bool) {
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	s.must(err)
-	cmd := s.command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(s.port), "-k", "", "-F")
+	cmd := s.command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(s.port), "-k", "", "-c", "fsync="+strconv.FormatBool(s.durable))
 	cmd.Stderr = log
 	s.must(cmd.Start())
 	s.must(log.Close())

@@ -12,7 +12,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
 
-const markup = `<img src=x onerror=alert(1)><b>bold</b>`
+// markup logs an error if it runs, which fails the test. An alert would hang it.
+const markup = `<img src=x onerror=console.error(1)><b>bold</b>`
 
 // cloudText matches the start of each value in which a cloud or a caller chooses the text.
 var cloudText = regexp.MustCompile(`"(nativeName|machineTypes?|imageName|zone|message|found|caller)":\s*\[?\s*"|/nodes/`)

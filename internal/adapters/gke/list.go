@@ -1,0 +1,115 @@
+package gke
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// share makes a read once for all the project's clusters that have our credentials.
+func share[T any](ctx context.Context, a *Adapter, key string, read func(context.Context) (T, error)) (T, error) {
+	return adapters.Share(ctx, a.gate, a.identity+" "+key, read)
+}
+
+// List reads the pools in one call, and their groups in one per zone.
+func (a *Adapter) List(ctx context.Context) ([]*adapters.Pool, error) {
+	raws, answered, err := a.listPools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// An older list of groups could lack those of a new pool.
+	later, _ := adapters.Since(ctx, answered)
+	find, err := a.listGroups(later, raws)
+	if err != nil {
+		return nil, err
+	}
+	pools := make([]*adapters.Pool, len(raws))
+	for i, raw := range raws {
+		if pools[i], err = a.observe(ctx, raw, find); err != nil {
+			return nil, err
+		}
+	}
+	return pools, nil
+}
+
+// listPools also returns when GKE answered.
+func (a *Adapter) listPools(ctx context.Context) ([]*containerpb.NodePool, time.Time, error) {
+	cluster, answered, err := a.listedCluster(ctx)
+	if err != nil || (cluster != nil && !cluster.GetAutopilot().GetEnabled()) {
+		return cluster.GetNodePools(), answered, err
+	}
+	reply, err := read(ctx, a, "ListNodePools", a.sdk.ListNodePools, &containerpb.ListNodePoolsRequest{Parent: a.cluster})
+	if err != nil {
+		err = a.explain(ctx, err)
+	}
+	return reply.GetNodePools(), time.Now(), err
+}
+
+// listedCluster returns the cluster from the list of the project's, and when GKE
+// answered. It returns nil if the cluster is the project's only one in the
+// config, or if the list lacks it, as when its zone is down: a read of its own
+// then says why.
+func (a *Adapter) listedCluster(ctx context.Context) (*containerpb.Cluster, time.Time, error) {
+	if !a.siblings {
+		return nil, time.Time{}, nil
+	}
+	type project struct {
+		clusters map[[2]string]*containerpb.Cluster
+		answered time.Time
+	}
+	p, err := share(ctx, a, "clusters", func(ctx context.Context) (project, error) {
+		reply, err := read(ctx, a, "ListClusters", a.sdk.ListClusters, &containerpb.ListClustersRequest{Parent: "projects/" + a.project + "/locations/-"})
+		p := project{map[[2]string]*containerpb.Cluster{}, time.Now()}
+		for _, cluster := range reply.GetClusters() {
+			p.clusters[[2]string{cluster.GetLocation(), cluster.GetName()}] = cluster
+		}
+		return p, err
+	})
+	return p.clusters[[2]string{a.traits.Region, a.traits.ClusterID}], p.answered, err
+}
+
+// listGroups lists the instance groups of every zone that the pools are in.
+func (a *Adapter) listGroups(ctx context.Context, pools []*containerpb.NodePool) (groupFinder, error) {
+	zones := map[zoneRef]bool{}
+	for _, pool := range pools {
+		for _, url := range pool.GetInstanceGroupUrls() {
+			ref, err := parseGroupURL(url)
+			if err != nil {
+				return nil, err
+			}
+			zones[ref.zoneRef] = true
+		}
+	}
+	var mu sync.Mutex
+	byZone := map[zoneRef]map[string]*instanceGroup{}
+	calls, ctx := errgroup.WithContext(ctx)
+	for zone := range zones {
+		calls.Go(func() error {
+			groups, err := a.groupsIn(ctx, zone)
+			mu.Lock()
+			defer mu.Unlock()
+			byZone[zone] = groups
+			return err
+		})
+	}
+	return func(_ context.Context, ref groupRef) (*instanceGroup, error) {
+		return byZone[ref.zoneRef][ref.name], nil
+	}, calls.Wait()
+}
+
+func (a *Adapter) groupsIn(ctx context.Context, zone zoneRef) (map[string]*instanceGroup, error) {
+	path := zone.path() + "/instanceGroupManagers"
+	return share(ctx, a, path, func(ctx context.Context) (map[string]*instanceGroup, error) {
+		listed, err := computeList[*instanceGroup](ctx, a, get(actionListGroups, path))
+		byName := make(map[string]*instanceGroup, len(listed))
+		for _, g := range listed {
+			byName[g.Name] = g
+		}
+		return byName, err
+	})
+}

@@ -1,0 +1,56 @@
+package flight
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Dated is a value and when it was asked for. It is no older than that.
+type Dated[T any] struct {
+	Value T
+	At    time.Time
+}
+
+// Latest is a Group that keeps each key's last result for callers to whom it is
+// new enough. The zero value is ready.
+type Latest[T any] struct {
+	group Group[Dated[T]]
+	mu    sync.Mutex
+	last  map[string]Dated[T]
+}
+
+// After returns a result that is dated after the given time, which is in the
+// past. It fetches one only if it has none.
+func (l *Latest[T]) After(ctx context.Context, key string, after time.Time, fetch func(context.Context) (Dated[T], error)) (result Dated[T], err error) {
+	// The call that we join may be another's, who settled for something older.
+	for result = l.Last(key); err == nil && !result.At.After(after); {
+		result, err = l.group.Do(ctx, key, func(ctx context.Context) (Dated[T], error) {
+			if last := l.Last(key); last.At.After(after) {
+				return last, nil
+			}
+			fetched, err := fetch(ctx)
+			if err == nil {
+				l.keep(key, fetched)
+			}
+			return fetched, err
+		})
+	}
+	return result, err
+}
+
+// Last returns a key's last result, or the zero one.
+func (l *Latest[T]) Last(key string) Dated[T] {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.last[key]
+}
+
+func (l *Latest[T]) keep(key string, result Dated[T]) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.last == nil {
+		l.last = map[string]Dated[T]{}
+	}
+	l.last[key] = result
+}
