@@ -1,7 +1,7 @@
 TOOL := go tool -modfile=tools/go.mod
 MODULES := . tools examples/go test/interop/alibabasdk
 
-.PHONY: baseline build docs generate lint proof protodeps release
+.PHONY: baseline bench build docs generate lint proof protodeps release
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
@@ -33,6 +33,10 @@ SEED ?= 1
 proof:
 	go test ./test/proof -count=1 -v -timeout 60m -parallel 12 -long -seed $(SEED)
 	test/proof/fuzz.sh
+
+# The figures of docs/performance.md. Only some: make bench BENCH=Watch.
+bench:
+	test/bench/run $(BENCH)
 
 protodeps:
 	go -C tools run ./protodeps ../.protodeps
