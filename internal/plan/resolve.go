@@ -73,7 +73,7 @@ func (s *Site) settle(asked *pb.NodePool, res *state.Resolution) *pb.NodePool {
 	spec.Allocation = settleAllocation(asked, res)
 	spec.Image = adapters.ImageByID(res.GetImage().GetId())
 	if s.Traits().ImagesByName && res.GetImage().GetSource() == pb.Image_PUBLIC && asked.GetImage().GetId() == "" {
-		spec.Image.Selector = &pb.ImageSelector_Name{Name: res.GetImage().GetName()}
+		spec.Image = &pb.ImageSelector{Selector: &pb.ImageSelector_Name{Name: res.GetImage().GetName()}}
 	}
 	if spec.GetSize().Desired == nil {
 		spec.Size.Desired = new(spec.GetSize().GetMin())

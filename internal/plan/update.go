@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -181,7 +182,9 @@ func (b *builder) converge(sub Subject, changes []*pb.Change) (_ *Plan, err erro
 		return nil, err
 	}
 	movesNodes := touches(changes, desiredPath) || worst(changes) == pb.Change_RECREATES_NODES
-	if unfinished || movesNodes || (len(changes) == 0 && live.Ready < live.Target()) {
+	// For a pool short of nodes, the same spec or another way to launch them is a new try.
+	retries := live.Ready < live.Target() && (len(changes) == 0 || slices.ContainsFunc(changes, affectsLaunch))
+	if unfinished || movesNodes || retries {
 		b.add(state.Task_WAIT, native)
 	}
 	b.pool.Pending = append(keep(b.pool.GetPending(), func(c *pb.Change) bool { return !among(changes, c) }), changes...)
@@ -191,6 +194,10 @@ func (b *builder) converge(sub Subject, changes []*pb.Change) (_ *Plan, err erro
 		p.Warnings = []string{undrainedWarning}
 	}
 	return p, nil
+}
+
+func affectsLaunch(c *pb.Change) bool {
+	return strings.HasPrefix(c.GetField(), "allocation.") || strings.HasPrefix(c.GetField(), "shape.")
 }
 
 // shrink lowers the count by draining and removing nodes of our choosing, since

@@ -86,7 +86,7 @@ func TestRecordedPoolReadsBack(t *testing.T) {
 		Spec: parse(`"shape":{"machineTypes":["VM.Standard1.1"]},"image":{"id":"ocid1.image.oc1.phx.example01"},
 			"allocation":{"capacityType":"ON_DEMAND"},"size":{"desired":0,"mode":"FIXED"},"kubernetesVersion":"v1.8.11"`),
 		Revision: "2dd9121729ef58cce92ca1ccc8985f01b49b554004232bc355874821c417acfe",
-		Backing:  pb.NodePoolStatus_MANAGED_POOL, Readiness: pb.NodePoolStatus_CLOUD, Drains: true, Outdated: new(int32(0)),
+		Backing:  pb.NodePoolStatus_MANAGED_POOL, Readiness: pb.NodePoolStatus_CLOUD, Drains: true, DrainsNamed: true, Outdated: new(int32(0)),
 	}})
 }
 

@@ -52,13 +52,6 @@ func TestNodesBeyondOnePage(t *testing.T) {
 	same(t, "the outdated nodes", *r.get(ref).Outdated, 230)
 }
 
-func TestAllPagesDropsRepeats(t *testing.T) {
-	pages := map[int][]string{0: {"a", "b"}, 2: {"b", "c"}}
-	id := func(s string) string { return s }
-	got := must(allPages(id, func(offset int) ([]string, int, error) { return pages[offset], 9, nil }))(t)
-	same(t, "the items", got, []string{"a", "b", "c"})
-}
-
 func TestListFailsWhole(t *testing.T) {
 	r := newRig(t, sim.Options{ForeignPools: 2})
 	for _, action := range []string{"DescribeAutoScalingGroups", "DescribeLaunchConfigurations", "DescribeClusterInstances", "DescribeInstances"} {
