@@ -3,6 +3,8 @@ package flight
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 	"sync"
 )
 
@@ -32,7 +34,7 @@ func (g *Group[T]) Do(ctx context.Context, key string, fetch func(context.Contex
 	if c == nil {
 		shared, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		c = &call[T]{done: make(chan struct{}), cancel: cancel}
-		c.run = func() { c.value, c.err = fetch(shared) }
+		c.run = func() { c.value, c.err = Safely(func() (T, error) { return fetch(shared) }) }
 		if g.next == nil {
 			g.next = map[string]*call[T]{}
 		}
@@ -79,6 +81,17 @@ func (g *Group[T]) drain(key string, c *call[T]) {
 		}
 		g.mu.Unlock()
 	}
+}
+
+// Safely turns a panic into an error, so that a bug met on a goroutine of its own
+// costs those who wait for it, and not the process.
+func Safely[T any](fn func() (T, error)) (_ T, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+		}
+	}()
+	return fn()
 }
 
 // Signal wakes any number of waiters. The zero value is ready.

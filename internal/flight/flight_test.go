@@ -2,6 +2,7 @@ package flight
 
 import (
 	"context"
+	"strings"
 	"errors"
 	"sync"
 	"testing"
@@ -48,4 +49,14 @@ func TestAFetchEndsWithItsLastCaller(t *testing.T) {
 			t.Errorf("the next caller got %d, %v", got, err)
 		}
 	})
+}
+
+func TestAPanicFailsOnlyItsCall(t *testing.T) {
+	var g Group[int]
+	if _, err := g.Do(t.Context(), "", func(context.Context) (int, error) { panic("a bug") }); err == nil || !strings.Contains(err.Error(), "a bug") {
+		t.Errorf("got %v, want the panic as an error", err)
+	}
+	if got, err := g.Do(t.Context(), "", func(context.Context) (int, error) { return 7, nil }); got != 7 || err != nil {
+		t.Errorf("the next call got %d, %v", got, err)
+	}
 }

@@ -5,13 +5,14 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/flight"
 	"github.com/nodepoold/nodepoold/internal/operations"
 	"github.com/nodepoold/nodepoold/internal/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"
@@ -64,18 +65,25 @@ func (s *Service) CompareNodePool(ctx context.Context, req *pb.CompareNodePoolRe
 	ctx, cancel := context.WithTimeout(ctx, compareTimeout)
 	defer cancel()
 	results := make([]*pb.Comparison, len(clusters))
-	var all sync.WaitGroup
+	var all errgroup.Group
 	for i, cluster := range clusters {
-		all.Go(func() {
+		all.Go(func() error {
 			results[i] = &pb.Comparison{Cluster: cluster.Name}
-			if p, err := s.planOn(ctx, cluster, req.GetNodePool()); err != nil {
-				results[i].Result = &pb.Comparison_Error{Error: problem.Proto(err)}
-			} else {
+			p, err := flight.Safely(func() (*pb.Plan, error) { return s.planOn(ctx, cluster, req.GetNodePool()) })
+			switch {
+			case err == nil:
 				results[i].Result = &pb.Comparison_Plan{Plan: p}
+			case problem.Is(err, problem.Internal):
+				return err // a fault of ours, which the log must show
+			default:
+				results[i].Result = &pb.Comparison_Error{Error: problem.Proto(err)}
 			}
+			return nil
 		})
 	}
-	all.Wait()
+	if err := all.Wait(); err != nil {
+		return nil, err
+	}
 	rank(results, s.Fleet().Config.GetExchangeRates())
 	return &pb.CompareNodePoolResponse{Results: results}, nil
 }
