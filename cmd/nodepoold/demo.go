@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,9 +18,9 @@ const demoText = `nodepoold is running against emulated clouds. No real cloud is
   gRPC       %[2]s
   emulators  %[3]s
 
-Make the same pool on all four clouds:
+Make the same pool on each cloud:
 
-  for cloud in tke ess oke gke; do
+  for cloud in %[4]s; do
     curl -s "http://%[1]s/v1/clusters/$cloud-demo/nodePools?nodePoolId=ml" \
       -d '{"shape":{"vcpus":4,"memoryGib":16},"image":{"os":{"family":"ubuntu"}},"allocation":{"capacityType":"SPOT"},"size":{"desired":3},"labels":{"team":"ml"}}'
   done
@@ -50,7 +51,9 @@ func demoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			err = serve(cmd.Context(), &service, func(d *daemon.Daemon) { cmd.Printf(demoText, d.HTTPAddr, d.GRPCAddr, clouds.URL) })
+			err = serve(cmd.Context(), &service, func(d *daemon.Daemon) {
+				cmd.Printf(demoText, d.HTTPAddr, d.GRPCAddr, clouds.URL, strings.Join(emulators.Clouds, " "))
+			})
 			return errors.Join(err, clouds.Close())
 		},
 	}

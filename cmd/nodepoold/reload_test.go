@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nodepoold/nodepoold/internal/daemon"
+	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
 
 func TestSIGHUPTakesUpANewToken(t *testing.T) {
@@ -33,7 +34,8 @@ func TestSIGHUPTakesUpANewToken(t *testing.T) {
 	}
 
 	path := filepath.Join(t.TempDir(), "config.yaml")
-	clouds, err := (&emulateFlags{addr: "127.0.0.1:0", writeConfig: path}).start(t.Context())
+	emulators := emulateFlags{Options: sim.Options{Clusters: 1, Clouds: []string{"gke"}}, addr: "127.0.0.1:0", writeConfig: path}
+	clouds, err := emulators.start(t.Context())
 	check(err)
 	defer func() { check(clouds.Close()) }()
 	clusters, err := os.ReadFile(path)

@@ -59,7 +59,7 @@ func TestTheREADMEWorks(t *testing.T) {
 			t.Errorf("want three spot VMs: %+v", pool)
 		}
 	}
-	if out := run(steps[2]); strings.Count(out, "READY") != 8 {
+	if out := run(steps[2]); strings.Count(out, `"READY"`) != 4 || strings.Count(out, "READY  3/3") != 4 {
 		t.Errorf("want four ready pools from curl and from nodepoolctl:\n%s", out)
 	}
 	if out := run(blocks(read(t, "docs/day-two.md"), "sh")[0]); !strings.Contains(out, "SetNodePoolSize") || !strings.Contains(out, "costRank") {
