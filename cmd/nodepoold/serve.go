@@ -78,11 +78,11 @@ func serve(ctx context.Context, flags *serveFlags, started func(*daemon.Daemon))
 	if opts.Config, err = config.Load(flags.config); err != nil {
 		return err
 	}
+	go footprint.Keep(ctx)
 	d, err := daemon.Start(ctx, opts)
 	if err != nil {
 		return err
 	}
-	go footprint.Keep(ctx)
 	opts.Log.Info("serving", zap.String("grpc", d.GRPCAddr), zap.String("http", d.HTTPAddr), zap.Int("clusters", len(opts.Config.GetClusters())))
 	started(d)
 	err = reloadUntilStopped(ctx, d, flags.config, hangups, opts.Log)

@@ -54,7 +54,7 @@ func newAccount(id adapters.Account, clusters []*configpb.Cluster, pollInterval 
 func (a *Account) crowded(pool adapters.Marker) bool {
 	size := 0
 	for _, c := range a.Clusters {
-		size += c.listings.Last("").Value.size
+		size += int(c.size.Load())
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

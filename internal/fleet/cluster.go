@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -19,14 +20,16 @@ type Cluster struct {
 	Config  *configpb.Cluster
 	Adapter adapters.Adapter
 	// Kube is nil without a kubeconfig.
-	Kube Kube
+	Kube    Kube
+	Account *Account
 
-	account    *Account
 	catalogTTL time.Duration
 
 	catalog  catalogCache
 	gets     flight.Group[Sighting]
 	listings flight.Latest[Listing]
+	// size counts the pools and nodes of the last listing.
+	size atomic.Int64
 
 	mu      sync.Mutex
 	members map[string][]*pb.Node
@@ -47,8 +50,6 @@ type Listing struct {
 	Pools map[string]*adapters.Pool
 	// At is when the cloud was asked.
 	At time.Time
-	// size counts the pools and their nodes.
-	size int
 }
 
 // Find returns a listed pool: by its native ID, or without one by its name and marker.
@@ -88,10 +89,12 @@ func (c *Cluster) List(ctx context.Context, after time.Time) (Listing, error) {
 			return flight.Dated[Listing]{}, err
 		}
 		listing := Listing{Pools: make(map[string]*adapters.Pool, len(pools)), At: oldest()}
+		size := len(pools)
 		for _, pool := range c.vouch(ctx, pools...) {
 			listing.Pools[pool.NativeID] = pool
-			listing.size += 1 + int(pool.Existing)
+			size += int(pool.Existing)
 		}
+		c.size.Store(int64(size))
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		maps.DeleteFunc(c.members, func(id string, _ []*pb.Node) bool { return listing.Pools[id] == nil })
@@ -104,7 +107,7 @@ func (c *Cluster) List(ctx context.Context, after time.Time) (Listing, error) {
 // do, they share a listing begun after the given time. A list may lag, so a pool
 // that is expected there, and is not, still gets a read of its own.
 func (c *Cluster) Poll(ctx context.Context, ref adapters.Ref, after time.Time, expected bool) (Sighting, error) {
-	if c.account.crowded(ref.Marker) {
+	if c.Account.crowded(ref.Marker) {
 		listing, err := c.List(ctx, after)
 		if err != nil {
 			return Sighting{}, err

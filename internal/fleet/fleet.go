@@ -64,7 +64,7 @@ func New(config *configpb.Config, providers Providers) (*Fleet, error) {
 		if err != nil {
 			return nil, fmt.Errorf("clusters[%d].%w", i, err)
 		}
-		cluster.account, account.Clusters = account, append(account.Clusters, cluster)
+		cluster.Account, account.Clusters = account, append(account.Clusters, cluster)
 		f.clusters[cluster.Name] = cluster
 	}
 	f.sorted = slices.SortedFunc(maps.Values(f.clusters), func(a, b *Cluster) int { return cmp.Compare(a.Name, b.Name) })

@@ -24,11 +24,12 @@ type Latest[T any] struct {
 // past. It fetches one only if it has none.
 func (l *Latest[T]) After(ctx context.Context, key string, after time.Time, fetch func(context.Context) (Dated[T], error)) (result Dated[T], err error) {
 	// The call that we join may be another's, who settled for something older.
-	for result = l.Last(key); err == nil && !result.At.After(after); {
+	for result = l.kept(key); err == nil && !result.At.After(after); {
 		result, err = l.group.Do(ctx, key, func(ctx context.Context) (Dated[T], error) {
-			if last := l.Last(key); last.At.After(after) {
+			if last := l.kept(key); last.At.After(after) {
 				return last, nil
 			}
+			l.keep(key, Dated[T]{}) // a large result is not held twice
 			fetched, err := fetch(ctx)
 			if err == nil {
 				l.keep(key, fetched)
@@ -39,8 +40,7 @@ func (l *Latest[T]) After(ctx context.Context, key string, after time.Time, fetc
 	return result, err
 }
 
-// Last returns a key's last result, or the zero one.
-func (l *Latest[T]) Last(key string) Dated[T] {
+func (l *Latest[T]) kept(key string) Dated[T] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.last[key]

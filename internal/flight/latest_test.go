@@ -25,9 +25,9 @@ func TestLatestServesOnlyWhatIsNewEnough(t *testing.T) {
 		first, _ := after(start)
 		again, _ := after(start)
 		newer, _ := after(time.Now())
+		kept, _ := after(start)
 		failure = errors.New("down")
 		_, err := after(time.Now())
-		kept, _ := after(start)
 		if got := [4]int{first, again, newer, kept}; got != [4]int{1, 1, 2, 2} || !errors.Is(err, failure) {
 			t.Errorf("got fetches %v and error %v", got, err)
 		}

@@ -15,14 +15,11 @@ const (
 	trimInterval = time.Minute
 )
 
-// gcPercent is half Go's default. Most of the heap is descriptors and tables
-// that never die, and garbage need not be allowed to grow as large as they are.
-const gcPercent = 50
-
 // Keep trims the process, soon and then now and again, until ctx ends.
 func Keep(ctx context.Context) {
+	unmapProgram()
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+		paceCollector(ctx)
 	}
 	for wait := firstTrim; ; wait = min(2*wait, trimInterval) {
 		select {

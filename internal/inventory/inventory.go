@@ -104,7 +104,10 @@ func (inv *Inventory) load(ctx context.Context) error {
 		inv.events[i].replayed = true
 	}
 	for _, pool := range pools {
-		inv.put(pool)
+		// A pool's last event holds it as it is now.
+		if inv.pools[pool.GetSpec().GetName()] == nil {
+			inv.put(pool)
+		}
 	}
 	return nil
 }

@@ -21,8 +21,13 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store"
 )
 
-// keptDropped outlasts any listing.
-const keptDropped = time.Hour
+const (
+	// keptDropped outlasts any listing.
+	keptDropped = time.Hour
+	// syncsPerAccount is enough to use up its rate limit. More would only hold
+	// more half-read clusters in memory.
+	syncsPerAccount = 8
+)
 
 // Sync reads the clusters' pools, sharing calls among those of an account, and
 // stores what changed, or else why it could not. It returns that by cluster name.
@@ -30,8 +35,15 @@ func (inv *Inventory) Sync(ctx context.Context, clusters ...*fleet.Cluster) map[
 	began, failures := time.Now(), map[string]error{}
 	var mu sync.Mutex
 	var syncs sync.WaitGroup
+	turns := map[*fleet.Account]chan struct{}{}
 	for _, cluster := range clusters {
+		if turns[cluster.Account] == nil {
+			turns[cluster.Account] = make(chan struct{}, syncsPerAccount)
+		}
+		turn := turns[cluster.Account]
 		syncs.Go(func() {
+			turn <- struct{}{}
+			defer func() { <-turn }()
 			if err := inv.sync(ctx, cluster, began); err != nil {
 				inv.syncFailed(ctx, cluster, began, err)
 				mu.Lock()

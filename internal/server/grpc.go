@@ -51,7 +51,7 @@ func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo,
 	if open(info.FullMethod) {
 		return handler(ctx, req)
 	}
-	err = s.call(ctx, info.FullMethod, func(ctx context.Context, c *call) (err error) {
+	err = s.call(ctx, info.FullMethod, false, func(ctx context.Context, c *call) (err error) {
 		if err := s.admit(ctx, c, req.(proto.Message)); err != nil {
 			return err
 		}
@@ -78,7 +78,7 @@ func (s *Server) stream(srv any, stream grpc.ServerStream, info *grpc.StreamServ
 	if open(info.FullMethod) {
 		return handler(srv, stream)
 	}
-	return s.call(stream.Context(), info.FullMethod, func(ctx context.Context, c *call) error {
+	return s.call(stream.Context(), info.FullMethod, true, func(ctx context.Context, c *call) error {
 		return s.guardStream(ctx, c, stream, func(guarded grpc.ServerStream) error { return handler(srv, guarded) })
 	})
 }
@@ -101,23 +101,26 @@ func (s *Server) recovered(p any, c *call, err error) error {
 }
 
 // call is what surrounds every call, over gRPC or REST: a request ID, the caller
-// and their rate, recovery from a panic, the error's wire form and one line of log.
-func (s *Server) call(ctx context.Context, method string, handle func(context.Context, *call) error) (err error) {
+// and their rate, recovery from a panic, the error's wire form, metrics, a span and
+// one line of log.
+func (s *Server) call(ctx context.Context, method string, streams bool, handle func(context.Context, *call) error) (err error) {
 	start, id, shown := time.Now(), requestID(ctx), credentialsOf(ctx)
 	c := &call{method: method, id: id}
-	_ = grpc.SetHeader(ctx, metadata.Pairs(requestIDHeader, id)) // fails only if the caller has gone
+	ctx, measure := s.telemetry.Call(ctx, method, streams)
+	_ = grpc.SetHeader(ctx, metadata.MD{requestIDHeader: {id}}) // fails only if the caller has gone
 	defer func() {
 		err = s.recovered(recover(), c, err)
 		cause, level := err, zap.InfoLevel
 		if err != nil {
 			err = problem.From(err).With("requestId", id)
 		}
-		code := status.Code(err)
+		code, took := status.Code(err), time.Since(start)
+		measure(code, took)
 		if code == codes.Internal {
 			level = zap.ErrorLevel
 		}
 		if entry := s.log.Check(level, "call"); entry != nil {
-			fields := []zap.Field{zap.String("requestId", id), zap.String("method", method), zap.String("caller", c.caller.Name), zap.String("peer", shown.Address), zap.Stringer("code", code), zap.Duration("took", time.Since(start))}
+			fields := []zap.Field{zap.String("requestId", id), zap.String("method", method), zap.String("caller", c.caller.Name), zap.String("peer", shown.Address), zap.Stringer("code", code), zap.Duration("took", took)}
 			if span := trace.SpanContextFromContext(ctx); span.IsValid() {
 				fields = append(fields, zap.Stringer("traceId", span.TraceID()))
 			}

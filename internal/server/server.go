@@ -66,6 +66,7 @@ type Server struct {
 	GRPCAddr, HTTPAddr string
 
 	log        *zap.Logger
+	telemetry  *telemetry.Telemetry
 	service    *service.Service
 	operations *service.Operations
 	settings   atomic.Pointer[Settings]
@@ -82,7 +83,7 @@ type Server struct {
 
 // Start listens and serves.
 func Start(ctx context.Context, opts Options) (_ *Server, err error) {
-	s := &Server{log: opts.Log, service: opts.Service, health: health.NewServer()}
+	s := &Server{log: opts.Log, telemetry: opts.Telemetry, service: opts.Service, health: health.NewServer()}
 	s.operations, s.held.calls, s.held.perCaller = &service.Operations{Service: opts.Service}, map[*call]bool{}, map[string]int{}
 	settings, err := NewSettings(opts.Config)
 	if err != nil {
@@ -90,7 +91,7 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	}
 	s.settings.Store(settings)
 	s.stopping, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream), grpc.Creds(s.grpcCredentials()), opts.Telemetry.ServerOption(),
+	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream), grpc.Creds(s.grpcCredentials()),
 		grpc.NumStreamWorkers(streamWorkers),
 		// The gateway's headers have grown by their encoding.
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(2*maxHeaderBytes), grpc.ConnectionTimeout(readHeaderTimeout),

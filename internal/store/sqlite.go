@@ -16,7 +16,7 @@ import (
 	_ "modernc.org/sqlite" // registers the driver
 )
 
-// sqliteReaders is enough to keep two cores busy; each has a page cache of its own.
+// sqliteReaders is enough to keep two cores busy.
 const sqliteReaders = 4
 
 // OpenSQLite opens or makes the database in a folder, for this process alone.
@@ -30,9 +30,10 @@ func OpenSQLite(ctx context.Context, dir string) (_ *Store, err error) {
 	} else if !locked {
 		return nil, fmt.Errorf("another nodepoold is using the data directory %s; replicas need PostgreSQL", dir)
 	}
-	// An accepted change must survive a power cut, hence synchronous=FULL.
+	// An accepted change must survive a power cut, hence synchronous=FULL. Reads come
+	// from the inventory, so each connection's page cache is an eighth of the default.
 	file := url.URL{Scheme: "file", Opaque: url.PathEscape(filepath.Join(dir, "nodepoold.db")),
-		RawQuery: "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"}
+		RawQuery: "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=cache_size(-256)"}
 	writer, writerErr := sql.Open("sqlite", file.String()+"&_txlock=immediate")
 	reader, readerErr := sql.Open("sqlite", file.String()+"&_pragma=query_only(1)")
 	if err := errors.Join(writerErr, readerErr); err != nil {

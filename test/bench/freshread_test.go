@@ -59,6 +59,7 @@ func BenchmarkFreshRead(b *testing.B) {
 	}
 	memory := s.memory("VmHWM")
 	figure("nodepoold: %.2f s, %d calls, %.0f MB", median(times).Seconds(), calls, memory)
+	figure("nodepoold afterwards: %.0f MB of heap and stacks, %.0f MB of the program's own pages", s.memory("RssAnon"), s.memory("RssFile"))
 	figure("nodepoold from a cold start, with its own first sync and catalogs: %.2f s, %d calls", cold.Seconds(), coldCalls)
 	atLeast("times faster", float64(peerTime)/float64(median(times)), 20)
 	atMost("share of its memory", memory/peerMemory, 1.0/3)
