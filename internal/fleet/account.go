@@ -49,17 +49,22 @@ func newAccount(id adapters.Account, clusters []*configpb.Cluster, pollInterval 
 	return &Account{gate: adapters.NewGate(rate, burst, pollInterval/10), pollInterval: pollInterval, polled: map[adapters.Marker]time.Time{}}
 }
 
-// crowded notes a poll, and reports whether enough pools were polled lately to
+func (a *Account) notePoll(pool adapters.Marker) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now := time.Now()
+	a.polled[pool] = now
+	maps.DeleteFunc(a.polled, func(_ adapters.Marker, at time.Time) bool { return now.Sub(at) > 3*a.pollInterval })
+}
+
+// Crowded reports whether, as of the last poll, enough pools were being polled to
 // make a list cheaper than a read of each.
-func (a *Account) crowded(pool adapters.Marker) bool {
+func (a *Account) Crowded() bool {
 	size := 0
 	for _, c := range a.Clusters {
 		size += int(c.size.Load())
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	now := time.Now()
-	a.polled[pool] = now
-	maps.DeleteFunc(a.polled, func(_ adapters.Marker, at time.Time) bool { return now.Sub(at) > 3*a.pollInterval })
 	return len(a.polled) >= sharedPollFrom+size/listedPerRead
 }

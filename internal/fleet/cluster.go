@@ -107,7 +107,7 @@ func (c *Cluster) List(ctx context.Context, after time.Time) (Listing, error) {
 // do, they share a listing begun after the given time. A list may lag, so a pool
 // that is expected there, and is not, still gets a read of its own.
 func (c *Cluster) Poll(ctx context.Context, ref adapters.Ref, after time.Time, expected bool) (Sighting, error) {
-	if c.Account.crowded(ref.Marker) {
+	if c.Account.notePoll(ref.Marker); c.Account.Crowded() {
 		listing, err := c.List(ctx, after)
 		if err != nil {
 			return Sighting{}, err

@@ -34,6 +34,8 @@ type run struct {
 	// since is the time that a shared listing must have begun after: when the turn
 	// fell due, and later when it last learned something from the cloud.
 	since time.Time
+	// wrote says that the turn has sent a write.
+	wrote bool
 	// soldOut is what the next save adds to the cluster's memory.
 	soldOut []*state.Cluster_SoldOut
 }
@@ -70,7 +72,7 @@ func (e *Engine) turn(ctx context.Context, id string, due time.Time) (ended bool
 	if r.cluster, err = e.fleet().Of(r.op.GetMetadata().GetTarget()); err != nil {
 		return r.end(ctx, err)
 	}
-	for start := time.Now(); time.Since(start) < turnLength; {
+	for start := time.Now(); len(r.op.GetTasks()) == 0 || time.Since(start) < turnLength; {
 		if len(r.op.GetTasks()) == 0 {
 			return r.end(ctx, nil)
 		}
@@ -90,11 +92,23 @@ func (e *Engine) turn(ctx context.Context, id string, due time.Time) (ended bool
 			r.op.Tasks, r.op.Metadata.Detail = r.op.GetTasks()[1:], ""
 			r.op.OnlyWaiting = onlyWaits(r.op.GetTasks()) && r.op.GetMetadata().GetVerb() != pb.OperationMetadata_ROLL
 		}
-		if err := r.save(ctx); err != nil || result == later {
+		if err := r.save(ctx); err != nil || result == later || r.awaitsListing() {
 			return false, err
 		}
 	}
 	return false, nil
+}
+
+// awaitsListing reports whether the next task had better wait for the next poll's
+// listing, which many share, than cause one just to see this turn's write.
+func (r *run) awaitsListing() bool {
+	return r.wrote && len(r.op.GetTasks()) > 0 && sharesListings(r.op.GetTasks()[0]) && r.cluster.Account.Crowded()
+}
+
+// sharesListings is true of a wait or a create. Any other write starts from the
+// pool as it is now, so that it carries other people's changes along.
+func sharesListings(task *state.Task) bool {
+	return task.GetKind() == state.Task_WAIT || task.GetKind() == state.Task_CREATE
 }
 
 // stopped returns why the operation must not go on, if it must not.
@@ -147,17 +161,14 @@ func (r *run) attempt(ctx context.Context) (result outcome, err error) {
 	}
 }
 
-// look reads the task's native, and returns nil if the cloud has none. A wait or
-// a create may share a listing. Any other write starts from the pool as it is
-// now, so that it carries other people's changes along.
+// look reads the task's native, and returns nil if the cloud has none.
 func (r *run) look(ctx context.Context, task *state.Task) (_ *adapters.Pool, err error) {
 	native := r.pool.Native(task.GetGeneration())
 	var seen fleet.Sighting
-	switch ref := plan.RefOf(r.pool, native); task.GetKind() {
-	case state.Task_WAIT, state.Task_CREATE:
+	if ref := plan.RefOf(r.pool, native); sharesListings(task) {
 		expected := native.GetId() != "" || native.GetLooksLeft() > 0 || task.GetAnswered()
 		seen, err = r.cluster.Poll(ctx, ref, r.since, expected)
-	default:
+	} else {
 		seen, err = r.cluster.Look(ctx, ref)
 	}
 	if err != nil {

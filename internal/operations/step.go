@@ -67,7 +67,7 @@ func (r *run) step(ctx context.Context, task *state.Task) (outcome, error) {
 	}
 	native.Id = cmp.Or(progress.NativeID, native.GetId())
 	if sent {
-		task.Answered, r.seen = creates && err == nil, nil
+		task.Answered, r.seen, r.wrote = creates && err == nil, nil, true
 	} else if mayMake {
 		native.LooksLeft = 0
 	}

@@ -204,11 +204,15 @@ func (r *configurationRequest) setCredits(mode pb.EssOptions_CreditMode) {
 // alone would fail if the join token had changed meanwhile.
 func (a *Adapter) applyConfiguration(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	scope, done := inGroup{run.Live.NativeID}, adapters.Progress{State: adapters.Done}
-	all, err := a.configurations(ctx, scope)
-	if err != nil {
-		return adapters.Progress{}, err
-	}
 	old, currentID := &configuration{}, layoutOf(run.Live).Current
+	var all []*configuration
+	// A new group that showed no configuration has none to find or to copy.
+	if run.Kind != adapters.Create || currentID != "" {
+		var err error
+		if all, err = a.configurations(ctx, scope); err != nil {
+			return adapters.Progress{}, err
+		}
+	}
 	for _, c := range all {
 		if c.Name == configurationName(run) {
 			run.Memo[memoConfiguration] = c.ID

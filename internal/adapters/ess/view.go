@@ -64,7 +64,8 @@ func (v *view) needsActivity() bool {
 	if v.LifecycleState == groupInactive {
 		return v.marked() && v.ActiveID != "" && v.existing() == 0
 	}
-	return v.short()
+	// Nodes that are booting need no explanation.
+	return v.short() && v.ready()+v.PendingCapacity < v.target()
 }
 
 // disabled tells a group that was switched off from one of ours that is not on
