@@ -11,12 +11,13 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 	"github.com/nodepoold/nodepoold/internal/emulator/gkeemu"
 	"github.com/nodepoold/nodepoold/internal/emulator/okeemu"
+	"github.com/nodepoold/nodepoold/test/netns"
 )
 
 func TestGoogleProvider(t *testing.T) {
-	if !isolated(t) {
+	if !netns.Inside(t) {
 		t.Parallel()
-		rerunIsolated(t, prefixVariable+"="+tofuPrefix(t, "google"))
+		netns.Rerun(t, prefixVariable+"="+tofuPrefix(t, "google"))
 		return
 	}
 	h := adaptertest.Start(t, "gke")
@@ -33,9 +34,9 @@ func TestGoogleProvider(t *testing.T) {
 }
 
 func TestOCIProvider(t *testing.T) {
-	if !isolated(t) {
+	if !netns.Inside(t) {
 		t.Parallel()
-		rerunIsolated(t, prefixVariable+"="+tofuPrefix(t, "oci"))
+		netns.Rerun(t, prefixVariable+"="+tofuPrefix(t, "oci"))
 		return
 	}
 	h := adaptertest.Start(t, "oke")

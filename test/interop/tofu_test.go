@@ -78,3 +78,10 @@ func (f *tofu) run(command string, args ...string) {
 		f.t.Fatalf("tofu %s: %v\n%s", command, err, out)
 	}
 }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,4 +1,4 @@
-package interop_test
+package portal_test
 
 import (
 	"encoding/json"
@@ -16,6 +16,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/access"
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/test/netns"
 )
 
 // secured is a service that asks for a token.
@@ -89,10 +90,10 @@ func TestGeneratedTypeScriptClient(t *testing.T) {
 	t.Parallel()
 	modules, err := filepath.Abs("typescript/node_modules")
 	must(t, err)
-	if !isolated(t) {
+	if !netns.Inside(t) {
 		need(t, "node")
 		need(t, filepath.Join(modules, ".bin/swagger-typescript-api"))
-		rerunIsolated(t)
+		netns.Rerun(t)
 		return
 	}
 	s, dir := startSecured(t), t.TempDir()
@@ -115,9 +116,9 @@ func TestGeneratedTypeScriptClient(t *testing.T) {
 
 func TestGrpcurlByReflection(t *testing.T) {
 	t.Parallel()
-	if !isolated(t) {
+	if !netns.Inside(t) {
 		need(t, "grpcurl")
-		rerunIsolated(t)
+		netns.Rerun(t)
 		return
 	}
 	s := startSecured(t)
@@ -143,15 +144,22 @@ func TestGrpcurlByReflection(t *testing.T) {
 func TestGoExampleFromAnotherModule(t *testing.T) {
 	t.Parallel()
 	const programVariable = "NODEPOOLD_GO_EXAMPLE"
-	if !isolated(t) {
+	if !netns.Inside(t) {
 		program := filepath.Join(t.TempDir(), "example")
 		if out, err := exec.CommandContext(t.Context(), "go", "-C", "../../examples/go", "build", "-o", program, ".").CombinedOutput(); err != nil {
 			t.Fatalf("build the example: %v\n%s", err, out)
 		}
-		rerunIsolated(t, programVariable+"="+program)
+		netns.Rerun(t, programVariable+"="+program)
 		return
 	}
 	s := startSecured(t)
 	wantText(t, s.run("", os.Getenv(programVariable), "-server", s.Daemon.GRPCAddr), "0 of 3 nodes ready", "clusters/gke-demo/nodePools/ml is READY, with 3 nodes")
 	s.wantPool("ml")
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -1,4 +1,4 @@
-package interop_test
+package portal_test
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package interop_test
+package alibabasdk_test
 
 import (
 	"cmp"
@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nodepoold/nodepoold/test/netns"
 )
 
 const (
@@ -100,8 +102,15 @@ func eventually[T any](t *testing.T, what string, want T, get func() T) {
 		if reflect.DeepEqual(got, want) {
 			return
 		}
-		if time.Since(start) > patience/4 {
+		if time.Since(start) > netns.Patience/4 {
 			t.Fatalf("%s:\n got %+v\nwant %+v", what, got, want)
 		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

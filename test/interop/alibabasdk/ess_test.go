@@ -1,4 +1,4 @@
-package interop_test
+package alibabasdk_test
 
 import (
 	"encoding/base64"
@@ -11,6 +11,8 @@ import (
 	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/auth/credentials"
 	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/requests"
 	"github.com/aliyun/alibaba-cloud-sdk-go/services/ess"
+
+	"github.com/nodepoold/nodepoold/test/netns"
 )
 
 // The emulated account.
@@ -27,8 +29,8 @@ const (
 )
 
 func TestOlderSDK(t *testing.T) {
-	if !isolated(t) {
-		rerunIsolated(t, binaryVariable+"="+binary(t))
+	if !netns.Inside(t) {
+		netns.Rerun(t, binaryVariable+"="+binary(t))
 		return
 	}
 	startDemo(t)

@@ -1,4 +1,4 @@
-package interop_test
+package console_test
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
+	"github.com/nodepoold/nodepoold/test/netns"
 )
 
 // pagePatience only ends a wait that would otherwise hang.
@@ -26,10 +27,10 @@ func inside(t *testing.T, env ...string) bool {
 	if _, err := exec.LookPath("chromium"); err != nil {
 		t.Skip("chromium is not on PATH")
 	}
-	if isolated(t) {
+	if netns.Inside(t) {
 		return true
 	}
-	rerunIsolated(t, env...)
+	netns.Rerun(t, env...)
 	return false
 }
 
@@ -209,4 +210,11 @@ func (b *tab) press(keys string) {
 			event.Type = input.DispatchKeyEventTypeKeyUp
 		}
 	}))
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

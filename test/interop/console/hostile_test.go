@@ -1,4 +1,4 @@
-package interop_test
+package console_test
 
 import (
 	"bufio"
@@ -27,7 +27,7 @@ func taint(r *http.Response) error {
 	body := r.Body
 	out, in := io.Pipe()
 	go func() {
-		defer body.Close()
+		defer func() { _ = body.Close() }()
 		for lines := bufio.NewReader(body); ; {
 			line, readErr := lines.ReadString('\n')
 			// A slash would end a node's ID.

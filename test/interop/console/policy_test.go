@@ -1,4 +1,4 @@
-package interop_test
+package console_test
 
 import (
 	"net/http"

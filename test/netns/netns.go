@@ -1,6 +1,6 @@
-package interop_test
-
-// The module in alibabasdk links to this file, so it imports only the standard library.
+// Package netns runs a test in a network namespace that has only loopback, so
+// that a client which we did not write cannot reach a real cloud.
+package netns
 
 import (
 	"bytes"
@@ -14,19 +14,21 @@ import (
 
 const (
 	insideVariable = "NODEPOOLD_INTEROP_INSIDE"
-	// patience only ends a test that would otherwise hang.
-	patience = 4 * time.Minute
+	// Patience only ends a test that would otherwise hang.
+	Patience = 4 * time.Minute
 )
 
-// isolated reports whether this process is the one that rerunIsolated started.
+// Inside reports whether this process is the one that Rerun started.
 // If it is, any interface but loopback fails the test.
-func isolated(t *testing.T) bool {
+func Inside(t *testing.T) bool {
 	t.Helper()
 	if os.Getenv(insideVariable) == "" {
 		return false
 	}
 	interfaces, err := net.Interfaces()
-	must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, i := range interfaces {
 		// Some kernels give every namespace tunnel devices, which are down.
 		if i.Flags&net.FlagLoopback == 0 && i.Flags&net.FlagUp != 0 {
@@ -36,16 +38,18 @@ func isolated(t *testing.T) bool {
 	return true
 }
 
-// rerunIsolated runs a top-level test again with only loopback, and takes its
+// Rerun runs a top-level test again with only loopback, and takes its
 // result. The new process gets env and nothing else, so it sees no credentials.
-func rerunIsolated(t *testing.T, env ...string) {
+func Rerun(t *testing.T, env ...string) {
 	t.Helper()
 	if out, err := unshare(t.Context(), "true").CombinedOutput(); err != nil {
 		t.Skipf("cannot make a network namespace with unshare and ip: %v: %s", err, out)
 	}
 	self, err := os.Executable()
-	must(t, err)
-	cmd := unshare(t.Context(), self, "-test.v", "-test.run=^"+t.Name()+"$", "-test.timeout="+patience.String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd := unshare(t.Context(), self, "-test.v", "-test.run=^"+t.Name()+"$", "-test.timeout="+Patience.String())
 	cmd.Env = append([]string{insideVariable + "=1", "PATH=" + os.Getenv("PATH"), "TMPDIR=" + t.TempDir()}, env...)
 	out, err := cmd.CombinedOutput()
 	if err != nil || !bytes.Contains(out, []byte("--- PASS: "+t.Name()+" ")) {
@@ -57,11 +61,4 @@ func rerunIsolated(t *testing.T, env ...string) {
 func unshare(ctx context.Context, command ...string) *exec.Cmd {
 	args := []string{"--map-root-user", "--net", "--pid", "--kill-child", "sh", "-c", `ip link set lo up && exec "$@"`, "sh"}
 	return exec.CommandContext(ctx, "unshare", append(args, command...)...)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

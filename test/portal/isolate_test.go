@@ -1,1 +1,0 @@
-../interop/isolate_test.go
