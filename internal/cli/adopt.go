@@ -45,7 +45,7 @@ func (a *app) adopt(ctx context.Context, flags *adoptFlags, args []string) (err 
 	var pools []*pb.NodePool
 	if flags.all {
 		var silent []string
-		pools, silent, err = a.listPools(ctx, clusterName(args), "status.managed = false")
+		pools, silent, err = a.listPools(ctx, clusterName(args), "status.managed = false", false)
 		a.warnUnreachable(silent)
 	} else {
 		pools, err = a.getPools(ctx, args, false)

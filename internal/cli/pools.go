@@ -39,7 +39,7 @@ func poolNotes(s *pb.NodePoolStatus) []string {
 
 func (a *app) listCommand() *cobra.Command {
 	var filter string
-	var watch bool
+	var watch, refresh bool
 	cmd := &cobra.Command{
 		Use: "list [CLUSTER]", Aliases: []string{"ls"}, Short: "List the pools of all clusters, or of one",
 		Example: `  nodepoolctl list --watch --filter 'status.state = DEGRADED AND labels.team = "ml"'`,
@@ -48,7 +48,7 @@ func (a *app) listCommand() *cobra.Command {
 			if watch {
 				return a.watch(ctx, clusterName(args), filter)
 			}
-			pools, silent, err := a.listPools(ctx, clusterName(args), filter)
+			pools, silent, err := a.listPools(ctx, clusterName(args), filter, refresh)
 			if err != nil {
 				return err
 			}
@@ -58,6 +58,8 @@ func (a *app) listCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&filter, "filter", "", "an AIP-160 filter over the pools' fields")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on to print every change")
+	cmd.Flags().BoolVar(&refresh, "refresh", false, refreshUsage)
+	cmd.MarkFlagsMutuallyExclusive("watch", "refresh")
 	return cmd
 }
 

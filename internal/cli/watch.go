@@ -34,7 +34,7 @@ func (a *app) watch(ctx context.Context, parent, filter string) error {
 		err := w.stream(ctx)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // Ctrl-C is how a watch ends
 		case reasonOf(err) == "WATCH_EXPIRED":
 			w.request.ResumeToken = ""
 		case !w.started || (!passing(err) && !errors.Is(err, io.EOF)):

@@ -81,7 +81,7 @@ func expand(path string) ([]string, error) {
 		return []string{path}, nil
 	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return []string{path}, nil // reading it gives the error
+		return []string{path}, nil //nolint:nilerr // reading it gives the error
 	}
 	entries, err := os.ReadDir(path)
 	var files []string
