@@ -61,7 +61,7 @@ func TestUnmanagedPoolsCount(t *testing.T) {
 		var vcpus int
 		for _, pool := range h.CloudPools() {
 			for _, node := range pool.Nodes {
-				vcpus += int(node.VCPUs)
+				vcpus += node.VCPUs
 			}
 		}
 		h.Refused(h.CreateRequest("a", small), problem.Guardrail, fmt.Sprintf("other pools count for %d;", vcpus))

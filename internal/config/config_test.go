@@ -70,7 +70,7 @@ func TestMistakesNameTheKey(t *testing.T) {
 		{"      subnets", "      ambientIdentity: true\n      subnets", "ambientIdentity: does not go with credentials"},
 		{"      subnets", "      region: again\n      subnets", "region"},
 		{"clusters:", "pollInterval: soon\nclusters:", "pollInterval"},
-		{"skey-1\n", "skey-1\n" + sample[strings.Index(sample, "  - name"):], "clusters[1].name"},
+		{"skey-1\n", "skey-1\n  - name" + strings.SplitN(sample, "  - name", 2)[1], "clusters[1].name"},
 		{"skey-1\n", "skey-1\n---\n" + sample, "second document"},
 		{sample, "", "clusters"},
 	} {

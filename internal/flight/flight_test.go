@@ -2,8 +2,8 @@ package flight
 
 import (
 	"context"
-	"strings"
 	"errors"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"

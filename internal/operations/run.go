@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -213,7 +214,7 @@ func (r *run) queueWork(work plan.Work, rest []*state.Task) {
 		task.Step += int32(len(r.op.GetMetadata().GetSteps()))
 	}
 	r.op.Metadata.Steps = append(r.op.Metadata.Steps, work.Steps...)
-	r.op.Tasks, r.op.Memo, r.op.OnlyWaiting = append(work.Tasks, rest...), nil, false
+	r.op.Tasks, r.op.Memo, r.op.OnlyWaiting = slices.Concat(work.Tasks, rest), nil, false
 }
 
 // end finishes the operation: well if cause is nil.

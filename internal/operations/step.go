@@ -108,8 +108,9 @@ func (r *run) apply(ctx context.Context, calls func(context.Context)) (sent bool
 		}
 		class := adapters.ClassOf(err)
 		sent = sent || class == "" || class == adapters.Unavailable
-		if ids := r.op.GetMetadata().GetCloudRequestIds(); requestID != "" {
-			r.op.Metadata.CloudRequestIds = append(ids[max(0, len(ids)+1-keptRequestIDs):], requestID)
+		if requestID != "" {
+			ids := append(r.op.GetMetadata().GetCloudRequestIds(), requestID)
+			r.op.Metadata.CloudRequestIds = ids[max(0, len(ids)-keptRequestIDs):]
 		}
 	}))
 	if called.Load() {

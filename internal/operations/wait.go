@@ -128,7 +128,7 @@ func (r *run) fallBack(ctx context.Context, task *state.Task, failure error) (ou
 		}
 	}
 	r.pool, r.seen = p.Pool, nil
-	r.op.Metadata.Attempts = append(attempts, attemptAt(p.Resolution))
+	r.op.Metadata.Attempts = append(r.op.Metadata.Attempts, attemptAt(p.Resolution))
 	r.queueWork(p.Work, rest)
 	return requeued, nil
 }

@@ -91,8 +91,8 @@ func (b *builder) write(native *state.Native, live *adapters.Pool, task *state.T
 	for i, step := range steps {
 		step.State = pb.Step_PENDING
 		own := proto.CloneOf(task)
-		own.Step, own.Last = int32(len(b.Work.Steps)), i == len(steps)-1
-		b.Tasks, b.Work.Steps = append(b.Tasks, own), append(b.Work.Steps, step)
+		own.Step, own.Last = int32(len(b.Steps)), i == len(steps)-1
+		b.Tasks, b.Steps = append(b.Tasks, own), append(b.Steps, step)
 	}
 	if live == nil {
 		return nil, nil

@@ -24,14 +24,15 @@ func (s *Server) guardStream(ctx context.Context, c *call, stream grpc.ServerStr
 		c.end(problem.New(problem.Timeout, "the client held up the stream for %s; watch again with the last resume token", patience))
 	})
 	defer guarded.stall.Stop()
-	done := make(chan error, 1)
+	var err error
+	done := make(chan struct{})
 	go func() {
-		var err error
-		defer func() { done <- s.recovered(recover(), c, err) }()
+		defer close(done)
+		defer func() { err = s.recovered(recover(), c, err) }()
 		err = handle(guarded)
 	}()
 	select {
-	case err := <-done:
+	case <-done:
 		return err
 	case <-ctx.Done():
 	}

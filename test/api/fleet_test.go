@@ -33,7 +33,7 @@ func callsByAction(h *adaptertest.Harness) map[string]int {
 	return counts
 }
 
-// These are the formulas of docs/performance.md, for a quiet account.
+// These are the formulas on the clouds' pages in docs/, for a quiet account.
 func TestSyncCostOfAnAccount(t *testing.T) {
 	const clusters, poolsEach, nodesEach = 4, 15, 9
 	const pools = clusters * poolsEach

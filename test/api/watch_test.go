@@ -42,7 +42,7 @@ func TestWatchOverREST(t *testing.T) {
 	h.Create("a", adaptertest.Small, `{"labels":{"team":"ml"}}`)
 	h.Create("b", adaptertest.Small)
 	watch := func(contentType string, header ...string) *bufio.Scanner {
-		reply := open(h, "GET", "http://"+h.Daemon.HTTPAddr+pools+":watch?filter=labels:team", "", header...) //nolint:bodyclose // in Cleanup
+		reply := open(h, "GET", "http://"+h.Daemon.HTTPAddr+pools+":watch?filter=labels:team", "", header...)
 		t.Cleanup(func() { _ = reply.Body.Close() })
 		if got := reply.Header.Get("Content-Type"); got != contentType {
 			t.Fatalf("the content type is %s, want %s", got, contentType)

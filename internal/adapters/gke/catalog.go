@@ -140,7 +140,7 @@ func facts(cluster *containerpb.Cluster) map[string]string {
 			out[fact] = "true"
 		}
 	}
-	if channel := cluster.GetReleaseChannel().GetChannel(); channel != containerpb.ReleaseChannel_UNSPECIFIED {
+	if channel := cluster.GetReleaseChannel().GetChannel(); channel != containerpb.ReleaseChannel_UNSPECIFIED { //nolint:staticcheck // clusters with no channel still exist
 		out[factChannel] = channel.String()
 	}
 	return out

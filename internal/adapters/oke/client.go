@@ -114,7 +114,7 @@ func checkPathIDs(request reflect.Value) *adapters.Error {
 		if field.Tag.Get("contributesTo") != "path" {
 			continue
 		}
-		if id, _ := value.Interface().(*string); kindOf(val(id)) == "" {
+		if id, _ := reflect.TypeAssert[*string](value); kindOf(val(id)) == "" {
 			return adapters.Errorf(adapters.Invalid, "%s %q is not an OCID", field.Tag.Get("name"), val(id))
 		}
 	}

@@ -247,7 +247,7 @@ func TestUpdateKeepsWhatASpecCannotSay(t *testing.T) {
 	ref := r.create(``)
 	v := r.raw(ref)
 	encrypted := dataDisk{DiskType: "CLOUD_SSD", DiskSize: 40, Encrypt: true}
-	theirs := append(v.pool.Annotations, nameValue{"team", "ml"})
+	theirs := append(slices.Clone(v.pool.Annotations), nameValue{"team", "ml"})
 	r.console(asAPI, modifyLaunch, params{"LaunchConfigurationId": v.launch.ID, "DataDisks": []dataDisk{encrypted}})
 	r.console(asAPI, modifyGroup, params{"AutoScalingGroupId": v.group.ID, "SubnetIds": []string{tkeemu.SpareSubnet}})
 	r.console(tkeAPI, modifyPool, params{"ClusterId": tkeemu.ClusterID, "NodePoolId": ref.NativeID, "Annotations": theirs})

@@ -10,7 +10,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 
@@ -243,18 +242,6 @@ func (r *rig) writes() (actions []string) {
 		}
 	}
 	return actions
-}
-
-// sent returns the last request of an action.
-func (r *rig) sent(action string) (request map[string]any) {
-	r.t.Helper()
-	for _, call := range slices.Backward(r.world.Calls()) {
-		if call.Action == action {
-			return decode(r.t, string(call.Request))
-		}
-	}
-	r.t.Fatalf("no %s was sent", action)
-	return nil
 }
 
 func decode(t failer, text string) (object map[string]any) {

@@ -67,7 +67,7 @@ func (cl *cluster) checkVersion(spec *pb.NodePool) error {
 		return badRequest("Node version %q must be within two minor versions of master version %q.", spec.Version, master)
 	case behind > 1 && spec.Management.AutoUpgrade:
 		return badRequest("Auto_upgrade requires node version %q to be within one minor version of master version %q.", spec.Version, master)
-	case channel != pb.ReleaseChannel_UNSPECIFIED && !spec.Management.AutoUpgrade:
+	case channel != pb.ReleaseChannel_UNSPECIFIED && !spec.Management.AutoUpgrade: //nolint:staticcheck // clusters with no channel still exist
 		return badRequest("Auto_upgrade must be true when release_channel %s is set.", channel)
 	}
 	return nil

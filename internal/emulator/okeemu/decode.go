@@ -186,7 +186,7 @@ func variantsOf(t reflect.Type) (string, map[string]any) {
 }
 
 func checkEnums(v reflect.Value) error {
-	if model, ok := v.Interface().(interface{ ValidateEnumValue() (bool, error) }); ok {
+	if model, ok := reflect.TypeAssert[interface{ ValidateEnumValue() (bool, error) }](v); ok {
 		if _, err := model.ValidateEnumValue(); err != nil {
 			return invalid("%v", err)
 		}
