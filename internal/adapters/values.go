@@ -1,10 +1,12 @@
 package adapters
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
 // Money returns a cloud's price, to nine decimals, or nil for the 0 that stands for none.
@@ -21,4 +23,19 @@ func ImageByID(id string) *pb.ImageSelector {
 		return nil
 	}
 	return &pb.ImageSelector{Selector: &pb.ImageSelector_Id{Id: id}}
+}
+
+// BoundSize fills in min and max for a cloud that needs both. It refuses a count
+// above the most that the cloud takes, which tooMany formats.
+func BoundSize(size *pb.Size, most int32, tooMany string) error {
+	switch {
+	case size.GetMin() > most:
+		return problem.Field(problem.InvalidSpec, "size.min", tooMany, most)
+	case size.GetDesired() > most:
+		return problem.Field(problem.InvalidSpec, "size.desired", tooMany, most)
+	case size.GetMax() > most:
+		return problem.Field(problem.InvalidSpec, "size.max", tooMany, most)
+	}
+	size.Min, size.Max = new(size.GetMin()), cmp.Or(size.Max, &most)
+	return nil
 }

@@ -31,7 +31,7 @@ func (a *Adapter) Complete(res *state.Resolution, _ *pb.NodePool, catalog *adapt
 	err := cmp.Or(
 		completeReservation(spec.GetAllocation()),
 		a.completeSpotPrice(spec.GetAllocation()),
-		a.completeSize(spec.GetSize()),
+		adapters.BoundSize(spec.GetSize(), a.groupSizeQuota(), "an ESS group holds at most %d nodes; if the account's quota is higher, set the cluster's groupSizeQuota"),
 		completeCreditMode(spec),
 		checkDisk(spec, catalog),
 		checkTags(spec.GetTags()),
@@ -49,21 +49,6 @@ func dropEmpty(spec *pb.NodePool) {
 	if proto.Size(spec.GetBootDisk()) == 0 {
 		spec.BootDisk = nil
 	}
-}
-
-// completeSize fills in the bounds, which every group must have.
-func (a *Adapter) completeSize(size *pb.Size) error {
-	quota := a.groupSizeQuota()
-	for _, count := range []struct {
-		field string
-		value int32
-	}{{"size.max", size.GetMax()}, {"size.min", size.GetMin()}, {"size.desired", size.GetDesired()}} {
-		if count.value > quota {
-			return problem.Field(problem.InvalidSpec, count.field, "an ESS group holds at most %d nodes; if the account's quota is higher, set the cluster's groupSizeQuota", quota)
-		}
-	}
-	size.Min, size.Max = new(size.GetMin()), cmp.Or(size.Max, &quota)
-	return nil
 }
 
 // earnsCredits reports whether any of the types is of a family such as t5 or t6.

@@ -149,7 +149,7 @@ func operationFailure(op *containerpb.Operation, action string) *adapters.Error 
 	if status != code.Code_OK {
 		name = status.String()
 	}
-	e := conditionFailure(slices.Concat(op.GetNodepoolConditions(), op.GetClusterConditions()), name, message) //nolint:staticcheck // GKE still fills them in
+	e := conditionFailure(slices.Concat(op.GetNodepoolConditions(), op.GetClusterConditions()), name, message) //nolint:staticcheck // they hold the causes
 	e.Action, e.RequestID = action, op.GetName()
 	launches := slices.Contains([]containerpb.Operation_Type{
 		containerpb.Operation_CREATE_NODE_POOL, containerpb.Operation_SET_NODE_POOL_SIZE, containerpb.Operation_UPGRADE_NODES,

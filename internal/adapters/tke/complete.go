@@ -51,7 +51,7 @@ func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *a
 		return problem.Field(problem.InvalidSpec, "tke.scalingGroupName", "names that start with %q are TKE's own; choose another, or leave it unset", groupNamePrefix)
 	}
 	return cmp.Or(
-		completeSize(spec.GetSize()),
+		adapters.BoundSize(spec.GetSize(), maxNodes, "a TKE pool holds at most %d nodes"),
 		a.completeAllocation(res, asked.GetAllocation(), catalog),
 		completeImage(res, catalog),
 		completeDataDisks(spec.GetTke().GetNodeConfig().GetDataDisks()),
@@ -65,23 +65,6 @@ func unlessEmpty(node *pb.TkeOptions_NodeConfig) *pb.TkeOptions_NodeConfig {
 		return nil
 	}
 	return node
-}
-
-func completeSize(size *pb.Size) error {
-	size.Min = new(size.GetMin())
-	if size.Max == nil {
-		size.Max = new(int32(maxNodes))
-	}
-	const tooMany = "a TKE pool holds at most %d nodes"
-	switch {
-	case size.GetMin() > maxNodes:
-		return problem.Field(problem.InvalidSpec, "size.min", tooMany, maxNodes)
-	case size.GetDesired() > maxNodes:
-		return problem.Field(problem.InvalidSpec, "size.desired", tooMany, maxNodes)
-	case size.GetMax() > maxNodes:
-		return problem.Field(problem.InvalidSpec, "size.max", tooMany, maxNodes)
-	}
-	return nil
 }
 
 // completeImage settles the variant of a public image. The catalog lists each

@@ -94,7 +94,7 @@ func (op *operation) abort(why string) { op.fail(code.Code_ABORTED, "Operation w
 // failWith ends the operation with a condition, which the pool shows too.
 func (op *operation) failWith(condition *pb.StatusCondition) {
 	op.pool.condition = condition
-	op.wire.NodepoolConditions = []*pb.StatusCondition{condition} //nolint:staticcheck // GKE still fills it in
+	op.wire.NodepoolConditions = []*pb.StatusCondition{condition} //nolint:staticcheck // where GKE gives the cause
 	op.fail(condition.CanonicalCode, condition.Message)
 }
 
