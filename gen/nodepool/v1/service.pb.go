@@ -2218,7 +2218,7 @@ var File_nodepool_v1_service_proto protoreflect.FileDescriptor
 
 const file_nodepool_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x19nodepool/v1/service.proto\x12\vnodepool.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/api/field_behavior.proto\x1a#google/longrunning/operations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x18nodepool/v1/access.proto\x1a\x19nodepool/v1/catalog.proto\x1a\x19nodepool/v1/cluster.proto\x1a\x1bnodepool/v1/node_pool.proto\x1a\x16nodepool/v1/plan.proto\x1a\x16nodepool/v1/spec.proto\x1a\x18nodepool/v1/status.proto\x1a.protoc-gen-openapiv2/options/annotations.proto\"\xc0\x03\n" +
+	"\x19nodepool/v1/service.proto\x12\vnodepool.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/api/field_behavior.proto\x1a#google/longrunning/operations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x18nodepool/v1/access.proto\x1a\x19nodepool/v1/catalog.proto\x1a\x19nodepool/v1/cluster.proto\x1a\x1bnodepool/v1/node_pool.proto\x1a\x16nodepool/v1/plan.proto\x1a\x18nodepool/v1/status.proto\x1a.protoc-gen-openapiv2/options/annotations.proto\"\xc0\x03\n" +
 	"\x15CreateNodePoolRequest\x12\x1c\n" +
 	"\x06parent\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x06parent\x12&\n" +
 	"\fnode_pool_id\x18\x02 \x01(\tB\x04\xe2A\x01\x02R\n" +
@@ -2582,7 +2582,6 @@ func file_nodepool_v1_service_proto_init() {
 	file_nodepool_v1_cluster_proto_init()
 	file_nodepool_v1_node_pool_proto_init()
 	file_nodepool_v1_plan_proto_init()
-	file_nodepool_v1_spec_proto_init()
 	file_nodepool_v1_status_proto_init()
 	file_nodepool_v1_service_proto_msgTypes[0].OneofWrappers = []any{}
 	file_nodepool_v1_service_proto_msgTypes[4].OneofWrappers = []any{}
