@@ -26,7 +26,7 @@ lint: protodeps
 # Run at a release: from then on, lint refuses to break the API, the config or
 # the stored format as they are now.
 baseline: protodeps
-	$(TOOL) buf build proto --exclude-imports --exclude-source-info -o proto/baseline.binpb
+	$(TOOL) buf build proto --exclude-source-info -o proto/baseline.binpb
 
 # The long run behind docs/reliability.md. Another seed: make proof SEED=2.
 SEED ?= 1
