@@ -81,6 +81,10 @@ func View(pool *state.Pool) *pb.NodePool {
 	if seen != nil {
 		status = shallow(seen)
 	}
+	if pool.Managed() && !pool.GetCurrent().GetCreated() {
+		// A cloud may be given the count only in a create's last step.
+		status.TargetNodes = new(max(status.GetTargetNodes(), res.GetSpec().GetSize().GetDesired()))
+	}
 	if status.GetImageId() == plan.ImageID(res.GetSpec().GetImage()) {
 		status.ImageName = res.GetImage().GetName()
 	}

@@ -345,7 +345,7 @@ type NodePoolStatus struct {
 	ImageId string `protobuf:"bytes,5,opt,name=image_id,json=imageId,proto3" json:"image_id,omitempty"`
 	// The zones in use.
 	Zones []string `protobuf:"bytes,6,rep,name=zones,proto3" json:"zones,omitempty"`
-	// How many nodes the cloud aims for. Always present, also when 0.
+	// How many nodes the cloud aims for, or will once created. Present also when 0.
 	TargetNodes *int32 `protobuf:"varint,7,opt,name=target_nodes,json=targetNodes,proto3,oneof" json:"target_nodes,omitempty"`
 	// How many nodes are ready. Always present, also when 0.
 	ReadyNodes *int32 `protobuf:"varint,8,opt,name=ready_nodes,json=readyNodes,proto3,oneof" json:"ready_nodes,omitempty"`
