@@ -3,7 +3,9 @@ package proof
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"unicode"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -68,14 +70,19 @@ func namesWith(h *adaptertest.Harness, text string) []proto.Message {
 	}
 }
 
-// oddTagsAndRequestIDs wants any request ID to work, and each tag to be refused
-// up front or to come back from the cloud as it was sent.
+// oddTagsAndRequestIDs wants any printable request ID to work, and each tag to be
+// refused up front or to come back from the cloud as it was sent.
 func oddTagsAndRequestIDs(h *adaptertest.Harness) {
 	var taken []string
 	for _, text := range oddTexts {
 		same := &pb.ResizeNodePoolRequest{Name: h.Name(poolID), Desired: new(int32(3)), RequestId: h.Provider + text}
-		h.Do(same)
-		equal(h.T, "retries of "+text, h.Begin(same).GetName(), h.Begin(same).GetName())
+		if strings.ContainsFunc(text, unicode.IsControl) {
+			_, err := h.Send(same)
+			equal(h.T, "the answer to a request ID with a control character", status.Code(err), codes.InvalidArgument)
+		} else {
+			h.Do(same)
+			equal(h.T, "retries of "+text, h.Begin(same).GetName(), h.Begin(same).GetName())
+		}
 
 		req := h.UpdateRequest(poolID, "tags")
 		req.NodePool.Tags, req.AllowDisruption, req.ValidateOnly = map[string]string{"k": text}, true, true
