@@ -31,7 +31,6 @@ func (s *Server) handler(ctx context.Context, metrics http.Handler) (http.Handle
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, &jsonCodec{}),
 		runtime.WithMarshalerOption(eventStream, &eventCodec{}),
 		runtime.WithDisablePathLengthFallback(),
-		runtime.SetQueryParameterParser(queryParser{}),
 		runtime.WithIncomingHeaderMatcher(requestIDOrTrace), runtime.WithOutgoingHeaderMatcher(onlyRequestID),
 		runtime.WithMetadata(passCredentials),
 		runtime.WithErrorHandler(writeError), runtime.WithRoutingErrorHandler(writeRoutingError),

@@ -104,6 +104,9 @@ func queryFields(method protoreflect.MethodDescriptor, takesBody bool) []string 
 // queryParser is the gateway's, with errors that start with the parameter's name.
 type queryParser struct{}
 
+// The gateway keeps its parser in a global, though it looks like one mux's option.
+func init() { runtime.NewServeMux(runtime.SetQueryParameterParser(queryParser{})) }
+
 func (queryParser) Parse(m proto.Message, values url.Values, filter *utilities.DoubleArray) error {
 	for key, value := range values {
 		if fields.Lookup(m.ProtoReflect().Descriptor(), key) == nil {
