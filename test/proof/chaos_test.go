@@ -48,7 +48,8 @@ func TestChaos(t *testing.T) {
 	t.Parallel()
 	size := chaosSize{operations: 200, kills: 2, databaseCrashes: 1, clients: 6, poolsPerCloud: 10}
 	if *long {
-		size = chaosSize{operations: 5000, kills: 50, databaseCrashes: 3, clients: 12, poolsPerCloud: 75}
+		// TKE's quota is 50 pools.
+		size = chaosSize{operations: 5000, kills: 50, databaseCrashes: 3, clients: 12, poolsPerCloud: 50}
 		t.Run("figures", func(t *testing.T) {
 			t.Parallel()
 			measureReplicas(t)
@@ -119,7 +120,7 @@ func (c *chaos) wreck(r *rand.Rand) {
 			time.Sleep(time.Second)
 			c.postgres.Recover()
 		}
-		c.t.Logf("kill %d after %v, at %d operations, with %d running", kill, time.Since(start).Round(time.Second), c.accepted.Load(), len(c.unfinished()))
+		c.t.Logf("kill %d after %v, at %d operations, with %d not yet seen to end", kill, time.Since(start).Round(time.Second), c.accepted.Load(), len(c.unfinished()))
 	}
 	reach(c.operations)
 }
