@@ -36,7 +36,7 @@ proof:
 
 # The figures of docs/performance.md. Only some: make bench BENCH=Watch.
 bench:
-	test/bench/run $(BENCH)
+	test/bench/run '$(BENCH)'
 
 protodeps:
 	go -C tools run ./protodeps ../.protodeps

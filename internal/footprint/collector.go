@@ -5,27 +5,32 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 // Go lets garbage grow as large as the live heap. Ours is mostly tables and pools
-// that never die, so a third of that will do; but below minGarbage a small, busy
-// process would do little but collect.
+// that never die, so a share of that will do; but with less than busyGarbage a
+// small, busy process would do little but collect.
 const (
-	garbagePercent = 33
-	minGarbage     = 12 << 20
+	garbagePercent = 30
+	busyGarbage    = 10 << 20
+	// busyWithin is the time between collections below which the process is busy.
+	busyWithin = time.Second
 	// minLive stands in for a heap that has not been measured yet.
 	minLive = 8 << 20
 )
 
-func gcPercent(live uint64) int { return max(garbagePercent, int(100*minGarbage/max(live, minLive))) }
-
-// paceCollector sets GOGC for the live heap, and again after each collection.
-func paceCollector(ctx context.Context) {
+// paceCollector sets GOGC, and again after each collection until ctx ends.
+func paceCollector(ctx context.Context, last time.Time) {
 	if ctx.Err() != nil {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(gcPercent(live[0].Value.Uint64()))
-	runtime.AddCleanup(new(*byte), paceCollector, ctx)
+	percent := garbagePercent
+	if time.Since(last) < busyWithin {
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(live)
+		percent = max(percent, int(100*busyGarbage/max(live[0].Value.Uint64(), minLive)))
+	}
+	debug.SetGCPercent(percent)
+	runtime.AddCleanup(new(*byte), func(last time.Time) { paceCollector(ctx, last) }, time.Now())
 }

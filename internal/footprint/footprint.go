@@ -19,7 +19,7 @@ const (
 func Keep(ctx context.Context) {
 	unmapProgram()
 	if os.Getenv("GOGC") == "" {
-		paceCollector(ctx)
+		paceCollector(ctx, time.Now())
 	}
 	for wait := firstTrim; ; wait = min(2*wait, trimInterval) {
 		select {

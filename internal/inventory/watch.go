@@ -51,6 +51,7 @@ func (inv *Inventory) Watch(ctx context.Context, w Watch, send func(*pb.WatchNod
 	}
 	var told []string
 	var toldAt time.Time
+	quiet := time.NewTimer(heartbeat)
 	for ctx.Err() == nil {
 		changed := inv.changed.Next()
 		events, next, err := inv.eventsAfter(position)
@@ -69,13 +70,14 @@ func (inv *Inventory) Watch(ctx context.Context, w Watch, send func(*pb.WatchNod
 		}
 		if unreachable := w.Unreachable(); !slices.Equal(unreachable, told) || time.Since(toldAt) >= heartbeat {
 			told, toldAt = unreachable, time.Now()
+			quiet.Reset(heartbeat)
 			if err := send(&pb.WatchNodePoolsResponse{Type: pb.WatchNodePoolsResponse_CURRENT, ResumeToken: inv.token(position), Unreachable: told}); err != nil {
 				return err
 			}
 		}
 		select {
 		case <-changed:
-		case <-time.After(heartbeat - time.Since(toldAt)):
+		case <-quiet.C:
 		case <-ctx.Done():
 		}
 	}
