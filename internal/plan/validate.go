@@ -2,37 +2,15 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 
-	"buf.build/go/protovalidate"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
-	"github.com/nodepoold/nodepoold/internal/fields"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
-
-// CheckRules checks a message against the rules in its .proto file.
-func CheckRules(m proto.Message) error {
-	err := protovalidate.Validate(m)
-	broken, ok := errors.AsType[*protovalidate.ValidationError](err)
-	if !ok {
-		return err
-	}
-	e := &problem.Error{Reason: problem.InvalidSpec}
-	for _, v := range broken.Violations {
-		text := v.Proto.GetMessage()
-		if field := v.FieldDescriptor; field != nil && field.Enum() != nil {
-			text += "; use " + strings.Join(fields.EnumNames(field.Enum()), ", ")
-		}
-		e = e.And(fields.JSONPath(v.Proto.GetField()), "%s", text)
-	}
-	return e
-}
 
 // Validate refuses a spec that is malformed, that contradicts itself, or that
 // has a field which the cloud does not honour.
