@@ -175,7 +175,9 @@ func (inv *Inventory) apply(e store.Event) {
 	if !e.Removed && change.before != nil && proto.Equal(change.before, view) {
 		return
 	}
-	change.after, change.token = dated(view, observedAt(e.Pool), nil), inv.token(e.Revision)
+	change.changed = &pb.WatchNodePoolsResponse{
+		Type: pb.WatchNodePoolsResponse_CHANGED, NodePool: dated(view, observedAt(e.Pool), nil), ResumeToken: inv.token(e.Revision),
+	}
 	if inv.events = append(inv.events, change); len(inv.events) > KeptEvents {
 		inv.floor, inv.events = inv.events[0].revision, inv.events[1:]
 	}

@@ -21,10 +21,11 @@ const (
 
 // event is one change that callers can see.
 type event struct {
-	revision      int64
-	before, after *pb.NodePool
-	token         string
-	removed       bool
+	revision int64
+	before   *pb.NodePool
+	// changed is shared by all the watchers that get it, so it can be encoded once.
+	changed *pb.WatchNodePoolsResponse
+	removed bool
 	// replayed says that it was read at start-up, so a nil before may not mean
 	// that the pool was new.
 	replayed bool
@@ -119,18 +120,18 @@ func (inv *Inventory) eventsAfter(position int64) ([]event, int64, error) {
 }
 
 func (w Watch) eventFor(e event) *pb.WatchNodePoolsResponse {
-	if !strings.HasPrefix(e.after.GetName(), w.Prefix) || !w.Visible(e.after) {
+	after := e.changed.GetNodePool()
+	if !strings.HasPrefix(after.GetName(), w.Prefix) || !w.Visible(after) {
 		return nil
 	}
-	kind := pb.WatchNodePoolsResponse_CHANGED
-	if e.removed || !w.Match(e.after) {
-		// The watcher may hold the pool unless it is known not to have matched.
-		if (e.before == nil && !e.replayed) || (e.before != nil && !w.Match(e.before)) {
-			return nil
-		}
-		kind = pb.WatchNodePoolsResponse_REMOVED
+	if !e.removed && w.Match(after) {
+		return e.changed
 	}
-	return &pb.WatchNodePoolsResponse{Type: kind, NodePool: e.after, ResumeToken: e.token}
+	// The watcher may hold the pool unless it is known not to have matched.
+	if (e.before == nil && !e.replayed) || (e.before != nil && !w.Match(e.before)) {
+		return nil
+	}
+	return &pb.WatchNodePoolsResponse{Type: pb.WatchNodePoolsResponse_REMOVED, NodePool: after, ResumeToken: e.changed.GetResumeToken()}
 }
 
 var errExpired = problem.New(problem.WatchExpired, "the changes after that point are no longer kept; watch again without a resume token")

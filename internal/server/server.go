@@ -41,6 +41,9 @@ const (
 	// streamWorkers keep their grown stacks from call to call, which a read would
 	// otherwise spend much of its time on. A call that finds none free gets a goroutine.
 	streamWorkers = 64
+	// writeBuffer is a quarter of gRPC's default: every watcher's connection holds
+	// one at the same moment, when a change goes out.
+	writeBuffer = 8 << 10
 
 	gatewayNetwork = "bufconn"
 	gatewayBuffer  = 256 << 10
@@ -92,7 +95,7 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	s.settings.Store(settings)
 	s.stopping, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream), grpc.Creds(s.grpcCredentials()),
-		grpc.NumStreamWorkers(streamWorkers),
+		grpc.NumStreamWorkers(streamWorkers), grpc.WriteBufferSize(writeBuffer), grpc.ForceServerCodecV2(newFanoutCodec()),
 		// The gateway's headers have grown by their encoding.
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(2*maxHeaderBytes), grpc.ConnectionTimeout(readHeaderTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout}),
