@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,14 +12,23 @@ import (
 )
 
 // BenchmarkScale sets 10,000 pools beside 1,000, spread over the four clouds at
-// 50 pools a cluster and 10 nodes a pool.
+// 50 pools a cluster and 10 nodes a pool. The two take turns, since the small
+// fleet's sync is too short for one sample to say much.
 func BenchmarkScale(b *testing.B) {
-	small, large := measureFleet(b, 5), measureFleet(b, 50)
-	atMost("peak MB with 10,000 pools", large.memory, 300)
-	atMost("times the memory", large.memory/small.memory, 12)
-	atMost("times the first sync", float64(large.first)/float64(small.first), 12)
-	atMost("times a later sync", float64(large.sync)/float64(small.sync), 12)
-	atMost("times a page", float64(large.page)/float64(small.page), 2)
+	const rounds = 5
+	var peaks, memory, first, sync, page []float64
+	for range rounds {
+		small, large := measureFleet(b, 5), measureFleet(b, 50)
+		peaks, memory = append(peaks, large.memory), append(memory, large.memory/small.memory)
+		first = append(first, float64(large.first)/float64(small.first))
+		sync = append(sync, float64(large.sync)/float64(small.sync))
+		page = append(page, float64(large.page)/float64(small.page))
+	}
+	atMost("peak MB with 10,000 pools", slices.Max(peaks), 300)
+	atMost("times the memory", median(memory), 12)
+	atMost("times the first sync", median(first), 12)
+	atMost("times a later sync", median(sync), 12)
+	atMost("times a page", median(page), 2)
 }
 
 type fleetFigures struct {
