@@ -21,7 +21,7 @@ linters:
     depguard:
       rules:
         plan-does-no-io:
-          files: ["**/internal/plan/*.go"]
+          files: ["**/internal/pools/plan/*.go"]
           deny:
             - {pkg: net/http, desc: planning does no I/O}
             - {pkg: os, desc: planning does no I/O}

@@ -15,6 +15,7 @@ modules:
       ignore_only:
         ENUM_NO_DELETE: [proto/nodepoold/state]
         FIELD_NO_DELETE: [proto/nodepoold/state]
+        FILE_SAME_GO_PACKAGE: [proto/nodepoold/state]
         MESSAGE_NO_DELETE: [proto/nodepoold/state]
   # Third-party imports, printed by tools/protodeps.
   - path: .protodeps

@@ -7,8 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodepoold/nodepoold/internal/adapters/providers"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/config"
-	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/server"
 	"github.com/nodepoold/nodepoold/internal/store"
 )
@@ -25,15 +26,15 @@ func checkCommand() *cobra.Command {
 			if err := server.Check(cfg, grpcAddr, httpAddr); err != nil {
 				return err
 			}
-			f, err := fleet.New(cfg, providers.All())
+			f, err := clusters.New(cfg, providers.All())
 			if err != nil {
 				return err
 			}
 			defer f.Close()
 			failed := []error{checkNames(cmd, dataDir, databaseURL, f)}
-			for _, cluster := range f.Clusters() {
+			for _, cluster := range f.All() {
 				cmd.Printf("%s (%s)\n", cluster.Config.GetName(), cluster.Config.ProviderName())
-				for _, finding := range cluster.Check(cmd.Context()) {
+				for _, finding := range cluster.Check(cmd.Context(), plan.DefaultImage) {
 					if finding.Err == nil {
 						cmd.Printf("  ok    %-12s %s\n", finding.Subject, finding.Detail)
 						continue
@@ -53,7 +54,7 @@ func checkCommand() *cobra.Command {
 }
 
 // checkNames says what a start with this config would do to the stored clusters.
-func checkNames(cmd *cobra.Command, dataDir, databaseURL string, f *fleet.Fleet) error {
+func checkNames(cmd *cobra.Command, dataDir, databaseURL string, f *clusters.Set) error {
 	cmd.Println("database")
 	renames, err := store.Inspect(cmd.Context(), dataDir, databaseURL, f.Identities())
 	switch {

@@ -21,10 +21,10 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/nodepoold/nodepoold/internal/access"
 	"github.com/nodepoold/nodepoold/internal/config"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/server"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 // container is how a file under deploy runs the binary.

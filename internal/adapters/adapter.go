@@ -16,7 +16,7 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // Adapter manages the pools of one cluster. Making one calls no cloud. It is

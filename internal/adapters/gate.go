@@ -3,6 +3,7 @@ package adapters
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -56,6 +57,8 @@ type Gate struct {
 	background chan struct{}
 	observe    Observer
 	shared     *flight.Latest[any]
+	// guardedOnly refuses a write whose context has no Guard.
+	guardedOnly bool
 }
 
 // Observer hears of each request that a gate sent, once it has ended.
@@ -66,6 +69,14 @@ func (g *Gate) Observed(observe Observer) *Gate {
 	observed := *g
 	observed.observe = observe
 	return &observed
+}
+
+// GuardedOnly returns a gate that shares g's rate limit and sends no write unless a
+// Guard has passed it.
+func (g *Gate) GuardedOnly() *Gate {
+	strict := *g
+	strict.guardedOnly = true
+	return &strict
 }
 
 // NewGate returns a gate whose waits between tries start at firstRetry.
@@ -99,6 +110,8 @@ func (g *Gate) try(ctx context.Context, call Call, send func(context.Context) (s
 		if err := guard(call); err != nil {
 			return &Error{Class: Busy, Action: call.Action, Message: "not sent: " + err.Error()}
 		}
+	} else if call.Write && g.guardedOnly {
+		return fmt.Errorf("%s was not sent, because no guard stands before it", call.Action)
 	}
 	if g.wait(ctx) != nil {
 		return &Error{Class: Throttled, Action: call.Action, Message: "no time left to wait for the account's rate limit"}

@@ -2,7 +2,7 @@ package adapters
 
 import (
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // Marker is stamped on a pool by the call that creates it, in a place that the
@@ -71,9 +71,9 @@ type Pool struct {
 	// Owner names another service that runs this pool, such as ACK. Such a pool
 	// cannot be adopted.
 	Owner string
-	// Unvouched is not the adapter's to set. It says that Kubernetes should have
+	// ReadinessUnknown is not the adapter's to set. It says that Kubernetes should have
 	// counted the ready nodes, and did not answer.
-	Unvouched bool
+	ReadinessUnknown bool
 }
 
 // Member is one of a pool's VMs, as Nodes would describe it.

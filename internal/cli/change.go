@@ -150,7 +150,7 @@ func (a *app) changePools(ctx context.Context, flags *changeFlags, args []string
 		m, talk := metadataOf(op), a.talk()
 		talk.printf("%s: %s\n", bold.of(short(pool.GetName())), c.summary(pool))
 		talk.changes(m.GetChanges())
-		talk.toll(m)
+		talk.impact(m)
 		talk.steps(m.GetSteps())
 		talk.warnings(m.GetWarnings())
 		ask, removed, rehearsals = ask || shrinks(m), removed+m.GetNodesRemoved(), append(rehearsals, op)

@@ -128,7 +128,7 @@ func (a *app) showOperation(ctx context.Context, args []string) error {
 	out.fact("ended", moment(m.GetEndTime()))
 	out.fact("request IDs", join(m.GetCloudRequestIds()))
 	out.changes(m.GetChanges())
-	out.toll(m)
+	out.impact(m)
 	out.warnings(m.GetWarnings())
 	var steps, attempts []row
 	for _, step := range m.GetSteps() {

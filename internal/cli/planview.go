@@ -67,7 +67,7 @@ func (s *screen) plan(p *planned) string {
 		s.fact("nodes", describeSize(p.want.GetSize()))
 		s.lost(plan)
 	} else {
-		s.toll(plan)
+		s.impact(plan)
 	}
 	if kind != "update" {
 		s.fact("capacity", cmp.Or(enum(p.want.GetAllocation().GetCapacityType()), "ON_DEMAND"))
@@ -123,15 +123,15 @@ func (s *screen) changes(changes []*pb.Change) {
 	}
 }
 
-// toll is what a Plan and an OperationMetadata both say of a change's cost.
-type toll interface {
+// impact is what a Plan and an OperationMetadata both say of a change's cost.
+type impact interface {
 	GetNodesBefore() int32
 	GetNodesAfter() int32
 	GetNodesRemoved() int32
 	GetLostSettings() []string
 }
 
-func (s *screen) toll(t toll) {
+func (s *screen) impact(t impact) {
 	before, after, removed := t.GetNodesBefore(), t.GetNodesAfter(), t.GetNodesRemoved()
 	switch {
 	case removed > 0:
@@ -142,7 +142,7 @@ func (s *screen) toll(t toll) {
 	s.lost(t)
 }
 
-func (s *screen) lost(t toll) { s.fact("loses", red.of(join(t.GetLostSettings()))) }
+func (s *screen) lost(t impact) { s.fact("loses", red.of(join(t.GetLostSettings()))) }
 
 func (s *screen) steps(steps []*pb.Step) {
 	actions := make([]string, len(steps))

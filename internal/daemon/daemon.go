@@ -10,10 +10,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
-	"github.com/nodepoold/nodepoold/internal/fleet"
-	"github.com/nodepoold/nodepoold/internal/inventory"
-	"github.com/nodepoold/nodepoold/internal/operations"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
+	"github.com/nodepoold/nodepoold/internal/pools/operations"
 	"github.com/nodepoold/nodepoold/internal/server"
 	"github.com/nodepoold/nodepoold/internal/service"
 	"github.com/nodepoold/nodepoold/internal/store"
@@ -24,7 +24,7 @@ import (
 type Options struct {
 	// Config has been through config.Complete.
 	Config    *configpb.Config
-	Providers fleet.Providers
+	Providers clusters.Providers
 	// DatabaseURL chooses PostgreSQL; without it, SQLite lives in DataDir.
 	DataDir, DatabaseURL string
 	GRPCAddr, HTTPAddr   string
@@ -37,10 +37,10 @@ type Daemon struct {
 	// Service is what the listeners serve.
 	Service *service.Service
 
-	telemetry *telemetry.Telemetry
-	providers fleet.Providers
-	log       *zap.Logger
-	fleet     atomic.Pointer[fleet.Fleet]
+	telemetry  *telemetry.Telemetry
+	providers  clusters.Providers
+	log        *zap.Logger
+	clusterSet atomic.Pointer[clusters.Set]
 	// reloading guards stopSync, which is nil once the daemon has stopped.
 	reloading sync.Mutex
 	stopSync  context.CancelFunc
@@ -64,42 +64,44 @@ func Start(ctx context.Context, opts Options) (_ *Daemon, err error) {
 		}
 	}()
 	opts.Providers = measure.Providers(opts.Providers)
-	f, err := fleet.New(opts.Config, opts.Providers)
+	f, err := clusters.New(opts.Config, opts.Providers)
 	if err != nil {
 		return nil, err
 	}
 	d := &Daemon{telemetry: measure, providers: opts.Providers, log: opts.Log}
-	d.fleet.Store(f)
-	s := &service.Service{Fleet: d.fleet.Load}
+	d.clusterSet.Store(f)
+	var db *store.Store
 	if opts.DatabaseURL != "" {
-		s.Store, err = store.OpenPostgres(ctx, opts.DatabaseURL)
+		db, err = store.OpenPostgres(ctx, opts.DatabaseURL)
 	} else {
-		s.Store, err = store.OpenSQLite(ctx, opts.DataDir)
+		db, err = store.OpenSQLite(ctx, opts.DataDir)
 	}
 	if err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, s.Store.Close())
+			err = errors.Join(err, db.Close())
 		}
 	}()
-	if err := d.bind(ctx, s.Store, f); err != nil {
+	if err := d.bind(ctx, db, f); err != nil {
 		return nil, err
 	}
-	s.Store.Assume(f.Identities())
-	if s.Inventory, err = inventory.New(ctx, s.Store, s.Fleet, opts.Log); err != nil {
+	db.Assume(f.Identities())
+	inv, err := inventory.New(ctx, db, d.clusterSet.Load, opts.Log)
+	if err != nil {
 		return nil, err
 	}
-	measure.Collect(s.Store, s.Inventory, s.Fleet)
-	if s.Engine, err = operations.New(s.Store, s.Inventory, s.Fleet, measure, opts.Log, time.Now); err != nil {
+	measure.Collect(db, inv, d.clusterSet.Load)
+	engine, err := operations.New(db, inv, d.clusterSet.Load, measure, opts.Log, time.Now)
+	if err != nil {
 		return nil, err
 	}
-	d.Service = s
-	if d.Server, err = server.Start(ctx, server.Options{GRPCAddr: opts.GRPCAddr, HTTPAddr: opts.HTTPAddr, Config: opts.Config, Service: s, Telemetry: measure, Log: opts.Log}); err != nil {
+	d.Service = service.New(db, inv, engine, d.clusterSet.Load)
+	if d.Server, err = server.Start(ctx, server.Options{GRPCAddr: opts.GRPCAddr, HTTPAddr: opts.HTTPAddr, Config: opts.Config, Service: d.Service, Telemetry: measure, Log: opts.Log}); err != nil {
 		return nil, err
 	}
-	if err := s.Engine.Start(ctx); err != nil {
+	if err := engine.Start(ctx); err != nil {
 		return nil, errors.Join(err, d.Server.Stop(ctx))
 	}
 	d.startSync(ctx)
@@ -117,7 +119,7 @@ func (d *Daemon) Stop(ctx context.Context) error {
 	}
 	err := errors.Join(d.Server.Stop(ctx), d.Service.Engine.Stop(ctx))
 	d.syncing.Wait()
-	d.Service.Fleet().Close()
+	d.Service.Clusters().Close()
 	d.telemetry.Close(ctx)
 	return errors.Join(err, d.Service.Store.Close())
 }

@@ -79,10 +79,10 @@ func (r *rig) restart(clusters ...*configpb.Cluster) {
 // refused wants a config refused at reload and at start, and the old one to go on.
 func (r *rig) refused(mention string, clusters ...*configpb.Cluster) {
 	r.T.Helper()
-	before, bad := r.Daemon.Service.Fleet(), r.Start
+	before, bad := r.Daemon.Service.Clusters(), r.Start
 	bad.Config = r.config(clusters...)
 	wantMention(r.T, r.Daemon.Reload(r.T.Context(), bad.Config), mention)
-	if r.Daemon.Service.Fleet() != before {
+	if r.Daemon.Service.Clusters() != before {
 		r.T.Error("a refused reload changed the clusters")
 	}
 	must(r.T, r.Sync())
@@ -280,7 +280,7 @@ func TestAReplicaWithTheOldConfigLeavesTheClusterAlone(t *testing.T) {
 		t.Errorf("the old replica says %v of the cluster", stale)
 	}
 
-	renames, err := store.Inspect(t.Context(), "", r.Start.DatabaseURL, old.Daemon.Service.Fleet().Identities())
+	renames, err := store.Inspect(t.Context(), "", r.Start.DatabaseURL, old.Daemon.Service.Clusters().Identities())
 	must(t, err)
 	if want := []store.Rename{{From: r.Cluster, To: old.Cluster}}; !slices.Equal(renames, want) {
 		t.Errorf("a check of the old config finds %v, want %v", renames, want)

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
-	"github.com/nodepoold/nodepoold/internal/fleet"
 	"github.com/nodepoold/nodepoold/internal/store"
 )
 
@@ -27,7 +27,7 @@ func (d *Daemon) Reload(ctx context.Context, config *configpb.Config) error {
 	if err != nil {
 		return err
 	}
-	next, err := fleet.New(config, d.providers)
+	next, err := clusters.New(config, d.providers)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (d *Daemon) Reload(ctx context.Context, config *configpb.Config) error {
 	}
 	// Until Assume, the store refuses this process every name that has changed. So
 	// what the old syncs found is never stored under a name that means another cluster.
-	old := d.fleet.Swap(next)
+	old := d.clusterSet.Swap(next)
 	d.Apply(settings)
 	d.stopSync()
 	d.syncing.Wait()
@@ -54,7 +54,7 @@ func (d *Daemon) Reload(ctx context.Context, config *configpb.Config) error {
 }
 
 // bind has the store follow a fleet's renames, or says why it cannot.
-func (d *Daemon) bind(ctx context.Context, s *store.Store, f *fleet.Fleet) error {
+func (d *Daemon) bind(ctx context.Context, s *store.Store, f *clusters.Set) error {
 	renames, err := s.Bind(ctx, f.Identities())
 	if err != nil {
 		return err
@@ -70,9 +70,9 @@ func (d *Daemon) bind(ctx context.Context, s *store.Store, f *fleet.Fleet) error
 }
 
 // checkRemoved refuses to drop a cluster from under a change, which would fail half made.
-func (d *Daemon) checkRemoved(next *fleet.Fleet) error {
+func (d *Daemon) checkRemoved(next *clusters.Set) error {
 	staying := slices.Collect(maps.Values(next.Identities()))
-	for _, cluster := range d.fleet.Load().Clusters() {
+	for _, cluster := range d.clusterSet.Load().All() {
 		// What becomes of a name that stays, for another cluster, is for the store to judge.
 		if _, err := next.Of(cluster.Name); err == nil || slices.Contains(staying, cluster.Identity()) {
 			continue
@@ -86,7 +86,7 @@ func (d *Daemon) checkRemoved(next *fleet.Fleet) error {
 }
 
 func (d *Daemon) startSync(ctx context.Context) {
-	f := d.fleet.Load()
+	f := d.clusterSet.Load()
 	ctx, d.stopSync = context.WithCancel(context.WithoutCancel(ctx))
 	d.syncing.Go(func() { d.Service.Inventory.Run(ctx, f) })
 }

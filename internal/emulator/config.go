@@ -31,7 +31,7 @@ func (e *Emulator) Config(dir string, providers ...string) (*configpb.Config, er
 	}
 	errs := []error{os.MkdirAll(dir, 0o700)}
 	written := map[string]bool{}
-	site := sim.Site{URL: e.URL, Secret: func(name, value string) *configpb.Secret {
+	endpoint := sim.Endpoint{URL: e.URL, Secret: func(name, value string) *configpb.Secret {
 		file := filepath.Join(dir, name)
 		if !written[name] {
 			written[name], errs = true, append(errs, os.WriteFile(file, []byte(value), 0o600))
@@ -44,11 +44,11 @@ func (e *Emulator) Config(dir string, providers ...string) (*configpb.Config, er
 		if err != nil {
 			return nil, err
 		}
-		for site.Cluster = range e.Clusters {
-			cluster := cloud.Config(site)
+		for endpoint.Cluster = range e.Clusters {
+			cluster := cloud.Config(endpoint)
 			cluster.RateLimit = &configpb.RateLimit{RequestsPerSecond: requestsPerSecond}
 			if e.Kubernetes {
-				cluster.Kubeconfig = site.Secret(cluster.GetName()+".kubeconfig", kubeemu.Kubeconfig(e.URL, sim.ClusterRef{Cloud: provider, Cluster: site.Cluster}))
+				cluster.Kubeconfig = endpoint.Secret(cluster.GetName()+".kubeconfig", kubeemu.Kubeconfig(e.URL, sim.ClusterRef{Cloud: provider, Cluster: endpoint.Cluster}))
 			}
 			config.Clusters = append(config.Clusters, cluster)
 		}

@@ -26,7 +26,7 @@ import (
 type Cloud interface {
 	sim.Cloud
 	sim.Outsider
-	Config(site sim.Site) *configpb.Cluster
+	Config(endpoint sim.Endpoint) *configpb.Cluster
 }
 
 // Emulator is the four clouds, listening.

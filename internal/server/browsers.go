@@ -8,8 +8,8 @@ import (
 	"github.com/rs/cors"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/nodepoold/nodepoold/internal/access"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 // preflightSeconds is how long a browser may remember what CORS allows.

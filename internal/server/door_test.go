@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/access"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 func guarded(behindProxy bool) *configpb.Config {

@@ -19,8 +19,8 @@ import (
 	nodepoolgw "github.com/nodepoold/nodepoold/gen/gateway/nodepool/v1"
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/gen/openapi"
-	"github.com/nodepoold/nodepoold/internal/console"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/console"
 	"github.com/nodepoold/nodepoold/internal/telemetry"
 )
 

@@ -9,10 +9,10 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/access"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/fields"
-	"github.com/nodepoold/nodepoold/internal/fleet"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 const gpuCountPath = "shape.gpu.count"
@@ -33,7 +33,7 @@ func (s *Server) checkGPUCount(ctx context.Context, req proto.Message) error {
 	if p, ok := peer.FromContext(ctx); ok && p.Addr.Network() == gatewayNetwork {
 		return nil
 	}
-	if access.From(ctx).Sees(fleet.ClusterName(name)) {
+	if access.From(ctx).Sees(clusters.ClusterName(name)) {
 		if stored := s.service.Inventory.Record(name); proto.Equal(stored.GetSpec().GetShape().GetGpu(), gpu) {
 			return nil
 		}

@@ -18,8 +18,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/nodepoold/nodepoold/internal/access"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 const (
@@ -79,7 +79,7 @@ func (s *Server) openUnary(handle grpc.MethodHandler) grpc.MethodHandler {
 
 // receiveOpen reads a request of a method that needs no credentials.
 func (s *Server) receiveOpen(ctx context.Context, decode func(any) error, req any) error {
-	receiving, err := s.strangerTurn(ctx)
+	receiving, err := s.anonymousTurn(ctx)
 	if err != nil {
 		return err
 	}

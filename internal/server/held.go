@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodepoold/nodepoold/internal/access"
-	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 // heldCalls are the open watches and waits. They last long enough for the
@@ -85,7 +85,7 @@ func (h *heldCalls) drop(c *call) {
 
 // view returns the clusters that a call is over.
 func (s *Server) view(caller access.Caller, n need) (names []string) {
-	for _, cluster := range s.service.Fleet().Clusters() {
+	for _, cluster := range s.service.Clusters().All() {
 		if covers(n, cluster) && caller.Sees(cluster.Name) {
 			names = append(names, cluster.Name)
 		}
@@ -93,7 +93,7 @@ func (s *Server) view(caller access.Caller, n need) (names []string) {
 	return names
 }
 
-func covers(n need, cluster *fleet.Cluster) bool { return n.anywhere || n.cluster == cluster.Name }
+func covers(n need, cluster *clusters.Cluster) bool { return n.anywhere || n.cluster == cluster.Name }
 
 // review ends an open call that the settings would not allow, or that would now
 // be over other clusters.

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/nodepoold/nodepoold/internal/access"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 const (
@@ -22,9 +22,9 @@ const (
 	openTurns = 16
 	// ownTurns is how many more each caller has. One who stalls holds up only themselves.
 	ownTurns = 8
-	// callerQueue and strangerQueue are how many requests may wait for a turn.
-	callerQueue   = 2048
-	strangerQueue = 64
+	// callerQueue and anonymousQueue are how many requests may wait for a turn.
+	callerQueue    = 2048
+	anonymousQueue = 64
 )
 
 // intake bounds how many requests are being received at once. Each may take up
@@ -109,9 +109,9 @@ func (s *Server) callerTurn(ctx context.Context, c *call) (turn, error) {
 	return s.intake.take(ctx, func() string { return "grpc " + account(c.caller) }, callerQueue)
 }
 
-// strangerTurn is the same for a method that needs no credentials.
-func (s *Server) strangerTurn(ctx context.Context) (turn, error) {
-	return s.intake.take(ctx, func() string { return "open " + sourceOf(credentialsOf(ctx).Address) }, strangerQueue)
+// anonymousTurn is the same for a method that needs no credentials.
+func (s *Server) anonymousTurn(ctx context.Context) (turn, error) {
+	return s.intake.take(ctx, func() string { return "open " + sourceOf(credentialsOf(ctx).Address) }, anonymousQueue)
 }
 
 // gatedBody reads past smallRequest only for a known caller, in their turn.

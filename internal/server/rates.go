@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/nodepoold/nodepoold/internal/access"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 // burstSeconds is how many seconds' worth of calls a caller may save up.

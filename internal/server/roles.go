@@ -7,9 +7,9 @@ import (
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/access"
-	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 // rule is the role that a method needs, and where.
@@ -97,7 +97,7 @@ func (s *Server) authorize(ctx context.Context, c *call, req any) (err error) {
 			return err
 		}
 	}
-	c.need = need{rule.role, fleet.ClusterName(name), rule.in == anyCluster || (rule.in == inParentOrAny && name == "clusters/-")}
+	c.need = need{rule.role, clusters.ClusterName(name), rule.in == anyCluster || (rule.in == inParentOrAny && name == "clusters/-")}
 	return c.need.check(c.caller)
 }
 

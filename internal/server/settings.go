@@ -10,8 +10,8 @@ import (
 
 	"github.com/rs/cors"
 
-	"github.com/nodepoold/nodepoold/internal/access"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 // The defaults of the config's limits. docs/access.md lists them.

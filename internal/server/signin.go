@@ -6,8 +6,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/nodepoold/nodepoold/internal/access"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 // signIn says who is calling. Credentials are judged before the limit is, since

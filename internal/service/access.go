@@ -7,9 +7,9 @@ import (
 	"github.com/google/uuid"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/access"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/filter"
-	"github.com/nodepoold/nodepoold/internal/fleet"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 	"github.com/nodepoold/nodepoold/internal/store"
 )
 
@@ -20,7 +20,7 @@ const auditBatch = 256
 func (s *Service) GetCaller(ctx context.Context, _ *pb.GetCallerRequest) (*pb.Caller, error) {
 	caller := access.From(ctx)
 	reply := &pb.Caller{Name: caller.Name, AuthenticationEnabled: caller.Authenticated, Roles: map[string]pb.Caller_Role{}}
-	for _, cluster := range s.Fleet().Clusters() {
+	for _, cluster := range s.Clusters().All() {
 		if caller.Sees(cluster.Name) {
 			reply.Roles[cluster.Name] = caller.Role(cluster.Name)
 		}
@@ -49,7 +49,7 @@ func (s *Service) ListAuditEntries(ctx context.Context, req *pb.ListAuditEntries
 			return nil, err
 		}
 		for _, entry := range batch {
-			if below = auditID(entry); caller.Role(fleet.ClusterName(entry.GetTarget())) >= access.Admin && match(entry) {
+			if below = auditID(entry); caller.Role(clusters.ClusterName(entry.GetTarget())) >= access.Admin && match(entry) {
 				found = append(found, entry)
 			}
 		}

@@ -13,11 +13,11 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/access"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/filter"
-	"github.com/nodepoold/nodepoold/internal/fleet"
 	"github.com/nodepoold/nodepoold/internal/problem"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/server/access"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 const (
@@ -58,7 +58,7 @@ func (o *Operations) Target(ctx context.Context, name string) (string, error) {
 }
 
 func visible(ctx context.Context, op *state.Operation) bool {
-	return access.From(ctx).Sees(fleet.ClusterName(op.GetMetadata().GetTarget()))
+	return access.From(ctx).Sees(clusters.ClusterName(op.GetMetadata().GetTarget()))
 }
 
 // show makes sure that a caller who sees an operation's end also sees its effect.

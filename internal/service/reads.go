@@ -10,11 +10,11 @@ import (
 	"google.golang.org/grpc"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/access"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/filter"
-	"github.com/nodepoold/nodepoold/internal/fleet"
-	"github.com/nodepoold/nodepoold/internal/inventory"
-	"github.com/nodepoold/nodepoold/internal/plan"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
 // refreshTimeout is how long a list with refresh waits for a cloud.
@@ -40,14 +40,14 @@ func (s *Service) GetNodePool(ctx context.Context, req *pb.GetNodePoolRequest) (
 
 // scope is the pools that a list or a watch is over.
 type scope struct {
-	clusters []*fleet.Cluster
+	clusters []*clusters.Cluster
 	prefix   string
 	names    map[string]bool
 	match    func(*pb.NodePool) bool
 }
 
 func (s *Service) scope(ctx context.Context, parent, text string) (sc scope, err error) {
-	if sc.clusters, err = s.clusters(ctx, parent); err != nil {
+	if sc.clusters, err = s.clustersOf(ctx, parent); err != nil {
 		return sc, err
 	}
 	if parent != allClusters {
@@ -61,11 +61,13 @@ func (s *Service) scope(ctx context.Context, parent, text string) (sc scope, err
 	return sc, err
 }
 
-func (sc scope) visible(pool *pb.NodePool) bool { return sc.names[fleet.ClusterName(pool.GetName())] }
+func (sc scope) visible(pool *pb.NodePool) bool {
+	return sc.names[clusters.ClusterName(pool.GetName())]
+}
 
-func (s *Service) unreachable(clusters []*fleet.Cluster) []string {
+func (s *Service) unreachable(among []*clusters.Cluster) []string {
 	var names []string
-	for _, cluster := range clusters {
+	for _, cluster := range among {
 		if s.Inventory.Stale(cluster.Name) != nil {
 			names = append(names, cluster.Name)
 		}

@@ -4,15 +4,15 @@ package service
 
 import (
 	"context"
-	"regexp"
 	"strings"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/access"
-	"github.com/nodepoold/nodepoold/internal/fleet"
-	"github.com/nodepoold/nodepoold/internal/inventory"
-	"github.com/nodepoold/nodepoold/internal/operations"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/pools"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
+	"github.com/nodepoold/nodepoold/internal/pools/operations"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 	"github.com/nodepoold/nodepoold/internal/store"
 )
 
@@ -22,17 +22,19 @@ type Service struct {
 	Store     *store.Store
 	Inventory *inventory.Inventory
 	Engine    *operations.Engine
-	Fleet     func() *fleet.Fleet
+	Clusters  func() *clusters.Set
+	Pools     *pools.Manager
+}
+
+// New returns the handlers over a store, its inventory and its engine.
+func New(s *store.Store, inv *inventory.Inventory, engine *operations.Engine, current func() *clusters.Set) *Service {
+	return &Service{Store: s, Inventory: inv, Engine: engine, Clusters: current, Pools: pools.New(s, inv, engine, current)}
 }
 
 const (
 	allClusters = "clusters/-"
-	// maxPoolID fits the strictest cloud. Pools that we only found may have longer IDs.
-	maxPoolID = 25
-	maxID     = 63
+	maxID       = 63
 )
-
-var idPattern = regexp.MustCompile(`^[a-z]([a-z0-9-]*[a-z0-9])?$`)
 
 // isName reports whether name is made of these collections, each with a valid ID.
 func isName(name string, collections ...string) bool {
@@ -41,44 +43,44 @@ func isName(name string, collections ...string) bool {
 		return false
 	}
 	for i, collection := range collections {
-		if id := parts[2*i+1]; parts[2*i] != collection || len(id) > maxID || !idPattern.MatchString(id) {
+		if id := parts[2*i+1]; parts[2*i] != collection || len(id) > maxID || !pools.IsID(id) {
 			return false
 		}
 	}
 	return true
 }
 
-func checkPoolID(field, id string) error {
-	if len(id) > maxPoolID || !idPattern.MatchString(id) {
-		return problem.Field(problem.InvalidSpec, field, "a pool's ID has 1 to %d lower-case letters, digits and hyphens, starts with a letter and does not end with a hyphen", maxPoolID)
+// cluster returns the cluster that a request's field names.
+func (s *Service) cluster(field, name string) (*clusters.Cluster, error) {
+	if !isName(name, "clusters") {
+		return nil, problem.Field(problem.InvalidSpec, field, "write it as clusters/{cluster}")
+	}
+	return s.Clusters().Of(name)
+}
+
+// clusterOfPool returns the cluster of the pool that a request's field names.
+func (s *Service) clusterOfPool(field, name string) (*clusters.Cluster, error) {
+	if err := checkPoolName(field, name); err != nil {
+		return nil, err
+	}
+	return s.Clusters().Of(name)
+}
+
+func checkPoolName(field, name string) error {
+	if !isName(name, "clusters", "nodePools") {
+		return problem.Field(problem.InvalidSpec, field, "write it as clusters/{cluster}/nodePools/{pool}, with lower-case letters, digits and hyphens in each ID")
 	}
 	return nil
 }
 
-// cluster returns the cluster that a request's field names.
-func (s *Service) cluster(field, name string) (*fleet.Cluster, error) {
-	if !isName(name, "clusters") {
-		return nil, problem.Field(problem.InvalidSpec, field, "write it as clusters/{cluster}")
-	}
-	return s.Fleet().Of(name)
-}
-
-// clusterOfPool returns the cluster of the pool that a request's field names.
-func (s *Service) clusterOfPool(field, name string) (*fleet.Cluster, error) {
-	if !isName(name, "clusters", "nodePools") {
-		return nil, problem.Field(problem.InvalidSpec, field, "write it as clusters/{cluster}/nodePools/{pool}, with lower-case letters, digits and hyphens in each ID")
-	}
-	return s.Fleet().Of(name)
-}
-
-// clusters returns those that a parent stands for and the caller may see.
-func (s *Service) clusters(ctx context.Context, parent string) ([]*fleet.Cluster, error) {
+// clustersOf returns the clusters that a parent stands for and the caller may see.
+func (s *Service) clustersOf(ctx context.Context, parent string) ([]*clusters.Cluster, error) {
 	if parent != allClusters {
 		cluster, err := s.cluster("parent", parent)
-		return []*fleet.Cluster{cluster}, err
+		return []*clusters.Cluster{cluster}, err
 	}
-	var visible []*fleet.Cluster
-	for _, cluster := range s.Fleet().Clusters() {
+	var visible []*clusters.Cluster
+	for _, cluster := range s.Clusters().All() {
 		if access.From(ctx).Sees(cluster.Name) {
 			visible = append(visible, cluster)
 		}

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // ClusterRow is a cluster's state and when, among all clusters', it was written.

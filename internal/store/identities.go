@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/nodepoold/nodepoold/internal/problem"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // Identities says which cloud cluster each clusters/{cluster} means. No two names

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // Operation returns an operation by its ID.

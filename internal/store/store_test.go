@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/state"
 	"github.com/nodepoold/nodepoold/internal/store/pgtest"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // rig is an open store, and the way to open its database again.

@@ -11,12 +11,12 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
-	"github.com/nodepoold/nodepoold/internal/fleet"
 )
 
 // Providers returns providers whose adapters count and trace their cloud calls.
-func (t *Telemetry) Providers(providers fleet.Providers) fleet.Providers {
+func (t *Telemetry) Providers(providers clusters.Providers) clusters.Providers {
 	open := providers.Adapter
 	providers.Adapter = func(cluster *configpb.Cluster, env adapters.Env) (adapters.Adapter, error) {
 		env.Gate = env.Gate.Observed(func(ctx context.Context, call adapters.Call, start time.Time, requestID string, err error) {

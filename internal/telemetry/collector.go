@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/fleet"
-	"github.com/nodepoold/nodepoold/internal/inventory"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
 	"github.com/nodepoold/nodepoold/internal/store"
 )
 
@@ -31,9 +31,9 @@ var (
 
 // Collect adds the gauges that are read at each scrape. They cost nothing in
 // between, are the same on every replica, and go when their pool does.
-func (t *Telemetry) Collect(s *store.Store, inv *inventory.Inventory, current func() *fleet.Fleet) {
+func (t *Telemetry) Collect(s *store.Store, inv *inventory.Inventory, current func() *clusters.Set) {
 	t.registry.MustRegister(unchecked(func(out chan<- prometheus.Metric) {
-		for _, cluster := range current().Clusters() {
+		for _, cluster := range current().All() {
 			collectCluster(out, inv, cluster)
 		}
 		t.collectOperations(out, s)
@@ -51,7 +51,7 @@ func gauge(desc *prometheus.Desc, value float64, labels ...string) prometheus.Me
 	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 }
 
-func collectCluster(out chan<- prometheus.Metric, inv *inventory.Inventory, cluster *fleet.Cluster) {
+func collectCluster(out chan<- prometheus.Metric, inv *inventory.Inventory, cluster *clusters.Cluster) {
 	name, age := cluster.Config.GetName(), math.Inf(1)
 	if synced := inv.SyncTime(cluster.Name); !synced.IsZero() {
 		age = time.Since(synced).Seconds()

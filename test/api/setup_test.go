@@ -15,6 +15,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/emulator"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
@@ -41,7 +42,7 @@ func TestCheckSaysWhatIsWrong(t *testing.T) {
 	} {
 		h := adaptertest.Start(t, c.provider, adaptertest.Options{ForeignPools: 1, Config: func(cfg *configpb.Config) { c.spoil(cfg.GetClusters()[0]) }})
 		var failed []string
-		for _, finding := range h.Fleet().Check(t.Context()) {
+		for _, finding := range h.Configured().Check(t.Context(), plan.DefaultImage) {
 			if finding.Err != nil {
 				failed = append(failed, finding.Subject)
 			}

@@ -13,7 +13,7 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
-	"github.com/nodepoold/nodepoold/internal/inventory"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
 	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/store"
 )

@@ -17,7 +17,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 	"github.com/nodepoold/nodepoold/internal/config"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
-	"github.com/nodepoold/nodepoold/internal/plan"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
 )
 
 const root = "../.."
@@ -68,7 +68,7 @@ func TestCapabilityTablesAreTheCode(t *testing.T) {
 	var all []*adapters.Traits
 	every := &adapters.Traits{}
 	for _, provider := range configpb.ProviderNames() {
-		traits := h.On(t, provider).Fleet().Adapter.Traits()
+		traits := h.On(t, provider).Configured().Adapter.Traits()
 		all, every.Fields = append(all, traits), append(every.Fields, traits.Fields...)
 		var table strings.Builder
 		table.WriteString("| Field | A change | In the cloud |\n|---|---|---|\n")

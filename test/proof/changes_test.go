@@ -87,7 +87,7 @@ func update(tr *trial, mask, spec string) *pb.UpdateNodePoolRequest {
 // roll moves the nodes to Ubuntu. Where a new image replaces them at once, the
 // update is the roll.
 func roll(tr *trial) proto.Message {
-	if row, _ := tr.Fleet().Adapter.Traits().Field("image"); row.Disruption == pb.Change_RECREATES_NODES {
+	if row, _ := tr.Configured().Adapter.Traits().Field("image"); row.Disruption == pb.Change_RECREATES_NODES {
 		return update(tr, "image", ubuntu)
 	}
 	tr.do(update(tr, "image", ubuntu))

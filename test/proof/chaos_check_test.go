@@ -12,9 +12,9 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
-	"github.com/nodepoold/nodepoold/internal/fleet"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // check holds the history against the model, and the store against the clouds.
@@ -94,5 +94,5 @@ func (c *chaos) checkClouds(all bool) {
 }
 
 func providerOf(record *state.Pool) string {
-	return strings.TrimSuffix(strings.TrimPrefix(fleet.ClusterName(record.GetSpec().GetName()), "clusters/"), "-demo")
+	return strings.TrimSuffix(strings.TrimPrefix(clusters.ClusterName(record.GetSpec().GetName()), "clusters/"), "-demo")
 }

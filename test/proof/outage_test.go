@@ -91,7 +91,7 @@ func TestAnAccountThatHangsHoldsUpNoOther(t *testing.T) {
 		must(t, os.Link(credentials.GetSecretId().GetFile(), own))
 		credentials.SecretId = &configpb.Secret{Source: &configpb.Secret_File{File: own}}
 	}})
-	if accounts := len(hung.Daemon.Service.Fleet().Accounts()); accounts != 2 {
+	if accounts := len(hung.Daemon.Service.Clusters().Accounts()); accounts != 2 {
 		t.Fatalf("the config makes %d accounts", accounts)
 	}
 	healthy := hung.On(t, "tke")

@@ -27,8 +27,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/daemon"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 	"github.com/nodepoold/nodepoold/internal/problem"
-	"github.com/nodepoold/nodepoold/internal/state"
 	"github.com/nodepoold/nodepoold/internal/store/pgtest"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // TestUpgrade starts on the databases that each release left in the middle of the scenario.
@@ -87,7 +87,7 @@ func upgrade(t *testing.T, recorded, driver, source string, useDatabase func(*da
 	}
 
 	h.Emulator.ClearCalls()
-	for name, err := range h.Daemon.Service.Inventory.Sync(t.Context(), h.Daemon.Service.Fleet().Clusters()...) {
+	for name, err := range h.Daemon.Service.Inventory.Sync(t.Context(), h.Daemon.Service.Clusters().All()...) {
 		t.Errorf("sync of %s: %v", name, err)
 	}
 	equal(t, "pools in the API and in the clouds", []int{len(allPools(h)), len(h.Emulator.Pools())}, []int{len(pools), len(pools)})

@@ -12,13 +12,13 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/nodepoold/nodepoold/internal/access"
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/adapters/providers"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
-	"github.com/nodepoold/nodepoold/internal/fleet"
-	"github.com/nodepoold/nodepoold/internal/inventory"
-	"github.com/nodepoold/nodepoold/internal/operations"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
+	"github.com/nodepoold/nodepoold/internal/pools/operations"
+	"github.com/nodepoold/nodepoold/internal/server/access"
 	"github.com/nodepoold/nodepoold/internal/service"
 	"github.com/nodepoold/nodepoold/internal/store"
 	"github.com/nodepoold/nodepoold/internal/telemetry"
@@ -72,7 +72,7 @@ func (d database) restore(dir string) {
 // listener, queue or sync loop: the sequence says when each thing happens.
 type process struct {
 	*service.Service
-	cluster *fleet.Cluster
+	cluster *clusters.Cluster
 	network *transport
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -90,13 +90,12 @@ func startProcess(shared *fixtures, config *configpb.Config, clouds http.Handler
 		env.HTTP = &http.Client{Transport: p.network}
 		return providers.All().Adapter(c, env)
 	}
-	f := get(fleet.New(config, all))
-	s := &service.Service{Fleet: func() *fleet.Fleet { return f }, Store: get(store.OpenSQLite(p.ctx, shared.dir))}
-	get(s.Store.Bind(p.ctx, f.Identities()))
-	s.Store.Assume(f.Identities())
-	s.Inventory = get(inventory.New(p.ctx, s.Store, s.Fleet, log))
-	s.Engine = get(operations.New(s.Store, s.Inventory, s.Fleet, shared.telemetry, log, time.Now))
-	p.Service, p.cluster = s, f.Clusters()[0]
+	f := get(clusters.New(config, all))
+	current, db := func() *clusters.Set { return f }, get(store.OpenSQLite(p.ctx, shared.dir))
+	get(db.Bind(p.ctx, f.Identities()))
+	db.Assume(f.Identities())
+	inv := get(inventory.New(p.ctx, db, current, log))
+	p.Service, p.cluster = service.New(db, inv, get(operations.New(db, inv, current, shared.telemetry, log, time.Now)), current), f.All()[0]
 	time.Sleep(time.Millisecond)
 	return p
 }

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/plan"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
@@ -219,7 +219,7 @@ func (h *Harness) Nodes(id string) []*pb.Node {
 func (h *Harness) Live(id string) *pb.NodePool {
 	h.T.Helper()
 	record := h.Daemon.Service.Inventory.Record(h.Name(id))
-	live, err := h.Fleet().Adapter.Get(h.T.Context(), plan.RefOf(record, record.GetCurrent()))
+	live, err := h.Configured().Adapter.Get(h.T.Context(), plan.RefOf(record, record.GetCurrent()))
 	must(h.T, err)
 	return live.Spec
 }

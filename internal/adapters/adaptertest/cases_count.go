@@ -148,17 +148,17 @@ var countCases = []testCase{
 		h.wantUbuntu("a", 3)
 	}},
 	{name: "a roll to the latest image refuses a caller's pin", run: func(h *Harness) {
-		if h.Fleet().Adapter.Traits().ImagesByName {
+		if h.Configured().Adapter.Traits().ImagesByName {
 			return // a name there stands for the newest build
 		}
 		h.Create("a", Small, `{"image":{"id":"`+h.Plan("a", Small).GetImageId()+`"}}`)
 		h.Refused(&pb.RollNodePoolRequest{Name: h.Name("a"), LatestImage: true}, problem.InvalidSpec, "pins")
 	}},
 	{name: "a plan names a downgrade", run: func(h *Harness) {
-		if _, own := h.Fleet().Adapter.Traits().Field("kubernetesVersion"); !own {
+		if _, own := h.Configured().Adapter.Traits().Field("kubernetesVersion"); !own {
 			return
 		}
-		newest := h.Fleet().CachedCatalog().KubernetesVersion
+		newest := h.Configured().CachedCatalog().KubernetesVersion
 		var minor int
 		_, err := fmt.Sscanf(strings.TrimPrefix(newest, "v"), "1.%d", &minor)
 		must(h.T, err)

@@ -177,4 +177,4 @@ func named(machineType string) string {
 }
 
 // fallsBack reports whether a fallback is nodepoold's work, not the cloud's.
-func (h *Harness) fallsBack() bool { return h.Fleet().Adapter.Traits().MaxMachineTypes == 1 }
+func (h *Harness) fallsBack() bool { return h.Configured().Adapter.Traits().MaxMachineTypes == 1 }

@@ -273,7 +273,7 @@ func (h *Harness) removal(pool drainedPool, way string) proto.Message {
 		return &pb.DeleteNodeRequest{Name: name, Node: h.Nodes("a")[0].GetName(), Replace: way == byNodeReplace}
 	}
 	update := h.UpdateRequest("a", "bootDisk.sizeGib", `{"bootDisk":{"sizeGib":200}}`)
-	if row, _ := h.Fleet().Adapter.Traits().Field("bootDisk.sizeGib"); row.Disruption == pb.Change_RECREATES_NODES {
+	if row, _ := h.Configured().Adapter.Traits().Field("bootDisk.sizeGib"); row.Disruption == pb.Change_RECREATES_NODES {
 		return consenting(update)
 	}
 	h.Do(update)

@@ -107,8 +107,8 @@ var nodeCases = []testCase{
 		h.wantNoPodKilled()
 	}},
 	{name: "a roll upgrades Kubernetes where pools have a version", run: func(h *Harness) {
-		catalog := h.Fleet().CachedCatalog()
-		if _, own := h.Fleet().Adapter.Traits().Field("kubernetesVersion"); !own {
+		catalog := h.Configured().CachedCatalog()
+		if _, own := h.Configured().Adapter.Traits().Field("kubernetesVersion"); !own {
 			h.Create("a", Small)
 			h.Refused(&pb.RollNodePoolRequest{Name: h.Name("a"), KubernetesVersion: "1.34", AllowDisruption: true}, problem.Unsupported, "kubernetesVersion")
 			return
@@ -179,7 +179,7 @@ var nodeCases = []testCase{
 func (h *Harness) beginRoll(id string) *longrunningpb.Operation {
 	h.T.Helper()
 	update := h.UpdateRequest(id, "image", ubuntu)
-	if row, _ := h.Fleet().Adapter.Traits().Field("image"); row.Disruption == pb.Change_RECREATES_NODES {
+	if row, _ := h.Configured().Adapter.Traits().Field("image"); row.Disruption == pb.Change_RECREATES_NODES {
 		update.AllowDisruption = true
 		return h.Begin(update)
 	}

@@ -22,12 +22,12 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters/providers"
+	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/config"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/daemon"
 	"github.com/nodepoold/nodepoold/internal/emulator"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
-	"github.com/nodepoold/nodepoold/internal/fleet"
 )
 
 const (
@@ -119,7 +119,7 @@ func (h *Harness) run(cfg *configpb.Config, opts Options) {
 	h.start()
 	h.T.Cleanup(h.Stop)
 	// The first sync and catalog fetch would otherwise race with the test's faults.
-	for _, cluster := range h.Daemon.Service.Fleet().Clusters() {
+	for _, cluster := range h.Daemon.Service.Clusters().All() {
 		_, _ = cluster.Catalog(h.T.Context()) // a test may be about a cluster that has none
 		for start := time.Now(); h.Daemon.Service.Inventory.Untried(cluster.Name) && time.Since(start) < patience; {
 			time.Sleep(time.Millisecond)
@@ -168,17 +168,17 @@ func (h *Harness) On(t testing.TB, provider string) *Harness {
 // Name returns a pool's full name.
 func (h *Harness) Name(id string) string { return h.Cluster + "/nodePools/" + h.prefix + id }
 
-// Fleet returns the service's own view of the cluster, with its adapter.
-func (h *Harness) Fleet() *fleet.Cluster {
+// Configured returns the service's own view of the cluster, with its adapter.
+func (h *Harness) Configured() *clusters.Cluster {
 	h.T.Helper()
-	cluster, err := h.Daemon.Service.Fleet().Of(h.Cluster)
+	cluster, err := h.Daemon.Service.Clusters().Of(h.Cluster)
 	must(h.T, err)
 	return cluster
 }
 
 // Sync runs one sync of the cluster, and returns its error.
 func (h *Harness) Sync() error {
-	return h.Daemon.Service.Inventory.Sync(h.T.Context(), h.Fleet())[h.Fleet().Name]
+	return h.Daemon.Service.Inventory.Sync(h.T.Context(), h.Configured())[h.Configured().Name]
 }
 
 // Fault arms a fault on the cluster's cloud.

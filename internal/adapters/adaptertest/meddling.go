@@ -53,7 +53,7 @@ func (h *Harness) requestCancel(op *longrunningpb.Operation) error {
 // once, that takes stopping the update half way.
 func (h *Harness) outdate(id string) {
 	h.T.Helper()
-	if row, _ := h.Fleet().Adapter.Traits().Field("image"); row.Disruption < pb.Change_RECREATES_NODES {
+	if row, _ := h.Configured().Adapter.Traits().Field("image"); row.Disruption < pb.Change_RECREATES_NODES {
 		h.Do(h.UpdateRequest(id, "image", ubuntu))
 		return
 	}

@@ -20,8 +20,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/emulator/essemu"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
-	"github.com/nodepoold/nodepoold/internal/plan"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // bootTime passes only when a test moves the clock.
@@ -54,7 +54,7 @@ func newRig(t *testing.T, foreignPools int) *rig {
 	r.handler = r.cloud
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { r.handler.ServeHTTP(w, req) }))
 	t.Cleanup(server.Close)
-	cfg := r.cloud.Config(sim.Site{URL: server.URL, Secret: func(_, value string) *configpb.Secret { return secretFile(t, value) }})
+	cfg := r.cloud.Config(sim.Endpoint{URL: server.URL, Secret: func(_, value string) *configpb.Secret { return secretFile(t, value) }})
 	var err error
 	r.Adapter, err = New(cfg.GetEss(), adapters.Env{Gate: adapters.NewGate(1e6, 1e6, time.Microsecond), HTTP: server.Client()})
 	r.ok(err)
@@ -114,7 +114,7 @@ func (r *rig) resolve(fields string) (*state.Resolution, error) {
 	r.t.Helper()
 	catalog, err := r.Catalog(r.t.Context())
 	r.ok(err)
-	return (&plan.Site{Planner: r.Adapter, Catalog: catalog}).Resolve(parseSpec(r.t, fields), nil)
+	return (&plan.Planner{Planner: r.Adapter, Catalog: catalog}).Resolve(parseSpec(r.t, fields), nil)
 }
 
 func (r *rig) get(ref adapters.Ref) *adapters.Pool {

@@ -14,7 +14,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/emulator/gkeemu"
 	"github.com/nodepoold/nodepoold/internal/problem"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 func completesToItself(t *testing.T, a *Adapter, read *pb.NodePool, machine *pb.MachineType) {

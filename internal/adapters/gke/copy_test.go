@@ -21,7 +21,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/emulator/gkeemu"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 	"github.com/nodepoold/nodepoold/internal/fields"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // foreign makes a pool as another tool would, and reads it.

@@ -23,8 +23,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/emulator/gkeemu"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
-	"github.com/nodepoold/nodepoold/internal/plan"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // bootTime is long, so that the emulator moves only when a test moves its clock.
@@ -58,7 +58,7 @@ func connect(t *testing.T, handler http.Handler, edits ...func(*configpb.Gke)) *
 	t.Helper()
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	cfg := new(gkeemu.Cloud).Config(sim.Site{URL: server.URL, Secret: func(_, value string) *configpb.Secret { return secret(t, value) }}).GetGke()
+	cfg := new(gkeemu.Cloud).Config(sim.Endpoint{URL: server.URL, Secret: func(_, value string) *configpb.Secret { return secret(t, value) }}).GetGke()
 	for _, edit := range edits {
 		edit(cfg)
 	}
@@ -134,8 +134,8 @@ func spec(t *testing.T, members string) *pb.NodePool {
 func (f *fixture) catalog() *adapters.Catalog { return must(f.Catalog(f.t.Context()))(f.t) }
 
 func (f *fixture) resolve(members string) (*state.Resolution, error) {
-	site := plan.Site{Planner: f.Adapter, Catalog: f.catalog()}
-	return site.Resolve(spec(f.t, members), nil)
+	planner := plan.Planner{Planner: f.Adapter, Catalog: f.catalog()}
+	return planner.Resolve(spec(f.t, members), nil)
 }
 
 // live returns our pool, or nil.

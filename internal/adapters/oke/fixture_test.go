@@ -22,7 +22,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/emulator/okeemu"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 	"github.com/nodepoold/nodepoold/internal/fields"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // bootTime is how long an emulated node takes, on a clock that tests move.
@@ -59,7 +59,7 @@ func must[T any](v T, err error) T {
 
 func testConfig(t *testing.T, url string) *configpb.Oke {
 	t.Helper()
-	return new(okeemu.Cloud).Config(sim.Site{URL: url, Secret: func(name, value string) *configpb.Secret {
+	return new(okeemu.Cloud).Config(sim.Endpoint{URL: url, Secret: func(name, value string) *configpb.Secret {
 		path := filepath.Join(t.TempDir(), name)
 		if err := os.WriteFile(path, []byte(value), 0o600); err != nil {
 			t.Fatal(err)

@@ -7,15 +7,17 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/gke"
 	"github.com/nodepoold/nodepoold/internal/adapters/oke"
 	"github.com/nodepoold/nodepoold/internal/adapters/tke"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/clusters/kube"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
-	"github.com/nodepoold/nodepoold/internal/fleet"
-	"github.com/nodepoold/nodepoold/internal/kube"
 )
 
 // All returns the real adapters.
-func All() fleet.Providers { return fleet.Providers{Account: account, Adapter: open, Kube: openKube} }
+func All() clusters.Providers {
+	return clusters.Providers{Account: account, Adapter: open, Kube: openKube}
+}
 
-func openKube(kubeconfig *configpb.Secret) (fleet.Kube, error) { return kube.Open(kubeconfig) }
+func openKube(kubeconfig *configpb.Secret) (clusters.Kube, error) { return kube.Open(kubeconfig) }
 
 func account(c *configpb.Cluster) adapters.Account {
 	switch c.GetProvider().(type) {

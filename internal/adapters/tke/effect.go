@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/nodepoold/nodepoold/internal/adapters"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // Effect implements adapters.Planner. TKE drains nothing, and AS keeps the nodes

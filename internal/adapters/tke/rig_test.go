@@ -24,8 +24,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 	"github.com/nodepoold/nodepoold/internal/emulator/tkeemu"
 	"github.com/nodepoold/nodepoold/internal/fields"
-	"github.com/nodepoold/nodepoold/internal/plan"
-	"github.com/nodepoold/nodepoold/internal/state"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // bootTime is the emulator's Delay. Tests move its clock, and never wait for it.
@@ -88,7 +88,7 @@ func adapterFor(t *testing.T, handler http.Handler) *Adapter {
 
 func demoConfig(t *testing.T, url string) *configpb.Tke {
 	dir := t.TempDir()
-	return new(tkeemu.Cloud).Config(sim.Site{URL: url, Secret: func(name, value string) *configpb.Secret {
+	return new(tkeemu.Cloud).Config(sim.Endpoint{URL: url, Secret: func(name, value string) *configpb.Secret {
 		file := filepath.Join(dir, name)
 		if err := os.WriteFile(file, []byte(value), 0o600); err != nil {
 			t.Fatal(err)
@@ -128,7 +128,7 @@ func parse(t failer, members string) *pb.NodePool {
 
 func (r *rig) resolve(members string) (*state.Resolution, error) {
 	r.t.Helper()
-	return (&plan.Site{Planner: r.Adapter, Catalog: r.catalog}).Resolve(parse(r.t, members), nil)
+	return (&plan.Planner{Planner: r.Adapter, Catalog: r.catalog}).Resolve(parse(r.t, members), nil)
 }
 
 func (r *rig) get(ref adapters.Ref) *adapters.Pool {

@@ -24,22 +24,22 @@ func (g *group) onDemandShare(total int) int {
 	return base + ((total-base)*g.settings.integer("OnDemandPercentageAboveBaseCapacity")+99)/100
 }
 
-// census counts instances in the ways that allocation looks at them.
-type census struct {
+// listNodes counts instances in the ways that allocation looks at them.
+type listNodes struct {
 	onDemand   int
 	byZone     map[string]int
 	spotByType map[*instanceType]int
 }
 
-func takeCensus(instances []*instance) *census {
-	n := &census{byZone: map[string]int{}, spotByType: map[*instanceType]int{}}
+func takeCensus(instances []*instance) *listNodes {
+	n := &listNodes{byZone: map[string]int{}, spotByType: map[*instanceType]int{}}
 	for _, in := range instances {
 		n.add(in, 1)
 	}
 	return n
 }
 
-func (n *census) add(in *instance, delta int) {
+func (n *listNodes) add(in *instance, delta int) {
 	n.byZone[in.vSwitch.zone] += delta
 	if in.spot() {
 		n.spotByType[in.typ] += delta
@@ -72,7 +72,7 @@ func (c *Cloud) launch(g *group, a *activity, target int) {
 
 // place returns the first candidate that launches. If none does, a lack of
 // stock or quota is reported ahead of a candidate that could never work.
-func (c *Cloud) place(g *group, n *census, spot bool) (placement, *failure) {
+func (c *Cloud) place(g *group, n *listNodes, spot bool) (placement, *failure) {
 	var unfit, short *failure
 	for _, at := range c.candidates(g, n, spot) {
 		if f := checkFit(g.active, at, spot); f != nil {
@@ -115,7 +115,7 @@ func checkFit(cfg *configuration, at placement, spot bool) *failure {
 }
 
 // candidates returns where the next instance may go, best first.
-func (c *Cloud) candidates(g *group, n *census, spot bool) []placement {
+func (c *Cloud) candidates(g *group, n *listNodes, spot bool) []placement {
 	var all []placement
 	for _, vSwitchID := range g.settings.list("VSwitchIds") {
 		for _, typeID := range g.active.types() {
@@ -162,7 +162,7 @@ func sortByCustomPriority(all []placement, ranked []params) {
 }
 
 // spreadOverPools moves the least used of the cheapest types to the front.
-func spreadOverPools(byPrice []placement, n *census, pools int) {
+func spreadOverPools(byPrice []placement, n *listNodes, pools int) {
 	used := map[*instanceType]int{}
 	for _, at := range byPrice {
 		if len(used) < pools {

@@ -17,25 +17,25 @@ kubeadm join api.demo.invalid:6443 --token {{.JoinToken}} --discovery-token-ca-c
 `
 
 // Config returns a demo cluster, which lives in this account. The first is ess-demo.
-func (c *Cloud) Config(site sim.Site) *configpb.Cluster {
-	name := cloudName + "-" + sim.DemoName(site.Cluster)
+func (c *Cloud) Config(endpoint sim.Endpoint) *configpb.Cluster {
+	name := cloudName + "-" + sim.DemoName(endpoint.Cluster)
 	return &configpb.Cluster{
 		Name: name,
 		Provider: &configpb.Cluster_Ess{Ess: &configpb.Ess{
 			Region:    Region,
 			ClusterId: name,
-			Endpoint:  site.URL,
+			Endpoint:  endpoint.URL,
 			Identity: &configpb.Ess_Credentials_{Credentials: &configpb.Ess_Credentials{
-				AccessKeyId:     site.Secret("ess-access-key-id", AccessKeyID),
-				AccessKeySecret: site.Secret("ess-access-key-secret", AccessKeySecret),
+				AccessKeyId:     endpoint.Secret("ess-access-key-id", AccessKeyID),
+				AccessKeySecret: endpoint.Secret("ess-access-key-secret", AccessKeySecret),
 			}},
-			Subnets:          demoVSwitchIDs(site.Cluster),
+			Subnets:          demoVSwitchIDs(endpoint.Cluster),
 			SecurityGroups:   []string{SecurityGroupID},
 			LoginKey:         KeyPairName,
 			NodeRole:         RAMRoleName,
 			Currency:         Currency,
 			UserDataTemplate: joinTemplate,
-			JoinToken:        site.Secret("ess-join-token", JoinToken),
+			JoinToken:        endpoint.Secret("ess-join-token", JoinToken),
 		}},
 	}
 }

@@ -8,14 +8,14 @@ import (
 
 // Config returns a demo cluster. The first, oke-demo, is the main cluster. OKE
 // publishes no Ubuntu image, so the custom ones are its golden images.
-func (c *Cloud) Config(site sim.Site) *configpb.Cluster {
+func (c *Cloud) Config(endpoint sim.Endpoint) *configpb.Cluster {
 	return &configpb.Cluster{
-		Name: cloudName + "-" + sim.DemoName(site.Cluster),
+		Name: cloudName + "-" + sim.DemoName(endpoint.Cluster),
 		Provider: &configpb.Cluster_Oke{Oke: &configpb.Oke{
-			Region: Region, ClusterId: demoClusterID(site.Cluster), CompartmentId: CompartmentID, Endpoint: site.URL,
+			Region: Region, ClusterId: demoClusterID(endpoint.Cluster), CompartmentId: CompartmentID, Endpoint: endpoint.URL,
 			Identity: &configpb.Oke_Credentials_{Credentials: &configpb.Oke_Credentials{
 				TenancyId: TenancyID, UserId: UserID, Fingerprint: Fingerprint,
-				PrivateKey: site.Secret("oke-key.pem", PrivateKeyPEM()),
+				PrivateKey: endpoint.Secret("oke-key.pem", PrivateKeyPEM()),
 			}},
 			Subnets:        map[string]string{Zone1: SubnetID, Zone2: SubnetID, Zone3: SubnetID},
 			SecurityGroups: []string{SecurityGroupID},

@@ -139,8 +139,8 @@ func (w *World) answer(rw http.ResponseWriter, r *http.Request, fault Kind, refu
 	}
 }
 
-// Site is where a config for the emulators points.
-type Site struct {
+// Endpoint is where a config for the emulators points.
+type Endpoint struct {
 	// URL is the emulators' base URL, such as http://127.0.0.1:7070.
 	URL string
 	// Cluster is which of the cloud's demo clusters, counted from 0.

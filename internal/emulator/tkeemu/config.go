@@ -7,14 +7,14 @@ import (
 
 // Config returns the config of a demo cluster. The first, tke-demo, is the main
 // cluster.
-func (*Cloud) Config(site sim.Site) *configpb.Cluster {
-	return &configpb.Cluster{Name: cloudName + "-" + sim.DemoName(site.Cluster), Provider: &configpb.Cluster_Tke{Tke: &configpb.Tke{
+func (*Cloud) Config(endpoint sim.Endpoint) *configpb.Cluster {
+	return &configpb.Cluster{Name: cloudName + "-" + sim.DemoName(endpoint.Cluster), Provider: &configpb.Cluster_Tke{Tke: &configpb.Tke{
 		Region:    Region,
-		ClusterId: demoClusterID(site.Cluster),
-		Endpoint:  site.URL,
+		ClusterId: demoClusterID(endpoint.Cluster),
+		Endpoint:  endpoint.URL,
 		Identity: &configpb.Tke_Credentials_{Credentials: &configpb.Tke_Credentials{
-			SecretId:  site.Secret("tke-secret-id", SecretID),
-			SecretKey: site.Secret("tke-secret-key", SecretKey),
+			SecretId:  endpoint.Secret("tke-secret-id", SecretID),
+			SecretKey: endpoint.Secret("tke-secret-key", SecretKey),
 		}},
 		Subnets:        SubnetIDs(),
 		SecurityGroups: []string{SecurityGroupID},

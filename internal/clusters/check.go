@@ -1,0 +1,88 @@
+package clusters
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// Finding is the result of one check.
+type Finding struct {
+	Subject, Detail string
+	Err             error
+}
+
+// DefaultImage returns the image that the plainest pool would get from a catalog.
+type DefaultImage func(adapters.Planner, *adapters.Catalog) (*pb.Image, error)
+
+// Check tries a cluster's config with reads alone, so it says nothing of the
+// permission to write.
+func (c *Cluster) Check(ctx context.Context, defaultImage DefaultImage) []Finding {
+	listing, listErr := c.List(ctx, time.Now())
+	catalog, catalogErr := c.Catalog(ctx)
+	if listErr != nil && catalogErr != nil {
+		return []Finding{{Subject: "credentials", Err: listErr}}
+	}
+	findings := []Finding{{Subject: "credentials", Detail: "the cloud accepts them"}, c.checkReads(ctx, listing, listErr)}
+	if catalogErr != nil {
+		subject := "subnets"
+		if adapters.ClassOf(catalogErr) == adapters.Auth {
+			subject = "permissions"
+		}
+		return append(findings, Finding{Subject: subject, Err: catalogErr})
+	}
+	subnets := Finding{Subject: "subnets", Detail: fmt.Sprintf("%d machine types in %s", len(catalog.MachineTypes), strings.Join(catalog.Zones, ", "))}
+	if checker, ok := c.Adapter.(adapters.SubnetChecker); ok {
+		subnets.Err = checker.CheckSubnets(ctx)
+	}
+	findings = append(findings, subnets, c.checkImages(ctx, catalog, defaultImage))
+	if c.Kube != nil {
+		findings = append(findings, c.checkKubeconfig(ctx, listing))
+	}
+	return findings
+}
+
+func (c *Cluster) checkKubeconfig(ctx context.Context, listing Listing) Finding {
+	nodes, err := c.Kube.Nodes(ctx)
+	if err != nil || !listing.running {
+		return Finding{"kubeconfig", "can list Nodes; with no VM running, nothing shows whether it is this cluster's", err}
+	}
+	known, err := c.recognize(ctx, nodes, listing.all())
+	if err == nil && !known {
+		err = errors.New("its cluster has a Node for none of this cluster's running VMs, so it is another cluster's and counts as none")
+	}
+	return Finding{"kubeconfig", "can list Nodes, and has this cluster's VMs among them", err}
+}
+
+func (c *Cluster) checkReads(ctx context.Context, listing Listing, err error) Finding {
+	if err != nil {
+		return Finding{Subject: "permissions", Err: err}
+	}
+	for _, pool := range listing.Pools {
+		_, lookErr := c.Look(ctx, pool.Ref)
+		_, nodesErr := c.Adapter.Nodes(ctx, pool)
+		err = errors.Join(lookErr, nodesErr)
+		break // one pool shows as much as all
+	}
+	return Finding{"permissions", fmt.Sprintf("can read the cluster's %d pools; writes are not tried", len(listing.Pools)), err}
+}
+
+// checkImages looks up each golden image, and the default one.
+func (c *Cluster) checkImages(ctx context.Context, catalog *adapters.Catalog, defaultImage DefaultImage) Finding {
+	var errs []error
+	for i, golden := range c.Config.GetImages() {
+		if _, err := c.Adapter.Image(ctx, golden.GetId()); err != nil {
+			errs = append(errs, fmt.Errorf("images[%d]: %w", i, err))
+		}
+	}
+	image, err := defaultImage(c.Adapter, catalog)
+	if err = errors.Join(append(errs, err)...); err != nil {
+		return Finding{Subject: "images", Err: err}
+	}
+	return Finding{Subject: "images", Detail: fmt.Sprintf("%d on offer; the default is %s", len(catalog.Images), image.GetName())}
+}

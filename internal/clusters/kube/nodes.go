@@ -1,0 +1,177 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+)
+
+// The resource versions to list at.
+const (
+	cached = "0" // whatever the API server has in memory
+	latest = ""
+)
+
+// Nodes implements clusters.Kube.
+func (c *Cluster) Nodes(ctx context.Context) (clusters.KubeNodes, error) {
+	nodes, err := c.list(ctx, cached)
+	if err != nil {
+		return nil, err
+	}
+	return nodes, nil
+}
+
+// list reads all Nodes. Concurrent callers share the requests.
+func (c *Cluster) list(ctx context.Context, version string) (*index, error) {
+	// A request's own timeout does not interrupt a credential plugin that hangs.
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	nodes, err := c.lists.Do(ctx, version, func(ctx context.Context) (*index, error) {
+		nodes := &index{byKey: map[key]*node{}, byGroup: map[string][]*node{}, byOwner: map[string][]*node{}}
+		for options := (metav1.ListOptions{ResourceVersion: version, Limit: pageSize}); ; {
+			page, err := c.nodes.List(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			for i := range page.Items {
+				nodes.add(&page.Items[i])
+			}
+			if page.Continue == "" {
+				return nodes, nil
+			}
+			options = metav1.ListOptions{Continue: page.Continue, Limit: pageSize}
+		}
+	})
+	if err != nil {
+		return nil, classify("list nodes", err)
+	}
+	return nodes, nil
+}
+
+// node is the little that is kept of a Node.
+type node struct {
+	name, version   string
+	created         time.Time
+	ready, cordoned bool
+	// elsewhere says that its provider ID is that of some other cloud's machine.
+	elsewhere bool
+}
+
+// key is one way to know a Node. One of its fields is set.
+type key struct{ vm, ip, name string }
+
+// index finds the Nodes of VMs.
+type index struct {
+	byKey map[key]*node
+	// byGroup goes by ZONE/BASE, for VMs that are named BASE-SUFFIX.
+	byGroup map[string][]*node
+	// byOwner holds the Nodes that we cordoned.
+	byOwner map[string][]*node
+}
+
+// providerID has one group for each way that a cloud names a VM.
+var providerID = regexp.MustCompile(`^(?:` + strings.Join([]string{
+	`(?:qcloud|tencentcloud)://(?:[^/]*/)*(ins-[^/]+)`, // qcloud:///ZONE/ID
+	`(?:alicloud://)?[a-z0-9-]+\.(i-[^./]+)`,           // REGION.ID
+	`(?:oci://)?(ocid1\.instance\.[^/]+)`,              // OCID
+	`gce://[^/]+/([^/]+/[^/]+)`,                        // gce://PROJECT/ZONE/NAME
+}, "|") + `)$`)
+
+// namesNoMachine matches a provider ID that is missing, or only repeats the Node's name.
+var namesNoMachine = regexp.MustCompile(`^$|^(?:k3s|rke2)://`)
+
+// keysOf returns only the VM where a Node names one: addresses and names are
+// reused, and a Node may outlive its VM.
+func keysOf(n *corev1.Node) []key {
+	if groups := providerID.FindStringSubmatch(n.Spec.ProviderID); groups != nil {
+		return []key{{vm: cmp.Or(groups[1:]...)}}
+	}
+	keys := []key{{name: n.Name}}
+	for _, address := range n.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP && address.Address != "" {
+			keys = append(keys, key{ip: address.Address})
+		}
+	}
+	return keys
+}
+
+// add lets the newer of two Nodes have a key that both claim.
+func (x *index) add(n *corev1.Node) {
+	kept := &node{
+		name: n.Name, version: n.ResourceVersion, created: n.CreationTimestamp.Time, cordoned: n.Spec.Unschedulable,
+		ready: slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		}),
+	}
+	keys := keysOf(n)
+	for _, k := range keys {
+		if other := x.byKey[k]; other == nil || kept.created.After(other.created) {
+			x.byKey[k] = kept
+		}
+	}
+	vm := keys[0].vm
+	kept.elsewhere = vm == "" && !namesNoMachine.MatchString(n.Spec.ProviderID)
+	if slash, dash := strings.IndexByte(vm, '/'), strings.LastIndexByte(vm, '-'); slash >= 0 && dash > slash {
+		x.byGroup[vm[:dash]] = append(x.byGroup[vm[:dash]], kept)
+	}
+	if owner, ours := n.Annotations[ownerAnnotation]; ours {
+		x.byOwner[owner] = append(x.byOwner[owner], kept)
+	}
+}
+
+// find returns a VM's Node, or nil.
+func (x *index) find(vm *pb.Node) *node {
+	if vm.GetNativeId() == "" {
+		return nil
+	}
+	name := path.Base(vm.GetName())
+	return cmp.Or(
+		x.byKey[key{vm: vm.GetNativeId()}],
+		x.byKey[key{vm: vm.GetZone() + "/" + name}],
+		x.byKey[key{ip: vm.GetPrivateIp()}],
+		x.byKey[key{name: strings.ToLower(name)}],
+	)
+}
+
+// findAll returns the Nodes of those VMs that have one.
+func (x *index) findAll(vms []*pb.Node) (nodes []*node) {
+	for _, vm := range vms {
+		if n := x.find(vm); n != nil {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+func (x *index) Empty() bool { return len(x.byKey) == 0 }
+
+func (x *index) Knows(vm *pb.Node) bool {
+	n := x.find(vm)
+	return n != nil && !n.elsewhere
+}
+
+func (x *index) Ready(vm *pb.Node) bool {
+	n := x.find(vm)
+	return n != nil && n.ready
+}
+
+func (x *index) InGroups(groups []string) (total, ready int32) {
+	for _, group := range groups {
+		for _, n := range x.byGroup[group] {
+			if total++; n.ready {
+				ready++
+			}
+		}
+	}
+	return total, ready
+}

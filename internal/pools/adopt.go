@@ -1,0 +1,85 @@
+package pools
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
+	"github.com/nodepoold/nodepoold/internal/pools/operations"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
+)
+
+// Adopt takes over a pool that another tool made.
+type Adopt struct {
+	Target
+	// ExternalSize leaves the count to someone else.
+	ExternalSize bool
+}
+
+func (a Adopt) plan(ctx context.Context, m *Manager, order *operations.Order) error {
+	if err := a.load(ctx, m, order, pb.OperationMetadata_ADOPT); err != nil {
+		return err
+	}
+	if order.Before.Managed() {
+		return problem.New(problem.AlreadyExists, "%s is already managed", order.Target)
+	}
+	if err := m.checkUnclaimed(order.Cluster, order.Before.GetCurrent().GetId()); err != nil {
+		return err
+	}
+	planner, sub, err := m.survey(ctx, order, order.Before.GetSpec().GetImage().GetId())
+	if err != nil {
+		return err
+	}
+	if order.Plan, err = planner.Adopt(sub, uuid.NewString(), a.ExternalSize); err != nil {
+		return err
+	}
+	inventory.Price(ctx, order.Cluster, order.Plan.Resolution)
+	return nil
+}
+
+// checkUnclaimed refuses to adopt a cloud pool that another cluster manages. Another
+// tool's ESS group shows in every cluster that has one of its vSwitches, and a second
+// owner would know nothing of the first one's protection.
+func (m *Manager) checkUnclaimed(cluster *clusters.Cluster, nativeID string) error {
+	if cluster.Config.GetEss() == nil {
+		return nil
+	}
+	for _, other := range m.clusterSet().All() {
+		if other.Name == cluster.Name || other.Config.GetEss() == nil {
+			continue
+		}
+		owners := m.inventory.List(other.Name+"/", "", 1, func(p *pb.NodePool) bool {
+			return p.GetStatus().GetManaged() && p.GetStatus().GetNativeId() == nativeID
+		})
+		if len(owners) > 0 {
+			return problem.New(problem.AlreadyExists, "the scaling group %s is already managed in another cluster that shares a vSwitch with this one; release it there first", nativeID)
+		}
+	}
+	return nil
+}
+
+// Release stops managing a pool, and leaves it running.
+type Release struct{ Target }
+
+func (r Release) plan(ctx context.Context, m *Manager, order *operations.Order) error {
+	if err := r.load(ctx, m, order, pb.OperationMetadata_RELEASE); err != nil {
+		return err
+	}
+	sub, seen, err := inventory.Survey(ctx, order.Cluster, order.Before)
+	if order.Seen = seen; err != nil {
+		return err
+	}
+	// Only a protected pool can need a write, and with it the catalog.
+	planner := &plan.Planner{Planner: order.Cluster.Adapter}
+	if order.Before.GetSpec().GetDeletionProtection() {
+		if planner, err = m.planner(ctx, order.Cluster, ""); err != nil {
+			return err
+		}
+	}
+	order.Plan, err = planner.Release(sub)
+	return err
+}

@@ -1,0 +1,114 @@
+package inventory
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/store"
+)
+
+const (
+	// claimLength is how long a replica that dies in the middle of a sync keeps the
+	// others from taking over.
+	claimLength = time.Minute
+	// followInterval is how often a replica looks for the others' writes.
+	followInterval = 200 * time.Millisecond
+	// maxSyncBackoff is the most sync intervals to wait while throttled.
+	maxSyncBackoff = 8
+)
+
+// Run keeps the inventory up to date with a fleet's clouds until ctx ends.
+func (inv *Inventory) Run(ctx context.Context, f *clusters.Set) {
+	var loops sync.WaitGroup
+	interval := f.Config.GetSyncInterval().AsDuration()
+	for _, account := range f.Accounts() {
+		loops.Go(func() { inv.keepSynced(ctx, account, interval) })
+	}
+	for _, cluster := range f.All() {
+		loops.Go(func() {
+			// A failure shows when someone needs the catalog, and in the sync.
+			every(ctx, func() time.Duration { _, _ = cluster.RefreshCatalog(adapters.Background(ctx)); return interval })
+		})
+	}
+	if inv.store.Shared {
+		loops.Go(func() {
+			every(ctx, func() time.Duration {
+				if err := inv.CatchUp(ctx); err != nil && ctx.Err() == nil {
+					inv.log.Warn("cannot follow the store", zap.Error(err))
+					return time.Second
+				}
+				return followInterval
+			})
+		})
+	}
+	loops.Wait()
+}
+
+// every calls fn, and again after the time that it returns, until ctx ends.
+func every(ctx context.Context, fn func() time.Duration) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(fn()):
+		}
+	}
+}
+
+// keepSynced syncs an account's clusters together, so that they share its lists.
+func (inv *Inventory) keepSynced(ctx context.Context, account *clusters.Account, interval time.Duration) {
+	pace := syncPace{interval: interval}
+	round := func() time.Duration { return pace.next(inv.Sync(adapters.Background(ctx), account.Clusters...)) }
+	if !inv.store.Shared {
+		every(ctx, round)
+		return
+	}
+	// Every replica offers to; one wins. The first cluster's row holds the claim.
+	name := account.Clusters[0].Name
+	every(ctx, func() time.Duration {
+		if won, err := inv.store.ClaimSync(ctx, name, time.Now(), time.Now().Add(claimLength)); err != nil || !won {
+			return interval / 4
+		}
+		ended := make(chan time.Duration)
+		go func() { ended <- round() }()
+		for {
+			select {
+			case <-time.After(claimLength / 3):
+				inv.holdClaim(ctx, name, claimLength)
+			case wait := <-ended:
+				inv.holdClaim(context.WithoutCancel(ctx), name, wait)
+				return wait
+			}
+		}
+	})
+}
+
+// holdClaim keeps the other replicas from syncing for a while. If it fails, the
+// claim runs out by itself.
+func (inv *Inventory) holdClaim(ctx context.Context, name string, length time.Duration) {
+	_ = inv.store.Update(ctx, func(tx *store.Tx) error { return tx.ScheduleSync(ctx, name, time.Now().Add(length)) })
+}
+
+// syncPace spaces the syncs of one account.
+type syncPace struct {
+	interval, backoff time.Duration
+}
+
+// next returns the wait after a sync. It doubles while the cloud throttles, and
+// jitter keeps accounts that started together from calling together.
+func (p *syncPace) next(failures map[string]error) time.Duration {
+	before := max(p.backoff, 1)
+	p.backoff = 1
+	for _, err := range failures {
+		if adapters.ClassOf(err) == adapters.Throttled {
+			p.backoff = min(2*before, maxSyncBackoff)
+		}
+	}
+	return p.backoff * (p.interval - rand.N(p.interval/5+1))
+}

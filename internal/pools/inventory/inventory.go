@@ -1,0 +1,310 @@
+// Package inventory answers reads and watches from memory, and keeps what the
+// clouds last said up to date.
+//
+// Every change, ours or a cloud's, is first written to the store, and memory
+// follows the store's events. So a restart or another replica shows the same
+// pools in the same order of changes.
+package inventory
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/flight"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+const (
+	// KeptEvents is how far a watcher may fall behind.
+	KeptEvents = 4096
+	// staleAfter is how many sync intervals may pass without an answer before a
+	// cloud counts as unreachable, though no call to it has failed yet.
+	staleAfter = 4
+)
+
+// Inventory is the pools of a fleet. The messages that it returns are shared:
+// do not change them.
+type Inventory struct {
+	store      *store.Store
+	clusterSet func() *clusters.Set
+	log        *zap.Logger
+	began      time.Time
+
+	clearLeftovers func(context.Context, *clusters.Cluster, *state.Pool) error
+
+	catchUps flight.Group[struct{}]
+	changed  flight.Signal
+
+	mu       sync.RWMutex
+	pools    map[string]*entry
+	names    []string // sorted
+	clusters map[string]*state.Cluster
+	// dropped holds when natives left a record, so that a listing begun before
+	// then does not bring them back as someone else's pools.
+	dropped map[string]time.Time
+	events  []event
+	// events holds every change after floor, up to revision.
+	floor, revision int64
+	clusterVersion  int64
+}
+
+type entry struct {
+	record *state.Pool
+	view   *pb.NodePool
+	// shown is the view as last dated, which serves until the next sync.
+	shown atomic.Pointer[pb.NodePool]
+}
+
+// New loads the inventory from the store. It calls no cloud.
+func New(ctx context.Context, s *store.Store, current func() *clusters.Set, log *zap.Logger) (*Inventory, error) {
+	inv := &Inventory{store: s, clusterSet: current, log: log, began: time.Now(), clusters: map[string]*state.Cluster{}, dropped: map[string]time.Time{}}
+	if err := inv.load(ctx); err != nil {
+		return nil, err
+	}
+	return inv, inv.CatchUp(ctx)
+}
+
+// load reads every pool, and replays the latest events so that watchers can
+// resume from before the load.
+func (inv *Inventory) load(ctx context.Context) error {
+	var pools []*state.Pool
+	var events []store.Event
+	err := inv.store.Update(ctx, func(tx *store.Tx) (err error) {
+		var revision int64
+		if revision, err = tx.Revision(ctx); err != nil {
+			return err
+		}
+		if events, err = tx.Events(ctx, revision-KeptEvents); err != nil {
+			return err
+		}
+		pools, err = tx.Pools(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	inv.pools, inv.names, inv.events, inv.floor = map[string]*entry{}, nil, nil, 0
+	if len(events) > 0 {
+		inv.floor = events[0].Revision - 1
+	}
+	for _, e := range events {
+		inv.apply(e)
+	}
+	for i := range inv.events {
+		inv.events[i].replayed = true
+	}
+	for _, pool := range pools {
+		// A pool's last event holds it as it is now.
+		if inv.pools[pool.GetSpec().GetName()] == nil {
+			inv.put(pool)
+		}
+	}
+	return nil
+}
+
+// CatchUp brings memory up to all that was committed before the call.
+func (inv *Inventory) CatchUp(ctx context.Context) error {
+	_, err := inv.catchUps.Do(ctx, "", func(ctx context.Context) (struct{}, error) { return struct{}{}, inv.catchUp(ctx) })
+	return err
+}
+
+// catchUp is the only writer of memory once the inventory is loaded.
+func (inv *Inventory) catchUp(ctx context.Context) error {
+	// Clusters come first: a sync's time must not show before its findings do.
+	clusters, err := inv.store.Clusters(ctx, inv.clusterVersion)
+	if err != nil {
+		return err
+	}
+	events, err := inv.store.Events(ctx, inv.revision)
+	if err != nil || len(clusters)+len(events) == 0 {
+		return err
+	}
+	// A sync that changes nothing does not wake a thousand watchers.
+	changed := len(events) > 0
+	defer func() {
+		if changed {
+			inv.changed.Raise()
+		}
+	}()
+	if len(events) > 0 && events[0].Revision != inv.revision+1 {
+		if err := inv.load(ctx); err != nil {
+			return err
+		}
+		events = nil
+	}
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	for _, e := range events {
+		inv.apply(e)
+	}
+	for _, row := range clusters {
+		changed = changed || row.State.GetFailure() != nil || inv.stale(row.Name) != nil
+		inv.clusters[row.Name], inv.clusterVersion = row.State, max(inv.clusterVersion, row.Version)
+	}
+	return nil
+}
+
+func (inv *Inventory) apply(e store.Event) {
+	name := e.Pool.GetSpec().GetName()
+	change := event{revision: e.Revision, removed: e.Removed}
+	if old := inv.pools[name]; old != nil {
+		change.before = old.view
+		for _, native := range old.record.Natives() {
+			if now := e.Pool.Native(native.GetGeneration()); e.Removed || now.GetId() != native.GetId() {
+				inv.dropped[native.GetId()] = time.Now()
+			}
+		}
+	}
+	view := inv.put(e.Pool).view
+	if e.Removed {
+		i, _ := slices.BinarySearch(inv.names, name)
+		inv.names = slices.Delete(inv.names, i, i+1)
+		delete(inv.pools, name)
+	}
+	inv.revision = e.Revision
+	if !e.Removed && change.before != nil && proto.Equal(change.before, view) {
+		return
+	}
+	change.changed = &pb.WatchNodePoolsResponse{
+		Type: pb.WatchNodePoolsResponse_CHANGED, NodePool: dated(view, observedAt(e.Pool), nil), ResumeToken: inv.token(e.Revision),
+	}
+	if inv.events = append(inv.events, change); len(inv.events) > KeptEvents {
+		inv.floor, inv.events = inv.events[0].revision, inv.events[1:]
+	}
+}
+
+func (inv *Inventory) put(pool *state.Pool) *entry {
+	name := pool.GetSpec().GetName()
+	if i, found := slices.BinarySearch(inv.names, name); !found {
+		inv.names = slices.Insert(inv.names, i, name)
+	}
+	inv.pools[name] = &entry{record: pool, view: View(pool)}
+	return inv.pools[name]
+}
+
+func observedAt(pool *state.Pool) time.Time {
+	if pool.GetObservation() == nil {
+		return time.Time{}
+	}
+	return pool.GetObservation().GetTime().AsTime()
+}
+
+// Get returns a pool, or nil.
+func (inv *Inventory) Get(name string) *pb.NodePool {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	if e := inv.pools[name]; e != nil {
+		return inv.present(e)
+	}
+	return nil
+}
+
+// Record returns a pool's record, or nil.
+func (inv *Inventory) Record(name string) *state.Pool {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	if e := inv.pools[name]; e != nil {
+		return e.record
+	}
+	return nil
+}
+
+// List returns, in order, up to limit pools that match, whose names start with
+// prefix and come after the given one.
+func (inv *Inventory) List(prefix, after string, limit int, match func(*pb.NodePool) bool) []*pb.NodePool {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	return inv.list(prefix, after, limit, match)
+}
+
+func (inv *Inventory) list(prefix, after string, limit int, match func(*pb.NodePool) bool) []*pb.NodePool {
+	var pools []*pb.NodePool
+	start, _ := slices.BinarySearch(inv.names, max(prefix, after+"\x00"))
+	for _, name := range inv.names[start:] {
+		if len(pools) == limit || !strings.HasPrefix(name, prefix) {
+			break
+		}
+		if e := inv.pools[name]; match(e.view) {
+			pools = append(pools, inv.present(e))
+		}
+	}
+	return pools
+}
+
+// present dates a pool. A sync that finds a pool unchanged does not rewrite it,
+// so the cluster's last sync counts as an observation too.
+func (inv *Inventory) present(e *entry) *pb.NodePool {
+	cluster, observed := clusters.ClusterName(e.view.GetName()), observedAt(e.record)
+	if synced := inv.clusters[cluster].GetSyncTime().AsTime(); !observed.IsZero() && synced.After(observed) {
+		observed = synced
+	}
+	if stale := inv.stale(cluster); stale != nil {
+		return dated(e.view, observed, stale)
+	}
+	shown := e.shown.Load()
+	if shown == nil || !shown.GetStatus().GetObserveTime().AsTime().Equal(observed) {
+		shown = dated(e.view, observed, nil)
+		e.shown.Store(shown)
+	}
+	return shown
+}
+
+// Stale says why what is known of a cluster may be old, or returns nil.
+func (inv *Inventory) Stale(cluster string) *pb.Condition {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	return inv.stale(cluster)
+}
+
+func (inv *Inventory) stale(cluster string) *pb.Condition {
+	c := inv.clusters[cluster]
+	switch {
+	case c.GetFailure() != nil:
+		return condition(pb.Condition_STALE, problem.FromProto(c.GetFailure()))
+	case c.GetSyncTime() == nil:
+		return condition(pb.Condition_STALE, problem.New(problem.CloudUnavailable, "the cloud has not answered yet"))
+	case time.Since(c.GetSyncTime().AsTime()) > max(staleAfter*inv.clusterSet().Config.GetSyncInterval().AsDuration(), minStaleAge):
+		return condition(pb.Condition_STALE, problem.New(problem.CloudUnavailable, "the cloud has not answered since %s", c.GetSyncTime().AsTime().Format(time.RFC3339)))
+	}
+	return nil
+}
+
+// minStaleAge keeps a very short sync interval from making one slow answer stale.
+const minStaleAge = 5 * time.Second
+
+// SyncTime returns when a cluster's last successful sync began, or the zero time.
+func (inv *Inventory) SyncTime(cluster string) time.Time {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	if synced := inv.clusters[cluster].GetSyncTime(); synced != nil {
+		return synced.AsTime()
+	}
+	return time.Time{}
+}
+
+// SoldOut returns what launches in a cluster lately found to be out of stock.
+func (inv *Inventory) SoldOut(cluster string) []*state.Cluster_SoldOut {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	return slices.DeleteFunc(slices.Clone(inv.clusters[cluster].GetSoldOut()), (*state.Cluster_SoldOut).Expired)
+}
+
+// Untried reports whether no sync of a cluster has ended yet, well or badly.
+func (inv *Inventory) Untried(cluster string) bool {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	return inv.clusters[cluster].GetSyncTime() == nil && inv.clusters[cluster].GetFailure() == nil
+}

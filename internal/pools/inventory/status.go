@@ -1,0 +1,167 @@
+package inventory
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// Observe folds a snapshot of a pool's current native into its record, in
+// place. A snapshot older than the one that the record holds is dropped.
+func Observe(traits *adapters.Traits, pool *state.Pool, seen clusters.Snapshot) {
+	old, live := pool.GetObservation(), seen.Pool
+	if seen.At.Before(old.GetTime().AsTime()) {
+		return
+	}
+	pool.Observation = &state.Observation{Time: timestamppb.New(seen.At)}
+	if live == nil {
+		return
+	}
+	pool.Current.Nodes = max(live.Existing, live.Ready)
+	status := &pb.NodePoolStatus{
+		NativeId: live.NativeID, NativeName: live.NativeName, Backing: live.Backing,
+		MachineTypes: live.Spec.GetShape().GetMachineTypes(), ImageId: plan.ImageID(live.Spec.GetImage()),
+		Zones: live.Spec.GetAllocation().GetZones(), CapacityType: live.Spec.GetAllocation().GetCapacityType(),
+		KubernetesVersion: live.Spec.GetKubernetesVersion(),
+		TargetNodes:       new(live.Target()), ReadyNodes: new(live.Ready), ReadinessSource: live.Readiness, OutdatedNodes: live.Outdated,
+	}
+	if live.Failure != nil {
+		status.Conditions = []*pb.Condition{condition(pb.Condition_CLOUD_FAULT, live.Failure.Problem())}
+	}
+	whole := live.Ready == live.Target() && live.Existing <= live.Target()
+	moved := old.GetStatus().GetTargetNodes() != live.Target() && (old.GetStatus() != nil || pool.Managed())
+	pool.Observation.Status, pool.Observation.Deleting = status, live.Phase == adapters.Deleting
+	pool.Observation.Settling = !whole && (moved || old.GetSettling() || live.Existing > live.Target() || live.Phase != adapters.Settled)
+
+	switch {
+	case !pool.Managed():
+		pool.Spec = plan.Found(pool.GetSpec().GetName(), live)
+	case pool.GetOperation() == "":
+		// While an operation runs, the record is its worker's to change, and a
+		// pool half way through a change has not drifted.
+		plan.Note(pool.GetCurrent(), live)
+		plan.SettleSurge(pool.GetCurrent(), live)
+		plan.SettleLargerNodes(pool, live)
+		plan.SettleOwedCount(pool, live)
+		if pool.GetCurrent().GetCreated() && live.Phase != adapters.Deleting {
+			pool.Pending, status.Drift = plan.Differences(traits, pool, live)
+		}
+		if whole && !pool.Unfinished() && live.Phase != adapters.Deleting {
+			pool.Failure = nil
+		}
+	}
+}
+
+// EqualIgnoringTime reports whether two records differ only in when they were observed.
+func EqualIgnoringTime(a, b *state.Pool) bool {
+	if a.GetObservation() == nil || b.GetObservation() == nil {
+		return proto.Equal(a, b)
+	}
+	b = shallow(b)
+	b.Observation = shallow(b.GetObservation())
+	b.Observation.Time = a.GetObservation().GetTime()
+	return proto.Equal(a, b)
+}
+
+// View returns a record as callers see it. The two share their parts.
+func View(pool *state.Pool) *pb.NodePool {
+	res, seen := pool.GetCurrent().GetResolution(), pool.GetObservation().GetStatus()
+	status := &pb.NodePoolStatus{
+		NativeId: pool.GetCurrent().GetId(), NativeName: pool.GetCurrent().GetName(),
+		MachineTypes: res.GetSpec().GetShape().GetMachineTypes(), ImageId: plan.ImageID(res.GetSpec().GetImage()),
+		Zones: res.GetZones(), CapacityType: res.GetCapacityType(),
+		TargetNodes: new(res.GetSpec().GetSize().GetDesired()), ReadyNodes: new(int32(0)),
+	}
+	if seen != nil {
+		status = shallow(seen)
+	}
+	if pool.Managed() && !pool.GetCurrent().GetCreated() {
+		// A cloud may be given the count only in a create's last step.
+		status.TargetNodes = new(max(status.GetTargetNodes(), plan.StartCount(pool.GetCurrent())))
+	}
+	if status.GetImageId() == plan.ImageID(res.GetSpec().GetImage()) {
+		status.ImageName = res.GetImage().GetName()
+	}
+	status.Managed, status.State, status.HourlyCost = new(pool.Managed()), stateOf(pool), plan.PoolCost(pool, status.GetTargetNodes())
+	for _, native := range pool.Natives() {
+		if native.GetId() != "" && (native != pool.GetCurrent() || seen != nil) {
+			status.Natives = append(status.Natives, &pb.NativePool{NativeId: native.GetId(), Role: pool.Role(native), Nodes: new(native.GetNodes())})
+		}
+	}
+	if plan.FellBack(res) {
+		fellBack := problem.New(problem.StockOut, "there was no spot capacity, so the pool runs on demand; an update with repairDrift returns it to spot")
+		status.Conditions = append(slices.Clip(status.GetConditions()), condition(pb.Condition_FELL_BACK, fellBack))
+	}
+	if pool.GetOperation() != "" {
+		status.Operation, status.Drift = "operations/"+pool.GetOperation(), nil
+	} else if pool.GetFailure() != nil {
+		status.Conditions = append([]*pb.Condition{condition(pb.Condition_OPERATION_FAILED, problem.FromProto(pool.GetFailure()))}, status.GetConditions()...)
+	}
+	view := shallow(pool.GetSpec())
+	view.Status = status
+	view.Reconciling = status.GetState() == pb.NodePoolStatus_CREATING || status.GetState() == pb.NodePoolStatus_UPDATING || status.GetState() == pb.NodePoolStatus_DELETING
+	return view
+}
+
+var stateDuring = map[pb.OperationMetadata_Verb]pb.NodePoolStatus_State{
+	pb.OperationMetadata_CREATE: pb.NodePoolStatus_CREATING,
+	pb.OperationMetadata_DELETE: pb.NodePoolStatus_DELETING,
+}
+
+func stateOf(pool *state.Pool) pb.NodePoolStatus_State {
+	observed := pool.GetObservation()
+	seen := observed.GetStatus()
+	switch {
+	case pool.GetOperation() != "":
+		return cmp.Or(stateDuring[pool.GetVerb()], pb.NodePoolStatus_UPDATING)
+	case observed.GetDeleting():
+		return pb.NodePoolStatus_DELETING
+	case observed != nil && seen == nil && pool.GetCurrent().GetCreated() && pool.GetCurrent().GetLooksLeft() == 0:
+		return pb.NodePoolStatus_MISSING
+	case pool.GetFailure() != nil || len(seen.GetConditions()) > 0 || len(pool.GetOthers()) > 0:
+		return pb.NodePoolStatus_DEGRADED
+	case seen == nil || observed.GetSettling() || pool.Unfinished():
+		return pb.NodePoolStatus_UPDATING
+	case seen.GetReadyNodes() < seen.GetTargetNodes():
+		return pb.NodePoolStatus_DEGRADED
+	}
+	return pb.NodePoolStatus_READY
+}
+
+// dated returns a view that says how old it is.
+func dated(view *pb.NodePool, observed time.Time, stale *pb.Condition) *pb.NodePool {
+	view = shallow(view)
+	view.Status = shallow(view.GetStatus())
+	if !observed.IsZero() {
+		view.Status.ObserveTime = timestamppb.New(observed)
+	}
+	if stale != nil {
+		view.Status.Conditions = append([]*pb.Condition{stale}, view.GetStatus().GetConditions()...)
+	}
+	return view
+}
+
+func condition(kind pb.Condition_Type, e *problem.Error) *pb.Condition {
+	return &pb.Condition{Type: kind, Reason: string(e.Reason), Message: e.Message}
+}
+
+// shallow returns a copy of a message that shares its fields' values.
+func shallow[M proto.Message](m M) M {
+	out := m.ProtoReflect().New()
+	m.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		out.Set(field, value)
+		return true
+	})
+	return out.Interface().(M)
+}

@@ -1,0 +1,192 @@
+package inventory
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+const (
+	// keptDropped outlasts any listing.
+	keptDropped = time.Hour
+	// syncsPerAccount is enough to use up its rate limit. More would only hold
+	// more half-read clusters in memory.
+	syncsPerAccount = 8
+)
+
+// Sync reads the clusters' pools, sharing calls among those of an account, and
+// stores what changed, or else why it could not. It returns that by cluster name.
+func (inv *Inventory) Sync(ctx context.Context, which ...*clusters.Cluster) map[string]error {
+	began, failures := time.Now(), map[string]error{}
+	var mu sync.Mutex
+	var syncs sync.WaitGroup
+	turns := map[*clusters.Account]chan struct{}{}
+	for _, cluster := range which {
+		if turns[cluster.Account] == nil {
+			turns[cluster.Account] = make(chan struct{}, syncsPerAccount)
+		}
+		turn := turns[cluster.Account]
+		syncs.Go(func() {
+			turn <- struct{}{}
+			defer func() { <-turn }()
+			if err := inv.sync(ctx, cluster, began); err != nil {
+				inv.syncFailed(ctx, cluster, began, err)
+				mu.Lock()
+				defer mu.Unlock()
+				failures[cluster.Name] = err
+			}
+		})
+	}
+	syncs.Wait()
+	// Watchers look for clusters that have turned stale by their age.
+	inv.changed.Raise()
+	return failures
+}
+
+func (inv *Inventory) syncFailed(ctx context.Context, cluster *clusters.Cluster, began time.Time, cause error) {
+	if ctx.Err() != nil {
+		return
+	}
+	inv.log.Warn("sync failed", zap.String("cluster", cluster.Name), zap.Error(cause))
+	// If the store fails too, the cluster turns stale by its age.
+	_ = inv.store.Update(ctx, func(tx *store.Tx) error {
+		return tx.ChangeCluster(ctx, cluster.Name, func(c *state.Cluster) {
+			if c.GetSyncTime().AsTime().Before(began) {
+				c.Failure = problem.Proto(cause)
+			}
+		})
+	})
+	_ = inv.CatchUp(ctx)
+}
+
+func (inv *Inventory) sync(ctx context.Context, cluster *clusters.Cluster, after time.Time) error {
+	listing, err := cluster.List(ctx, after)
+	if err != nil {
+		return err
+	}
+	// A record is stored before its pool is made, so after this memory knows of
+	// every pool of ours that the listing can hold.
+	if err := inv.CatchUp(ctx); err != nil {
+		return err
+	}
+	records := inv.recordsOf(cluster.Name)
+	marked, unmanaged := inv.sortOut(listing, records)
+	traits, changed := cluster.Adapter.Traits(), map[*state.Pool]findings{}
+	for _, record := range records {
+		found, err := find(ctx, cluster, listing, record, marked)
+		if err != nil {
+			return err
+		}
+		if found.changes(traits, record) {
+			changed[record] = found
+		}
+	}
+	err = inv.store.Update(ctx, func(tx *store.Tx) error {
+		for record, found := range changed {
+			if err := found.store(ctx, tx, traits, record); err != nil {
+				return err
+			}
+		}
+		for _, live := range unmanaged {
+			if err := addUnmanaged(ctx, tx, cluster, clusters.Snapshot{Pool: live, At: listing.At}); err != nil {
+				return err
+			}
+		}
+		return tx.ChangeCluster(ctx, cluster.Name, func(c *state.Cluster) {
+			if !c.GetSyncTime().AsTime().After(listing.At) {
+				c.SyncTime, c.Failure = timestamppb.New(listing.At), nil
+			}
+		})
+	})
+	if err != nil {
+		return err
+	}
+	if err := inv.CatchUp(ctx); err != nil {
+		return err
+	}
+	inv.reportLeftovers(ctx, cluster)
+	return nil
+}
+
+// Current reports whether the store can be trusted to have all of a cluster's
+// pools. A sync from before this process began does not count: the database may
+// have been restored since.
+func (inv *Inventory) Current(cluster string) bool {
+	return inv.Stale(cluster) == nil && inv.SyncTime(cluster).After(inv.began)
+}
+
+func (inv *Inventory) recordsOf(cluster string) []*state.Pool {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	var records []*state.Pool
+	start, _ := slices.BinarySearch(inv.names, cluster+"/")
+	for _, name := range inv.names[start:] {
+		if !strings.HasPrefix(name, cluster+"/") {
+			break
+		}
+		records = append(records, inv.pools[name].record)
+	}
+	return records
+}
+
+func addUnmanaged(ctx context.Context, tx *store.Tx, cluster *clusters.Cluster, seen clusters.Snapshot) error {
+	for _, id := range plan.FoundIDs(seen.Pool.Ref) {
+		name := cluster.Name + "/nodePools/" + id
+		taken, err := tx.Pool(ctx, name)
+		if err != nil || (taken.GetCurrent().GetId() == seen.Pool.NativeID && plan.Is(taken, taken.GetCurrent(), seen.Pool)) {
+			return err
+		}
+		if taken == nil {
+			pool := plan.Unmanaged(name, seen.Pool)
+			Observe(cluster.Adapter.Traits(), pool, seen)
+			return tx.PutPool(ctx, pool)
+		}
+	}
+	return nil
+}
+
+// Refresh asks the cloud about one pool, and returns it as of that answer, or nil.
+func (inv *Inventory) Refresh(ctx context.Context, cluster *clusters.Cluster, name string) (*pb.NodePool, error) {
+	record := inv.Record(name)
+	if record == nil {
+		// It may be a pool that someone else has just made.
+		if err := inv.sync(ctx, cluster, time.Now()); err != nil {
+			return nil, err
+		}
+		return inv.Get(name), nil
+	}
+	seen, err := ReadNative(ctx, cluster, record, record.GetCurrent())
+	if err != nil {
+		return nil, err
+	}
+	found, traits := findings{current: seen}, cluster.Adapter.Traits()
+	// Another pool with its marker may be the one that serves.
+	if record.Managed() && record.GetOperation() == "" && (len(record.GetOthers()) > 0 || (seen.Pool == nil && record.GetCurrent().GetCreated())) {
+		if err := inv.sync(ctx, cluster, time.Now()); err != nil {
+			return nil, err
+		}
+	} else if now := inv.Record(name); now != nil && found.changes(traits, now) {
+		if err := inv.store.Update(ctx, func(tx *store.Tx) error { return found.store(ctx, tx, traits, record) }); err != nil {
+			return nil, err
+		}
+		if err := inv.CatchUp(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if record = inv.Record(name); record == nil {
+		return nil, nil
+	}
+	return dated(View(record), seen.At, nil), nil
+}

@@ -1,0 +1,36 @@
+package pools
+
+import (
+	"context"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/pools/operations"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// clearLeftovers is called after a sync for an idle pool that has something left
+// by an operation which has ended.
+func (m *Manager) clearLeftovers(ctx context.Context, cluster *clusters.Cluster, pool *state.Pool) error {
+	if pool.GetCordoned() {
+		return m.engine.UncordonLeft(ctx, cluster, pool)
+	}
+	// It consents to nothing, so a duplicate that needs consent is left for a caller.
+	_, err := m.Do(ctx, Controller("nodepoold"), removeDuplicates{Target{Name: pool.GetSpec().GetName()}}, Options{})
+	return err
+}
+
+// removeDuplicates removes a pool's duplicates of our own making.
+type removeDuplicates struct{ Target }
+
+func (r removeDuplicates) plan(ctx context.Context, m *Manager, order *operations.Order) error {
+	if err := r.load(ctx, m, order, pb.OperationMetadata_UPDATE); err != nil {
+		return err
+	}
+	planner, sub, err := m.survey(ctx, order, "")
+	if err != nil {
+		return err
+	}
+	order.Plan, err = planner.RemoveDuplicates(sub)
+	return err
+}

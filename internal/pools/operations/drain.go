@@ -1,0 +1,142 @@
+package operations
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// bootPatience is how long a drain waits for a VM to join. One that takes longer is
+// taken for broken, so that its pool can still be deleted.
+const bootPatience = 5 * time.Minute
+
+// drain empties the nodes that the steps after it end. It works out which those
+// are at each poll, and puts the steps to the guard first, so that no pod is
+// evicted for a write that would be refused.
+func (r *run) drain(ctx context.Context, task *state.Task) (outcome, error) {
+	seen, err := r.look(ctx, task)
+	if err != nil {
+		return later, err
+	}
+	if seen.Pool == nil {
+		return finished, nil // the step makes sure, and its guard asks for a drain again
+	}
+	blocker, err := r.evict(ctx, task, seen.Pool)
+	switch {
+	case err == nil && blocker == "":
+		return finished, nil
+	case errors.Is(err, errStopped):
+		return later, nil
+	case adapters.ClassOf(err).Passing():
+		blocker = err.Error()
+	case err != nil:
+		return later, err
+	}
+	if limit := r.clusterSet().Config.GetDrainTimeout().AsDuration(); r.now().Sub(task.GetStartTime().AsTime()) > limit {
+		return later, problem.New(problem.DrainTimeout, "the drain did not finish within %s: %s; the nodes are still there", limit, blocker)
+	}
+	r.op.Metadata.Detail = "draining: " + blocker
+	return later, nil
+}
+
+// evict makes one pass of a drain, and returns what is still in the way.
+func (r *run) evict(ctx context.Context, task *state.Task, live *adapters.Pool) (blocker string, err error) {
+	nodes, err := r.toDrain(ctx, task, live)
+	if err != nil || len(nodes) == 0 {
+		return "", err
+	}
+	// Whoever ends the operation must know that there may be cordons.
+	if !r.op.GetCordoned() {
+		r.op.Cordoned = true
+		if err := r.save(ctx); err != nil {
+			return "", err
+		}
+		if r.stopped() != nil {
+			return "", errStopped
+		}
+	}
+	owner := r.pool.GetSpec().GetUid()
+	if others := task.GetDrain().GetAlsoCordon(); len(others) > 0 {
+		if err := r.cluster.Kube.Cordon(ctx, others, owner); err != nil {
+			return "", err
+		}
+	}
+	if blocker, err = r.cluster.Kube.Drain(ctx, nodes, owner); blocker != "" || err != nil {
+		return blocker, err
+	}
+	// A VM that is booting has no Node to cordon, and could get pods before it ends.
+	booting := slices.IndexFunc(nodes, func(n *pb.Node) bool { return n.GetState() == pb.Node_CREATING })
+	patience := min(bootPatience, r.clusterSet().Config.GetDrainTimeout().AsDuration()/2)
+	if booting >= 0 && r.now().Sub(task.GetStartTime().AsTime()) < patience {
+		return nodes[booting].GetName() + " has yet to join the cluster", nil
+	}
+	return "", nil
+}
+
+// toDrain returns the nodes that we must drain for the steps which follow a drain.
+func (r *run) toDrain(ctx context.Context, drain *state.Task, live *adapters.Pool) (nodes []*pb.Node, err error) {
+	catalog, err := r.cluster.Catalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	listNodes, begins := r.cluster.NodeLister(ctx, live), true
+	for _, task := range r.op.GetTasks()[1:] {
+		if task.GetStep() == nil || task.GetGeneration() != drain.GetGeneration() {
+			break
+		}
+		if begins {
+			w, err := r.inspect(ctx, task, plan.ChangeFor(r.pool, task, live, nil, catalog), listNodes)
+			if err != nil {
+				return nil, err
+			}
+			// Only the first is to be made on the pool as it is now.
+			if task == r.op.GetTasks()[1] {
+				err = w.judgeBeforeDrain()
+			}
+			if err = cmp.Or(err, w.checkPicks()); err != nil {
+				return nil, err
+			}
+			nodes = append(nodes, w.impact.Drain...)
+		}
+		begins = task.GetStep().GetLast()
+	}
+	return nodes, nil
+}
+
+// roll queues the next round of replacements.
+func (r *run) roll(ctx context.Context, task *state.Task) (outcome, error) {
+	live, err := r.expect(ctx, task)
+	if live == nil {
+		return later, err
+	}
+	planner, err := r.inventory.Planner(ctx, r.cluster, "")
+	if err != nil {
+		return later, err
+	}
+	sub := plan.Subject{Pool: r.pool, Live: map[int32]*adapters.Pool{task.GetGeneration(): live}, Nodes: r.cluster.NodeLister(ctx, live)}
+	nodes, err := sub.Nodes(live)
+	if err != nil {
+		return later, err
+	}
+	meta, request := r.op.GetMetadata(), r.op.GetContract().GetRoll()
+	meta.NodesDone = max(meta.GetNodesTotal()-int32(len(plan.LeftToRoll(nodes, request))), 0)
+	meta.NodesAfter = new(r.nativeOf(task).OwnCount(live.Target()))
+	work, more, err := planner.NextRound(sub, request)
+	if err != nil {
+		return later, err
+	}
+	rest := r.op.GetTasks()
+	if !more {
+		rest = rest[1:]
+	}
+	r.queueWork(work, rest)
+	return requeued, nil
+}

@@ -1,0 +1,219 @@
+package operations
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// The guard stands before every cloud write. A plan was made from the pool as it
+// was; by the time a write is due, an autoscaler or a person may have moved it.
+// The rules here judge the write itself against the pool as it is now and the
+// operation's contract. They know nothing of how it was planned, so they also
+// hold for a verb whose planner forgets them.
+
+// violation is a rule's refusal of a write. The operation then plans again.
+type violation struct{ reason string }
+
+func (v *violation) Error() string { return v.reason }
+
+func violated(format string, args ...any) error { return &violation{fmt.Sprintf(format, args...)} }
+
+// write is a cloud write about to be sent, with all that is known of it.
+type write struct {
+	op   *state.Operation
+	pool *state.Pool
+	task *state.Task
+	// change is what is left of the task's change, with the pool as just read.
+	change *adapters.Change
+	// fields are those that this very step carries.
+	fields []string
+	impact plan.Impact
+	// current is the pool's current native as just read, if the write deletes another.
+	current *adapters.Pool
+	// drained says that Kubernetes has just shown impact.Drain to be cordoned and empty.
+	drained bool
+	// allowUndrained is from the cluster's config.
+	allowUndrained bool
+}
+
+func (w *write) native() *state.Native { return w.pool.Native(w.task.GetGeneration()) }
+
+// judge applies all the rules.
+func (w *write) judge() error { return cmp.Or(w.judgeBeforeDrain(), w.checkDrained()) }
+
+// judgeBeforeDrain applies the rules that a drain cannot help with, so that no pod
+// is evicted for a write that would then be refused.
+func (w *write) judgeBeforeDrain() error {
+	return cmp.Or(w.checkDeletion(), w.checkSuccessor(), w.checkCount(), w.checkSettings(), w.checkPicks(), w.checkRemovals(), w.checkConsent())
+}
+
+// checkDeletion lets only a delete end the pool that serves, and nothing end a protected one.
+func (w *write) checkDeletion() error {
+	switch live := w.change.Live; {
+	case w.change.Kind != adapters.Delete || live == nil:
+		return nil
+	case w.native() == w.pool.GetCurrent() && w.op.GetContract().GetDelete() == nil:
+		return violated("%s is the pool that serves", live.NativeName)
+	case live.Spec.GetDeletionProtection():
+		return plan.ProtectedInCloud(w.pool, w.native())
+	}
+	return nil
+}
+
+// checkSuccessor keeps a pool that was replaced until its successor has as many
+// ready nodes, and any other pool with nodes until there is a current one.
+func (w *write) checkSuccessor() error {
+	live, native := w.change.Live, w.native()
+	switch {
+	case w.change.Kind != adapters.Delete || live == nil || live.Phase == adapters.Deleting || w.op.GetContract().GetDelete() != nil:
+		return nil
+	case w.pool.Role(native) == pb.NativePool_PREDECESSOR:
+		return checkTakesOver(w.current, native, live)
+	case len(w.impact.Ending) > 0 && w.pool.GetCurrent().GetCreated() && (w.current == nil || w.current.Phase == adapters.Deleting):
+		return violated("%s is all that is left of the pool", live.NativeName)
+	}
+	return nil
+}
+
+// checkTakesOver reports whether a successor, which may be nil, can stand in for a pool.
+func checkTakesOver(successor *adapters.Pool, old *state.Native, live *adapters.Pool) error {
+	switch target, ready := plan.Owed(old, live); {
+	case target == 0:
+		return nil
+	case successor == nil || successor.Phase == adapters.Deleting:
+		return violated("the successor of %s is gone", live.NativeName)
+	case successor.ReadinessUnknown:
+		return adapters.Errorf(adapters.Unavailable, "the Kubernetes API server does not say whether the successor's nodes are ready")
+	case successor.Target() < target || successor.Ready < ready:
+		return violated("%s needs a successor of %d nodes, and that has %d ready of %d", live.NativeName, target, successor.Ready, successor.Target())
+	}
+	return nil
+}
+
+// checkCount lets a write move the node count only toward one that was asked for.
+// Otherwise it may only add or take back a roll's surge, or fill up a successor.
+func (w *write) checkCount() error {
+	if !w.setsCount() {
+		return nil
+	}
+	contract, update := w.op.GetContract(), w.task.GetUpdate()
+	now, after := w.change.Live.Target(), plan.CountAfter(w.change)
+	if limit := w.change.Want.GetSpec().GetSize().Max; limit != nil && slices.Contains(w.fields, "size.max") {
+		after = min(after, *limit)
+	}
+	own := w.native().OwnCount(now)
+	var allowed bool
+	switch asked := contract.GetCount(); {
+	case update.GetTopUp():
+		allowed = after >= now && len(w.pool.GetOthers()) > 0
+	case contract != nil && contract.Count != nil:
+		allowed = min(now, asked) <= after && after <= max(now, asked+update.GetSurge())
+		// The removals were counted out for the pool as it was. If it has grown, they stop short.
+		if left := w.removalsAfter(); w.change.Kind == adapters.RemoveNode && contract.GetRoll() == nil && after-left > asked {
+			return violated("%s now aims for %d nodes, and the planned removals would leave %d", w.change.Live.NativeName, now, after-left)
+		}
+	case contract.GetDeleteNode() != nil:
+		allowed = w.change.Kind == adapters.RemoveNode
+	case update.GetSurge() > 0:
+		allowed = after == own+update.GetSurge() && after >= now
+	default:
+		allowed = own <= after && after <= now
+	}
+	if !allowed {
+		return violated("%s now aims for %d nodes, and the write would leave %d", w.change.Live.NativeName, now, after)
+	}
+	return nil
+}
+
+// removalsAfter counts the nodes that the operation is to remove after this one.
+func (w *write) removalsAfter() (n int32) {
+	for _, task := range w.op.GetTasks() {
+		if remove := task.GetRemoveNode(); remove != nil && task.GetStep().GetLast() && remove.GetNode().GetNativeId() != w.change.Node.GetNativeId() {
+			n++
+		}
+	}
+	return n
+}
+
+// setsCount reports whether the write can change how many nodes the pool aims for.
+func (w *write) setsCount() bool {
+	switch w.change.Kind {
+	case adapters.RemoveNode:
+		// Once the node is on its way out, the count has already fallen.
+		return !w.change.Replace && !w.op.GetChangeAccepted()
+	case adapters.Update:
+		// A cloud that counts per zone has a count of its own making between the
+		// step that moves the zones and the one that puts the count right.
+		if w.op.GetChangeAccepted() && slices.ContainsFunc(w.task.GetUpdate().GetChanges(), func(c *pb.Change) bool { return c.GetField() == "allocation.zones" }) {
+			return false
+		}
+		return len(w.change.Changed("size.desired", "size.max")) > 0 && (!w.op.GetChangeAccepted() || slices.Contains(w.fields, "size.desired") || slices.Contains(w.fields, "size.max"))
+	default:
+		return false
+	}
+}
+
+// checkSettings refuses to lose a setting that the plan did not list.
+func (w *write) checkSettings() error {
+	for _, setting := range w.impact.Lost {
+		if !slices.Contains(w.op.GetMetadata().GetLostSettings(), setting) {
+			return violated("the setting %s would be lost", setting)
+		}
+	}
+	return nil
+}
+
+// checkPicks refuses a node that must stay, unless the caller named it.
+func (w *write) checkPicks() error {
+	if w.change.Kind != adapters.RemoveNode {
+		return nil
+	}
+	for _, node := range w.impact.Leaving {
+		if !plan.Pickable(node) && node.GetNativeId() != w.op.GetContract().GetDeleteNode().GetNode() {
+			return violated("the node %s is protected from scale-in, or was added by hand", node.GetName())
+		}
+	}
+	return nil
+}
+
+// checkRemovals holds the nodes that end to the number that the plan gave.
+func (w *write) checkRemovals() error {
+	contract := w.op.GetContract()
+	ends := w.impact.Picked
+	for _, node := range w.impact.Ending {
+		if _, counted := contract.GetEnded()[node.GetNativeId()]; !counted {
+			ends++
+		}
+	}
+	if spent, _ := contract.Spent(); ends > 0 && spent+ends > w.op.GetMetadata().GetNodesRemoved() {
+		return violated("%d nodes would end, and the plan said %d", spent+ends, w.op.GetMetadata().GetNodesRemoved())
+	}
+	return nil
+}
+
+// checkConsent refuses to kill or evict pods unless the caller allowed that.
+func (w *write) checkConsent() error {
+	switch {
+	case w.op.GetContract().GetConsent().GetDisruption():
+		return nil
+	case w.impact.Undrained && !w.allowUndrained:
+		return violated("nodes would end that nobody can drain")
+	case w.impact.Evicts:
+		return violated("a NO_EXECUTE taint would evict running pods")
+	}
+	return nil
+}
+
+// checkDrained refuses to end a node that we are to drain and have not.
+func (w *write) checkDrained() error {
+	if len(w.impact.Drain) > 0 && !w.drained {
+		return violated("nodes would end that are not drained")
+	}
+	return nil
+}

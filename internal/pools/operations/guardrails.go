@@ -1,0 +1,20 @@
+package operations
+
+import (
+	"context"
+
+	"github.com/nodepoold/nodepoold/internal/store"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// CheckGuardrails refuses an order that its cluster's guardrails forbid. Submit
+// runs it inside its transaction, so two changes cannot both take the last room.
+func CheckGuardrails(ctx context.Context, r store.Reader, order *Order) error {
+	if order.Cluster.Config.GetGuardrails() == nil || order.Plan.Resolution == nil {
+		return nil
+	}
+	// A plan that can grow a pool was made from the catalog, so one is cached.
+	return order.Plan.CheckGuardrails(order.Before, order.Seen.Pool, order.Cluster.CachedCatalog(), func() ([]*state.Pool, error) {
+		return r.PoolsOf(ctx, order.Cluster.Name)
+	})
+}

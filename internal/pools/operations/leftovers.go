@@ -1,0 +1,58 @@
+package operations
+
+import (
+	"cmp"
+	"context"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
+	"github.com/nodepoold/nodepoold/internal/store"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// UncordonLeft uncordons what an operation that has ended could not, bar the nodes
+// that the cloud is removing. If another operation has begun to drain meanwhile, its
+// guard finds the nodes uncordoned, and it drains them again.
+func (e *Engine) UncordonLeft(ctx context.Context, cluster *clusters.Cluster, pool *state.Pool) error {
+	if cluster.Kube != nil {
+		going, err := beingRemoved(ctx, cluster, pool)
+		if err != nil {
+			return err
+		}
+		if err := cluster.Kube.Uncordon(ctx, pool.GetSpec().GetUid(), going...); err != nil {
+			return err
+		}
+	}
+	err := e.store.Update(ctx, func(tx *store.Tx) error {
+		stored, err := tx.Pool(ctx, pool.GetSpec().GetName())
+		if err != nil || !stored.GetCordoned() || stored.GetOperation() != "" {
+			return err
+		}
+		stored.Cordoned = false
+		return tx.PutPool(ctx, stored)
+	})
+	return cmp.Or(err, e.inventory.CatchUp(ctx))
+}
+
+// beingRemoved returns the pool's nodes that the cloud is removing. A pod that landed
+// on one would be killed.
+func beingRemoved(ctx context.Context, cluster *clusters.Cluster, pool *state.Pool) (going []*pb.Node, err error) {
+	sub, _, err := inventory.Survey(ctx, cluster, pool)
+	if err != nil {
+		return nil, err
+	}
+	for _, live := range sub.Live {
+		nodes, err := sub.Nodes(live)
+		if err != nil {
+			return nil, err
+		}
+		for _, node := range nodes {
+			if live.Phase == adapters.Deleting || node.GetState() == pb.Node_DELETING {
+				going = append(going, node)
+			}
+		}
+	}
+	return going, nil
+}

@@ -1,0 +1,132 @@
+package operations
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// promote makes a successor the current native, once it can stand in for that.
+func (r *run) promote(ctx context.Context, task *state.Task) (outcome, error) {
+	next, old := r.nativeOf(task), r.pool.GetCurrent()
+	successor, err := r.expect(ctx, task)
+	if successor == nil {
+		return later, err
+	}
+	seen, err := r.read(ctx, old)
+	if err != nil {
+		return later, err
+	}
+	if live := seen.Pool; live != nil {
+		if plan.Outgrown(next, old, live) {
+			return later, problem.New(problem.PlanOutdated, "someone changed a setting of %s after its successor was copied from it; apply the spec again for a new copy", live.NativeName)
+		}
+		if err := checkTakesOver(successor, old, live); err != nil {
+			return later, err
+		}
+		if err := r.checkAttachments(ctx, live); err != nil {
+			return later, err
+		}
+	}
+	r.pool.Promote(task.GetGeneration())
+	r.seen = nil
+	return finished, nil
+}
+
+// checkAttachments refuses to give up a pool to which someone has attached a
+// resource since the plan was made.
+func (r *run) checkAttachments(ctx context.Context, live *adapters.Pool) error {
+	planner, err := r.inventory.Planner(ctx, r.cluster, "")
+	if err != nil || planner.Attachments == nil {
+		return err
+	}
+	w := &write{op: r.op}
+	if w.impact.Lost, err = planner.Attachments(live); err != nil {
+		return err
+	}
+	return w.checkSettings()
+}
+
+// forget drops a native from the record, once the cloud no longer has it. A pool
+// that drops out of the record while it runs is lost to every later plan.
+func (r *run) forget(ctx context.Context, task *state.Task) (outcome, error) {
+	seen, err := r.look(ctx, task)
+	native := r.nativeOf(task)
+	neverMade := native.GetId() == "" && native.GetLooksLeft() == 0
+	switch {
+	case err != nil:
+		return later, err
+	case seen.Pool != nil && seen.Pool.Phase == adapters.Deleting:
+		r.op.Metadata.Detail = "waiting for " + native.GetName() + " to go"
+		return later, nil
+	case seen.Pool != nil:
+		return later, violated("%s is still in the cloud", native.GetName())
+	case !r.op.GetChangeAccepted() && !neverMade && !r.gone(task):
+		return later, nil
+	}
+	r.pool.Forget(task.GetGeneration())
+	r.op.ChangeAccepted = r.op.GetChangeAccepted() && native == r.pool.GetCurrent()
+	return finished, nil
+}
+
+// search looks for pools with our marker that the record lacks, and removes those
+// of our own making. A delete does not succeed while any is left.
+func (r *run) search(ctx context.Context) (outcome, error) {
+	listing, err := r.cluster.List(ctx, time.Now())
+	if err != nil {
+		return later, err
+	}
+	for _, listed := range r.inventory.Unknown(listing, r.pool) {
+		// A list may still show what we have just deleted.
+		seen, err := r.cluster.Look(ctx, listed.Ref)
+		if err != nil {
+			return later, err
+		}
+		if seen.Pool != nil && seen.Pool.Phase != adapters.Deleting {
+			plan.Attach(r.cluster.Adapter.Traits(), r.pool, seen.Pool)
+		}
+	}
+	if r.op.GetContract().GetDelete() != nil {
+		for _, found := range r.pool.GetOthers() {
+			if found.GetNodes() > 0 && !r.pool.OwnDuplicate(found) {
+				return later, problem.New(problem.PlanOutdated, "%s has this pool's marker and %d nodes, which the plan did not count; delete again to end them", found.GetName(), found.GetNodes())
+			}
+		}
+		if len(r.pool.GetOthers()) > 0 {
+			return later, violated("the cloud has a further pool with this one's marker")
+		}
+	}
+	if !slices.ContainsFunc(r.pool.GetOthers(), r.pool.OwnDuplicate) {
+		return finished, nil
+	}
+	planner, sub, err := r.survey(ctx)
+	if err != nil {
+		return later, err
+	}
+	p, err := planner.RemoveDuplicates(sub)
+	if err != nil {
+		return later, err
+	}
+	if err := r.takeOn(p); err != nil {
+		r.warn("a duplicate of the pool stays in the cloud: %v", err)
+		return finished, nil
+	}
+	r.pool = p.Pool
+	r.queueWork(p.Work, r.op.GetTasks()[1:])
+	return requeued, nil
+}
+
+// release stops managing the pool.
+func (r *run) release(ctx context.Context, task *state.Task) (outcome, error) {
+	live, err := r.expect(ctx, task)
+	if live == nil {
+		return later, err
+	}
+	r.pool = plan.Released(r.pool, live)
+	return finished, nil
+}

@@ -1,0 +1,118 @@
+package operations
+
+import (
+	"context"
+	"slices"
+
+	"go.uber.org/zap"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// maxReplans is how often an operation plans again without getting a change made.
+const maxReplans = 10
+
+// planAgain answers a violation: the tasks that are left no longer fit the pool.
+func (r *run) planAgain(broken *violation) (outcome, error) {
+	if r.op.Replans++; r.op.GetReplans() > maxReplans {
+		return later, problem.New(problem.PlanOutdated, "the pool keeps changing: %s", broken.reason)
+	}
+	r.log.Info("operation plans again", append(logFields(r.op), zap.String("because", broken.reason))...)
+	r.abandon(r.op.GetTasks())
+	r.queueWork(plan.Work{Tasks: []*state.Task{{Kind: &state.Task_Replan_{Replan: &state.Task_Replan{}}}}}, nil)
+	r.op.Metadata.Detail = "planning again: " + broken.reason
+	// Whoever moved the pool may still be at it.
+	if r.op.GetReplans() > 1 {
+		return later, nil
+	}
+	return requeued, nil
+}
+
+// abandon takes tasks' steps out of the metadata. It marks as failed one that was
+// sent, or that comes before one that stays.
+func (r *run) abandon(tasks []*state.Task) {
+	meta := r.op.GetMetadata()
+	for _, task := range slices.Backward(tasks) {
+		switch step := task.GetStep(); {
+		case step == nil:
+		case !step.GetSent() && int(step.GetIndex()) == len(meta.GetSteps())-1:
+			meta.Steps = meta.GetSteps()[:step.GetIndex()]
+		default:
+			r.stepOf(task).State = pb.Step_FAILED
+		}
+	}
+}
+
+// replan plans what is left of the request, and goes on if that fits the contract.
+func (r *run) replan(ctx context.Context) (outcome, error) {
+	planner, sub, err := r.survey(ctx)
+	if err != nil {
+		return later, err
+	}
+	contract, meta := r.op.GetContract(), r.op.GetMetadata()
+	if err := dropSurvivors(contract, sub); err != nil {
+		return later, err
+	}
+	p, err := planner.Replan(sub, contract)
+	if err == nil {
+		err = p.Fits(contract)
+	}
+	if err != nil {
+		return later, err
+	}
+	if i := slices.IndexFunc(p.Lost, func(s string) bool { return !slices.Contains(meta.GetLostSettings(), s) }); i >= 0 {
+		return later, problem.New(problem.PlanOutdated, "the setting %s would be lost, which the plan did not say; plan again", p.Lost[i])
+	}
+	spent, chosen := contract.Spent()
+	// The pool that was to end whole may have grown, but another may not take its place.
+	other := p.Pool.GetCurrent().GetId() != "" && p.Pool.GetCurrent().GetId() != r.pool.GetCurrent().GetId()
+	if other && !contract.GetUnread() && spent+p.Removed > meta.GetNodesRemoved() {
+		return later, problem.New(problem.PlanOutdated, "%s now serves, and going on would end %d nodes, beyond what the plan said; plan again", p.Pool.GetCurrent().GetName(), p.Removed)
+	}
+	next := p.Contract
+	next.Ended, next.Picked, next.Chosen, next.Sweeps = contract.GetEnded(), contract.GetPicked(), max(contract.GetChosen(), chosen+p.Chosen), contract.GetSweeps() || p.Sweeps
+	if contract.GetUnread() {
+		meta.NodesRemoved = nil
+	}
+	if contract.GetUnread() || contract.GetDeleteNode() != nil {
+		meta.NodesBefore = &p.Before
+	}
+	meta.NodesAfter, meta.NodesRemoved = &p.Nodes, new(max(meta.GetNodesRemoved(), spent+p.Removed))
+	if contract.GetRoll() != nil {
+		meta.NodesTotal = max(meta.GetNodesTotal(), p.ToRoll)
+	}
+	if slices.ContainsFunc(p.Tasks, makesPool) && len(meta.GetAttempts()) == 0 {
+		meta.Attempts = []*pb.Attempt{attemptAt(p.Resolution)}
+	}
+	if p.Pool.GetCurrent().GetGeneration() != r.pool.GetCurrent().GetGeneration() {
+		r.seen = nil
+	}
+	inventory.Price(ctx, r.cluster, p.Resolution)
+	r.op.Contract, r.pool, meta.Detail = next, p.Pool, ""
+	r.queueWork(p.Work, nil)
+	return requeued, nil
+}
+
+// dropSurvivors takes off the contract the nodes that a write was to end and did
+// not, since the new plan counts them again.
+func dropSurvivors(contract *state.Contract, sub plan.Subject) error {
+	if len(contract.GetEnded()) == 0 {
+		return nil
+	}
+	for _, live := range sub.Live {
+		nodes, err := sub.Nodes(live)
+		if err != nil {
+			return err
+		}
+		for _, node := range nodes {
+			if node.GetState() != pb.Node_DELETING {
+				delete(contract.GetEnded(), node.GetNativeId())
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package operations
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/store"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// saveTimeout is a save's own: it must outlive a turn that was cut short.
+const saveTimeout = 5 * time.Second
+
+// errReplaced means that another worker has saved the operation since this one
+// read it, as when a replica that was taken for dead wakes up.
+var errReplaced = errors.New("another worker has the operation")
+
+// storeError tells the store's failure from the operation's.
+type storeError struct{ error }
+
+func (e storeError) Unwrap() error { return e.error }
+
+// save writes back what the turn changed, and picks up a cancel or a takeover.
+func (r *run) save(ctx context.Context) error { return r.commit(ctx, false) }
+
+// claim is save before a cloud write. It counts as a save even if nothing changed,
+// so that of two workers that both mean to write, only one does.
+func (r *run) claim(ctx context.Context) error { return r.commit(ctx, true) }
+
+func (r *run) commit(ctx context.Context, always bool) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
+	defer cancel()
+	err := r.store.Update(ctx, func(tx *store.Tx) error {
+		stored, err := tx.Operation(ctx, r.op.GetId())
+		if err != nil {
+			return err
+		}
+		if stored.GetSaves() != r.op.GetSaves() || stored.Done() {
+			return errReplaced
+		}
+		r.op.SupersededBy, r.op.Metadata.CancelRequested = stored.GetSupersededBy(), stored.GetMetadata().GetCancelRequested()
+		if err := errors.Join(r.savePool(ctx, tx), r.saveSoldOut(ctx, tx)); err != nil {
+			return err
+		}
+		if r.op.Done() && r.op.GetError() == nil {
+			conclude(r.op, r.pool, r.now())
+		}
+		if !always && proto.Equal(stored, r.op) {
+			return nil
+		}
+		if err := auditEnd(ctx, tx, r.op); err != nil {
+			return err
+		}
+		r.op.Saves++
+		return tx.PutOperation(ctx, r.op)
+	})
+	if err != nil {
+		return storeError{err}
+	}
+	r.soldOut = nil
+	// The save is made. To fail now would leave a write recorded that was never sent.
+	if err := r.inventory.CatchUp(ctx); err != nil {
+		r.log.Warn("cannot follow the store", zap.Error(err))
+	}
+	return nil
+}
+
+func (r *run) savePool(ctx context.Context, tx *store.Tx) error {
+	stored, err := tx.Pool(ctx, r.op.GetMetadata().GetTarget())
+	if err != nil || stored == nil {
+		return err
+	}
+	if stored.GetOperation() != r.op.GetId() {
+		return r.handOver(ctx, tx, stored)
+	}
+	if r.op.Done() {
+		if r.op.GetError() == nil && r.op.GetContract().GetDelete() != nil {
+			return tx.RemovePool(ctx, stored)
+		}
+		r.letGo()
+	}
+	// A sync may have seen the pool meanwhile.
+	if r.pool.Observation = nil; stored.GetCurrent().GetGeneration() == r.pool.GetCurrent().GetGeneration() {
+		r.pool.Observation = stored.GetObservation()
+	}
+	if r.seen != nil {
+		inventory.Observe(r.cluster.Adapter.Traits(), r.pool, *r.seen)
+	}
+	if inventory.EqualIgnoringTime(stored, r.pool) {
+		return nil
+	}
+	return tx.PutPool(ctx, r.pool)
+}
+
+// letGo writes an operation's end into the record.
+func (r *run) letGo() {
+	r.pool.Operation, r.pool.Verb = "", pb.OperationMetadata_VERB_UNSPECIFIED
+	if r.op.GetError() != nil {
+		r.pool.Failure = r.op.GetError()
+		return
+	}
+	plan.Succeeded(r.pool, r.op.GetMetadata())
+}
+
+// handOver tells the operation that took over what this one has made in the
+// cloud, or may have. The rest of the record is no longer this one's to write.
+func (r *run) handOver(ctx context.Context, tx *store.Tx, stored *state.Pool) error {
+	before := proto.CloneOf(stored)
+	for _, theirs := range stored.Natives() {
+		if ours := r.pool.Native(theirs.GetGeneration()); ours != nil {
+			theirs.Id, theirs.LooksLeft, theirs.Created = ours.GetId(), ours.GetLooksLeft(), ours.GetCreated() || theirs.GetCreated()
+			theirs.Surge, theirs.Birthmarks = ours.GetSurge(), ours.GetBirthmarks()
+		}
+	}
+	stored.UnansweredCreates = r.pool.GetUnansweredCreates()
+	if proto.Equal(before, stored) {
+		return nil
+	}
+	return tx.PutPool(ctx, stored)
+}
+
+func (r *run) saveSoldOut(ctx context.Context, tx *store.Tx) error {
+	if len(r.soldOut) == 0 {
+		return nil
+	}
+	return tx.ChangeCluster(ctx, r.cluster.Name, func(c *state.Cluster) {
+		c.SoldOut = append(slices.DeleteFunc(c.GetSoldOut(), (*state.Cluster_SoldOut).Expired), r.soldOut...)
+	})
+}

@@ -1,0 +1,251 @@
+package operations
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/pools/inventory"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+	"github.com/nodepoold/nodepoold/internal/telemetry"
+)
+
+// ErrOvertaken means that the store moved on while a change was being planned.
+// Nothing was written; plan again.
+var ErrOvertaken = errors.New("the pool changed while the change was planned")
+
+// Order is a planned change, with how the caller wants it run.
+type Order struct {
+	Cluster *clusters.Cluster
+	Target  string
+	Plan    *plan.Plan
+	// Before is the record that the plan was made from, or nil.
+	Before *state.Pool
+	// Seen is the snapshot that it was made from, if any.
+	Seen clusters.Snapshot
+	// WantedCluster is set in place of Plan.Pool for a change to a cluster.
+	WantedCluster *pb.Cluster
+	// OldCluster and Node are for the audit trail.
+	OldCluster *pb.Cluster
+	Node       string
+
+	// Consent is what the caller allows the change to cost; nil allows nothing.
+	Consent *state.Consent
+
+	Caller, RequestID string
+	RequestHash       []byte
+	Timeout           time.Duration
+	WaitForNodes      bool
+	MinReadyPercent   int32
+}
+
+// Rehearse returns the finished operation that stands for an order which is only
+// to be validated. It refuses what Submit would.
+func (e *Engine) Rehearse(ctx context.Context, order *Order) (*state.Operation, error) {
+	op, pool, err := e.draft(order)
+	if err == nil {
+		err = CheckGuardrails(ctx, e.store.Reader, order)
+	}
+	if err != nil {
+		return nil, err
+	}
+	conclude(op, pool, e.now())
+	return op, nil
+}
+
+// draft returns the operation that an order makes, with no ID, and the record as
+// that leaves it. No verb gets past it without the consent that its plan needs.
+func (e *Engine) draft(order *Order) (*state.Operation, *state.Pool, error) {
+	p, now := order.Plan, e.now()
+	if err := p.Permit(order.Consent); err != nil {
+		return nil, nil, err
+	}
+	op := &state.Operation{
+		Format: format, RequestId: order.RequestID, RequestHash: order.RequestHash, Deadline: timestamppb.New(now.Add(order.Timeout)),
+		Tasks: tasksToRun(p.Tasks, order.WaitForNodes), Contract: p.Contract,
+		WaitForNodes: order.WaitForNodes, MinReadyPercent: order.MinReadyPercent, WantedCluster: order.WantedCluster,
+		Metadata: &pb.OperationMetadata{
+			Target: order.Target, Verb: p.Verb, Caller: order.Caller, CreateTime: timestamppb.New(now),
+			Steps: p.Steps, Changes: p.Changes, Warnings: p.Warnings, NodesTotal: p.Nodes, LostSettings: p.Lost,
+		},
+	}
+	if p.Pool != nil {
+		op.Metadata.NodesBefore, op.Metadata.NodesAfter, op.Metadata.NodesRemoved = &p.Before, &p.Nodes, &p.Removed
+	}
+	if p.Verb == pb.OperationMetadata_ROLL {
+		op.Metadata.NodesTotal = p.ToRoll
+	}
+	if slices.ContainsFunc(p.Tasks, makesPool) {
+		op.Metadata.Attempts = []*pb.Attempt{attemptAt(p.Resolution)}
+	}
+	op.OnlyWaiting = onlyWaits(op.GetTasks())
+	pool := proto.CloneOf(p.Pool)
+	if pool.Managed() && pool.GetSpec().GetEtag() != order.Before.GetSpec().GetEtag() {
+		pool.Spec.UpdateTime = op.GetMetadata().GetCreateTime()
+		if pool.GetSpec().GetCreateTime() == nil {
+			pool.Spec.CreateTime = pool.GetSpec().GetUpdateTime()
+		}
+	}
+	if pool != nil && pool.GetCurrent().GetGeneration() != order.Before.GetCurrent().GetGeneration() {
+		pool.Observation = nil
+	}
+	return op, pool, nil
+}
+
+// tasksToRun drops the waits that a caller may skip, if they do.
+func tasksToRun(tasks []*state.Task, waitForNodes bool) []*state.Task {
+	return slices.DeleteFunc(slices.Clone(tasks), func(t *state.Task) bool { return !waitForNodes && t.GetWait() != nil && !t.GetWait().GetRequired() })
+}
+
+func makesPool(task *state.Task) bool { return task.GetWait().GetNewPool() }
+
+func onlyWaits(tasks []*state.Task) bool {
+	return !slices.ContainsFunc(tasks, func(t *state.Task) bool { return t.GetWait() == nil && t.GetSearch() == nil })
+}
+
+// MayTakeOver refuses a change to a pool that another operation owns, unless it
+// is a delete, or a resize while the other only waits for nodes.
+func MayTakeOver(verb pb.OperationMetadata_Verb, running *state.Operation) error {
+	if running == nil || verb == pb.OperationMetadata_DELETE || (verb == pb.OperationMetadata_RESIZE && running.GetOnlyWaiting()) {
+		return nil
+	}
+	name := "operations/" + running.GetId()
+	return problem.New(problem.OperationInProgress, "%s is running on %s; wait for it or cancel it", name, running.GetMetadata().GetTarget()).With("operation", name)
+}
+
+// Submit stores the record, the operation and its job in one transaction. When
+// it returns, reads on this replica show the change.
+func (e *Engine) Submit(ctx context.Context, order *Order) (*state.Operation, error) {
+	op, pool, err := e.draft(order)
+	if err != nil {
+		return nil, err
+	}
+	id, err := uuid.NewV7()
+	if err != nil {
+		return nil, err
+	}
+	op.Id, op.TraceContext = id.String(), telemetry.TraceContext(ctx)
+	err = e.store.Update(ctx, func(tx *store.Tx) error {
+		running, err := admit(ctx, tx, order, pool)
+		if err != nil {
+			return err
+		}
+		if err := CheckGuardrails(ctx, tx.Reader, order); err != nil {
+			return err
+		}
+		if running != nil {
+			op.After, op.Cordoned, running.SupersededBy = running.GetId(), running.GetCordoned(), op.GetId()
+			if err := tx.PutOperation(ctx, running); err != nil {
+				return err
+			}
+		}
+		return e.record(ctx, tx, order, op, pool)
+	})
+	if err != nil {
+		return nil, err
+	}
+	e.log.Info("operation accepted", logFields(op)...)
+	if op.Done() {
+		e.telemetry.Ended(ctx, op)
+	}
+	// The change is made; failing the call now would say that it was not.
+	if err := e.inventory.CatchUp(context.WithoutCancel(ctx)); err != nil {
+		e.log.Warn("cannot follow the store", zap.Error(err))
+	}
+	return op, nil
+}
+
+// admit checks that what the plan assumed still holds, and returns the operation
+// to take over from, if any.
+func admit(ctx context.Context, tx *store.Tx, order *Order, pool *state.Pool) (*state.Operation, error) {
+	if earlier, err := tx.OperationByRequest(ctx, order.RequestID); err != nil || earlier != nil {
+		return nil, cmp.Or(err, ErrOvertaken)
+	}
+	if pool == nil {
+		running, err := tx.RunningOperation(ctx, order.Target)
+		return nil, cmp.Or(err, MayTakeOver(order.Plan.Verb, running))
+	}
+	stored, err := tx.Pool(ctx, order.Target)
+	if err != nil {
+		return nil, err
+	}
+	if !proto.Equal(unobserved(stored), unobserved(order.Before)) {
+		return nil, ErrOvertaken
+	}
+	if pool.GetObservation() != nil {
+		pool.Observation = stored.GetObservation()
+	}
+	running, err := tx.Operation(ctx, stored.GetOperation())
+	return running, cmp.Or(err, MayTakeOver(order.Plan.Verb, running))
+}
+
+func unobserved(pool *state.Pool) *state.Pool {
+	if pool = proto.CloneOf(pool); pool != nil {
+		pool.Observation = nil
+		for _, native := range pool.Natives() {
+			native.Nodes = 0
+		}
+	}
+	return pool
+}
+
+func (e *Engine) record(ctx context.Context, tx *store.Tx, order *Order, op *state.Operation, pool *state.Pool) error {
+	traits := order.Cluster.Adapter.Traits()
+	idle := len(op.GetTasks()) == 0 && op.GetAfter() == ""
+	if pool != nil {
+		pool.Operation, pool.Verb = op.GetId(), order.Plan.Verb
+		if idle {
+			pool.Operation, pool.Verb = "", pb.OperationMetadata_VERB_UNSPECIFIED
+		}
+		if order.Seen.Pool != nil && pool.GetCurrent().GetGeneration() == order.Before.GetCurrent().GetGeneration() {
+			inventory.Observe(traits, pool, order.Seen)
+		}
+		if err := tx.PutPool(ctx, pool); err != nil {
+			return err
+		}
+	}
+	if idle {
+		conclude(op, pool, e.now())
+	} else if err := tx.Enqueue(ctx, job{op.GetId()}, queueName); err != nil {
+		return err
+	}
+	if err := auditAccepted(ctx, tx, order, op, pool); err != nil {
+		return err
+	}
+	return tx.PutOperation(ctx, op)
+}
+
+// conclude ends an operation well, with the pool or the cluster as its result.
+func conclude(op *state.Operation, pool *state.Pool, now time.Time) {
+	op.Metadata.EndTime, op.Metadata.Detail, op.Tasks, op.Memo = timestamppb.New(now), "", nil, nil
+	op.Contract = nil
+	switch {
+	case op.GetWantedCluster() != nil:
+		op.Result = &state.Operation_Cluster{Cluster: op.GetWantedCluster()}
+	case op.GetMetadata().GetVerb() != pb.OperationMetadata_DELETE:
+		view := inventory.View(pool)
+		view.Status.ObserveTime = pool.GetObservation().GetTime()
+		op.Result = &state.Operation_Pool{Pool: view}
+		op.Metadata.NodesDone = op.GetMetadata().GetNodesTotal()
+		if op.GetMetadata().GetVerb() != pb.OperationMetadata_ROLL {
+			op.Metadata.NodesDone, op.Metadata.NodesTotal = view.GetStatus().GetReadyNodes(), view.GetStatus().GetTargetNodes()
+		}
+	}
+}
+
+func logFields(op *state.Operation) []zap.Field {
+	m := op.GetMetadata()
+	return []zap.Field{zap.String("operation", op.GetId()), zap.Stringer("verb", m.GetVerb()), zap.String("target", m.GetTarget()), zap.String("caller", m.GetCaller())}
+}

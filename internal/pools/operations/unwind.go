@@ -1,0 +1,34 @@
+package operations
+
+import (
+	"context"
+
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// unwind has the adapter put back what it moved for a node's removal that is being
+// given up, such as a lowered minimum. Only the memo knows of that, and the memo is
+// about to go.
+func (r *run) unwind(ctx context.Context) error {
+	tasks := r.op.GetTasks()
+	if len(tasks) == 0 || tasks[0].GetRemoveNode() == nil || len(r.op.GetMemo()) == 0 || r.cluster == nil || r.pool == nil || r.nativeOf(tasks[0]) == nil {
+		return nil
+	}
+	unwinder, unwinds := r.cluster.Adapter.(adapters.Unwinder)
+	if !unwinds {
+		return nil
+	}
+	seen, err := r.read(ctx, r.nativeOf(tasks[0]))
+	if err != nil || seen.Pool == nil {
+		return err
+	}
+	call, err := r.call(ctx, tasks[0], seen.Pool)
+	if err != nil {
+		return err
+	}
+	if r.observe(r.fenced(ctx), func(ctx context.Context) { err = unwinder.Unwind(ctx, call) }) != unsent {
+		r.seen, r.wrote = nil, true
+	}
+	r.op.Memo = call.Memo // it may be called again, and must not repeat itself
+	return err
+}

@@ -1,0 +1,228 @@
+package operations
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// keptRequestIDs bounds an operation's metadata.
+const keptRequestIDs = 20
+
+// delivery says what became of the write in one call of an adapter.
+type delivery int
+
+const (
+	unsent   delivery = iota // there was none, or it had no effect
+	inDoubt                  // it got no answer
+	accepted                 // the cloud took it
+)
+
+// errStopped vetoes a write of an operation that was cancelled a moment ago.
+var errStopped = errors.New("the operation has been stopped")
+
+// apply advances a step by one call of the adapter. Any write in that call first
+// passes the guard, and is then recorded, with what intend adds, before it is sent.
+func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, intend func()) (progress adapters.Progress, sent delivery, err error) {
+	call, err := r.call(ctx, task, live)
+	if err != nil {
+		return progress, unsent, err
+	}
+	if step := r.stepOf(task); step.GetState() == pb.Step_PENDING {
+		step.State = pb.Step_RUNNING
+		r.ignoreOldFailure(live)
+	}
+	var w *write
+	var veto error
+	charged, sentBefore := maps.Clone(r.op.GetContract().GetEnded()), task.GetStep().GetSent()
+	guarded := adapters.Guarded(ctx, func(request adapters.Call) error {
+		if veto == nil {
+			w, veto = r.admit(ctx, task, call, w != nil, request, intend)
+		}
+		return veto
+	})
+	sent = r.observe(guarded, func(ctx context.Context) { progress, err = r.cluster.Adapter.Apply(ctx, call) })
+	r.op.Memo = call.Memo
+	switch sent {
+	case accepted:
+		task.Step.Accepted, r.op.ChangeAccepted = true, true
+		if w.setsCount() && (len(w.fields) == 0 || slices.Contains(w.fields, "size.desired")) {
+			r.op.Contract.Picked += w.impact.Picked
+		}
+		fallthrough
+	case inDoubt:
+		r.seen, r.wrote = nil, true
+	case unsent:
+		if task.Step.Sent = sentBefore; w != nil && !sentBefore && !r.op.GetChangeAccepted() {
+			r.op.Contract.Ended, r.op.Ending = charged, nil
+		}
+	}
+	if errors.Is(veto, errStopped) {
+		return adapters.Progress{}, sent, nil
+	}
+	// The pool was there a moment ago, and one answer does not make it gone.
+	if veto == nil && live != nil && task.GetCreate() == nil && adapters.ClassOf(err) == adapters.NotFound {
+		veto = violated("%v", err)
+	}
+	return progress, sent, cmp.Or(veto, err)
+}
+
+// call puts a step to the adapter.
+func (r *run) call(ctx context.Context, task *state.Task, live *adapters.Pool) (*adapters.Run, error) {
+	catalog, err := r.cluster.Catalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	from, err := r.origin(ctx, task, live)
+	if err != nil {
+		return nil, err
+	}
+	return &adapters.Run{
+		Change: *plan.ChangeFor(r.pool, task, live, from, catalog), Step: r.stepOf(task),
+		Key: fmt.Sprintf("%s-%d", r.op.GetId(), task.GetStep().GetIndex()), Memo: r.copyMemo(),
+	}, nil
+}
+
+// copyMemo returns a memo for the adapter to change, so that a save before its write
+// has the memo as it was.
+func (r *run) copyMemo() map[string]string {
+	memo := map[string]string{}
+	maps.Copy(memo, r.op.GetMemo())
+	return memo
+}
+
+// admit is the guard's hook, called just before a write is sent. A write that is
+// tried again has waited, so the pool is read again for it.
+func (r *run) admit(ctx context.Context, task *state.Task, call *adapters.Run, again bool, request adapters.Call, intend func()) (*write, error) {
+	change := call.Change
+	if again && change.Live != nil && change.Kind != adapters.Create {
+		seen, err := r.look(ctx, task)
+		if err != nil || seen.Pool == nil || !proto.Equal(seen.Pool.Spec, change.Live.Spec) {
+			return nil, cmp.Or(err, error(adapters.Errorf(adapters.Busy, "the pool changed while a write to it waited")))
+		}
+	}
+	w, err := r.inspect(ctx, task, &change, r.cluster.NodeLister(ctx, change.Live))
+	if err == nil && len(w.impact.Drain) > 0 {
+		w.drained, err = r.cluster.Kube.Drained(ctx, w.impact.Drain)
+	}
+	if err == nil {
+		err = w.judge()
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.charge(w)
+	intend()
+	task.Step.Sent, r.op.Metadata.Detail = true, "sending "+request.Action
+	if err := r.claim(ctx); err != nil {
+		return w, err
+	}
+	if r.stopped() != nil {
+		return w, errStopped
+	}
+	return w, nil
+}
+
+// fenced guards the writes that can end no node and carry no pool's settings: to a
+// cluster's add-ons, to cancel the cloud's work, and to give back what a node's removal
+// took. The rules have nothing to judge there, but of two workers only one may write.
+func (r *run) fenced(ctx context.Context) context.Context {
+	return adapters.Guarded(ctx, func(adapters.Call) error { return r.claim(ctx) })
+}
+
+// inspect gathers what the guard's rules need to know of a task's write, bar the drain.
+func (r *run) inspect(ctx context.Context, task *state.Task, change *adapters.Change, nodes func(*adapters.Pool) ([]*pb.Node, error)) (*write, error) {
+	planner, err := r.inventory.Planner(ctx, r.cluster, "")
+	if err != nil {
+		return nil, err
+	}
+	if task.GetUpdate() != nil {
+		change = plan.ChangeFor(r.pool, r.restOf(task), change.Live, nil, change.Catalog)
+	}
+	w := &write{op: r.op, pool: r.pool, task: task, change: change, fields: r.stepOf(task).GetFields(), allowUndrained: planner.AllowUndrained}
+	if w.impact, err = planner.ImpactOf(change, nodes); err != nil {
+		return nil, err
+	}
+	if change.Kind == adapters.Delete && w.native() != r.pool.GetCurrent() && r.op.GetContract().GetDelete() == nil {
+		seen, err := r.read(ctx, r.pool.GetCurrent())
+		if w.current = seen.Pool; err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+// restOf returns an update without the changes that its earlier steps have written.
+func (r *run) restOf(task *state.Task) *state.Task {
+	if !r.op.GetChangeAccepted() {
+		return task
+	}
+	var ahead []string
+	for _, later := range r.op.GetTasks()[slices.Index(r.op.GetTasks(), task):] {
+		fields := r.stepOf(later).GetFields()
+		if len(fields) == 0 {
+			return task
+		}
+		if ahead = append(ahead, fields...); later.GetStep().GetLast() {
+			break
+		}
+	}
+	rest := proto.CloneOf(task)
+	rest.GetUpdate().Changes = slices.DeleteFunc(rest.GetUpdate().GetChanges(), func(c *pb.Change) bool { return !slices.Contains(ahead, c.GetField()) })
+	return rest
+}
+
+// charge notes in the record and the contract what a write is about to do.
+func (r *run) charge(w *write) {
+	contract := r.op.GetContract()
+	for _, node := range w.impact.Ending {
+		if contract.Ended == nil {
+			contract.Ended = map[string]bool{}
+		}
+		contract.Ended[node.GetNativeId()] = !w.impact.Sweeping
+	}
+	if len(w.impact.Drain) > 0 {
+		r.op.Ending = w.impact.Drain
+	}
+	if w.setsCount() && contract.Count == nil {
+		plan.NoteSurge(w.native(), w.change, w.task.GetUpdate().GetSurge() > 0)
+		plan.NoteOwedCount(r.cluster.Adapter.Traits(), w.native(), w.change)
+	}
+}
+
+// observe makes an adapter's calls. It collects the cloud's request IDs, and
+// reports what became of the write among them.
+func (r *run) observe(ctx context.Context, calls func(context.Context)) (sent delivery) {
+	var called atomic.Bool // reads may be concurrent; writes are not
+	calls(adapters.OnCall(ctx, func(_ context.Context, call adapters.Call, _ time.Time, requestID string, err error) {
+		if called.Store(true); !call.Write {
+			return
+		}
+		switch class := adapters.ClassOf(err); {
+		case err == nil:
+			sent = accepted
+		case class == "" || class == adapters.Unavailable:
+			sent = max(sent, inDoubt)
+		}
+		if requestID != "" {
+			ids := append(r.op.GetMetadata().GetCloudRequestIds(), requestID)
+			r.op.Metadata.CloudRequestIds = ids[max(0, len(ids)-keptRequestIDs):]
+		}
+	}))
+	if called.Load() {
+		r.since = time.Now()
+	}
+	return sent
+}

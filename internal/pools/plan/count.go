@@ -1,0 +1,227 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// Resize plans a new node count, and nothing else.
+func (s *Planner) Resize(sub Subject, desired int32) (*Plan, error) {
+	sub = sub.regrouped()
+	spec := proto.CloneOf(sub.Pool.GetSpec())
+	spec.Size.Desired = &desired
+	if err := checkSize(spec, s.Traits()); err != nil {
+		return nil, err
+	}
+	b := s.begin(sub, &state.Contract{Request: &state.Contract_Resize_{Resize: &state.Contract_Resize{}}})
+	setSpec(b.pool, spec)
+	b.setCount(&desired)
+	native := b.pool.GetCurrent()
+	res := native.GetResolution()
+	if res.Spec.Size.Desired = &desired; native.GetOrigin() != nil {
+		native.Origin.Count = nil
+	}
+	// The cloud's own limits on a size are among what Complete checks.
+	if _, err := s.Resolve(spec, res); err != nil && slices.ContainsFunc(problem.From(err).Violations, problem.About(desiredPath)) {
+		return nil, err
+	}
+	if sub.Current() == nil {
+		p, err := b.remake(res, false)
+		if err == nil {
+			p.Verb = pb.OperationMetadata_RESIZE
+		}
+		return p, err
+	}
+	_, changes, err := b.converge(nil, &desired, true)
+	if err != nil {
+		return nil, err
+	}
+	p := b.plan(pb.OperationMetadata_RESIZE, res, desired)
+	p.Changes = changes
+	return p, nil
+}
+
+// setCount notes that the request sets the pool's count, if it does. That is then
+// also what a pool that is being replaced needs of its successor.
+func (b *builder) setCount(count *int32) {
+	if b.contract.Count = count; count == nil {
+		return
+	}
+	for _, native := range b.pool.InRole(pb.NativePool_PREDECESSOR) {
+		native.SuccessorCount = count
+	}
+	b.pool.Current.SuccessorCount = nil
+	if *count != b.pool.GetCurrent().GetOwedCount() {
+		b.pool.Current.OwedCount = nil
+	}
+	// The count is the pool's own, even where it happens to be that of a surge.
+	if surge := b.pool.GetCurrent().GetSurge(); surge != nil {
+		surge.Targets = nil
+	}
+}
+
+// withinLimits returns the count nearest to n that a spec's size allows.
+func withinLimits(n int32, spec *pb.NodePool) int32 {
+	if size := spec.GetSize(); size.Max != nil {
+		n = min(n, size.GetMax())
+	}
+	return max(n, spec.GetSize().GetMin())
+}
+
+func countChange(from, to int32) *pb.Change {
+	return &pb.Change{Field: desiredPath, OldValue: fmt.Sprint(from), NewValue: fmt.Sprint(to), Disruption: pb.Change_NONE}
+}
+
+// stalled reports whether a pool is short of nodes that the cloud failed to launch.
+// Sending the count again makes it try.
+func stalled(live *adapters.Pool) bool {
+	return live.GaveUp || (live.Failure != nil && live.Existing < live.Target())
+}
+
+// converge writes the changes to the current native, after any steps that its
+// create has left, and waits if nodes come or go. Without a count it keeps the
+// live one, less a stopped roll's surge if tidy is set. It returns the pool as it
+// will be, and the changes with that of the count.
+func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adapters.Pool, []*pb.Change, error) {
+	native, found := b.pool.GetCurrent(), b.sub.Current()
+	unfinished, earlier := !native.GetCreated(), len(b.Steps)
+	live, err := b.finishCreate(native, found)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !native.GetCreated() {
+		// The create's last steps may set the count; all else is still to be written.
+		own := *found
+		if b.Traits().CountsPerZone || slices.ContainsFunc(b.Steps[earlier:], func(s *pb.Step) bool { return slices.Contains(s.GetFields(), desiredPath) }) {
+			own.Spec = overlay(found.Spec, live.Spec, []*pb.Change{{Field: desiredPath}})
+		}
+		live = &own
+	}
+	update := &state.Task_Update{Changes: slices.Clone(changes), Size: &pb.Size{Desired: new(live.Target())}}
+	if tidy || count != nil || touches(changes, maxPath) {
+		update.Size.Desired = cmp.Or(count, new(native.OwnCount(live.Target())))
+		raised := live.Spec.GetSize().GetMax()
+		if own := ownMax(native, raised, update.GetSize().GetDesired()); own != raised && !touches(changes, maxPath) {
+			update.Size.Max = &own
+			update.Changes = append(update.Changes, &pb.Change{Field: maxPath, OldValue: fmt.Sprint(raised), NewValue: fmt.Sprint(own), Disruption: pb.Change_NONE})
+		}
+	}
+	target := update.GetSize().GetDesired()
+	// For a pool short of nodes, the same spec or another way to launch them is a new try.
+	retries := live.Ready < live.Target() && (len(changes) == 0 || slices.ContainsFunc(changes, affectsLaunch))
+	if target != live.Target() || (len(changes) == 0 && stalled(live) && native.GetCreated()) || (b.Traits().CountsPerZone && touches(changes, zonesPath)) {
+		update.Changes = append([]*pb.Change{countChange(live.Target(), target)}, update.GetChanges()...)
+	}
+	if count != nil && *count == native.GetResolution().GetSpec().GetSize().GetDesired() {
+		update.Size.Desired = nil // it is the spec's own
+	}
+	all, created := update.GetChanges(), len(b.Steps)
+	after, err := b.resizeWith(live, update, target)
+	if err != nil {
+		return nil, nil, err
+	}
+	if launched := live.Target() - found.Target(); launched > 0 && worst(all) == pb.Change_RECREATES_NODES {
+		// The nodes that the create's last steps launch are recreated with the rest.
+		b.Removed += launched * b.recreations(b.Steps[created:])
+	}
+	if unfinished || retries || touches(all, desiredPath) || worst(all) == pb.Change_RECREATES_NODES {
+		b.wait(native, &state.Task_Wait{})
+	}
+	if retries && len(all) == 0 {
+		// There is nothing to write, but a pool that is short of nodes is not as it should be.
+		b.warn("the pool has %d of its %d nodes ready; applying this waits for the rest", live.Ready, live.Target())
+		all = []*pb.Change{{Field: "status.readyNodes", OldValue: fmt.Sprint(live.Ready), NewValue: fmt.Sprint(live.Target()), Disruption: pb.Change_NONE}}
+	}
+	// A count that is only kept must not come back as one that was asked.
+	b.notePending(keep(all, func(c *pb.Change) bool { return among(changes, c) || (c.GetField() == desiredPath && count != nil) }))
+	return after, all, nil
+}
+
+func affectsLaunch(c *pb.Change) bool {
+	return strings.HasPrefix(c.GetField(), "allocation.") || strings.HasPrefix(c.GetField(), "shape.")
+}
+
+// resizeWith writes an update that takes the current native to a count. If the
+// cloud would pick nodes to end without draining them, or might pick one that
+// must stay, we pick and remove them ourselves.
+func (b *builder) resizeWith(live *adapters.Pool, update *state.Task_Update, target int32) (*adapters.Pool, error) {
+	native := b.pool.GetCurrent()
+	if surplus, err := b.zoneSurplus(live, update); err != nil {
+		return nil, err
+	} else if surplus > 0 {
+		return b.moveZonesThenShrink(live, update, target, surplus)
+	}
+	if target >= live.Target() {
+		return b.update(native, live, update)
+	}
+	nodes, err := b.sub.Nodes(live)
+	if err != nil {
+		return nil, err
+	}
+	canDrain, err := b.CanDrain()
+	if err != nil {
+		return nil, err
+	}
+	nodes = keep(nodes, removable)
+	whole := &state.Task{Generation: native.GetGeneration(), Kind: &state.Task_Update_{Update: update}}
+	effect, allPickable := b.Effect(ChangeFor(b.pool, whole, live, nil, b.Catalog)), len(keep(nodes, Pickable)) == len(nodes)
+	if len(effect.Zones) > 0 || (allPickable && (effect.Drained || !canDrain)) {
+		return b.update(native, live, update)
+	}
+	// What the cloud would refuse of the whole change is refused, whoever picks.
+	if _, err := b.Planner.Steps(ChangeFor(b.pool, whole, live, nil, b.Catalog)); err != nil {
+		return nil, err
+	}
+	// A lower maximum has to wait until the nodes are gone.
+	// If it is the pool's first, so do the changes that may need one, such as the mode.
+	firstMax := live.Spec.GetSize().Max == nil && touches(update.GetChanges(), maxPath)
+	counts := keep(update.GetChanges(), func(c *pb.Change) bool { return c.GetField() == desiredPath || c.GetField() == maxPath || firstMax })
+	if live, err = b.update(native, live, &state.Task_Update{Changes: without(update.GetChanges(), counts)}); err != nil {
+		return nil, err
+	}
+	// Nodes that were never launched go first, by the count alone.
+	launched := min(max(target, int32(len(nodes))), live.Target())
+	if live, err = b.setSize(native, live, &state.Task_Update{Size: &pb.Size{Desired: &launched}}); err != nil {
+		return nil, err
+	}
+	picked := victims(nodes, int(launched-target))
+	if len(picked) < int(launched-target) {
+		return nil, problem.Field(problem.CloudRefused, desiredPath, "%d nodes would have to go, and only %d are neither protected from scale-in nor added by hand", launched-target, len(picked))
+	}
+	if live, err = b.removeNodes(live, picked, 0); err != nil {
+		return nil, err
+	}
+	return b.update(native, live, &state.Task_Update{Changes: keep(counts, func(c *pb.Change) bool { return c.GetField() != desiredPath }), Size: &pb.Size{Max: update.GetSize().Max}})
+}
+
+// victims picks up to n nodes to remove: unready ones, then outdated ones, and
+// each from the zone that has the most.
+func victims(nodes []*pb.Node, n int) []*pb.Node {
+	inZone := map[string]int{}
+	for _, node := range nodes {
+		inZone[node.GetZone()]++
+	}
+	var picked []*pb.Node
+	for left := keep(nodes, Pickable); len(picked) < n && len(left) > 0; {
+		next := slices.MinFunc(left, func(a, b *pb.Node) int {
+			return cmp.Or(
+				trueFirst(a.GetState() != pb.Node_READY, b.GetState() != pb.Node_READY),
+				trueFirst(a.GetOutdated(), b.GetOutdated()),
+				cmp.Compare(inZone[b.GetZone()], inZone[a.GetZone()]),
+				cmp.Compare(a.GetName(), b.GetName()),
+			)
+		})
+		inZone[next.GetZone()]--
+		picked, left = append(picked, next), without(left, []*pb.Node{next})
+	}
+	return picked
+}

@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"path"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// Create plans a new pool.
+func (s *Planner) Create(name, uid string, spec *pb.NodePool) (*Plan, error) {
+	if err := Validate(spec, s.Traits()); err != nil {
+		return nil, err
+	}
+	res, err := s.Resolve(spec, nil)
+	if err != nil {
+		return nil, err
+	}
+	b := s.begin(Subject{Pool: &state.Pool{Spec: &pb.NodePool{Name: name, Uid: uid}}}, applying(&state.Contract_Apply{}))
+	setSpec(b.pool, spec)
+	b.pool.Current, b.warnings = b.newNative(res), unusedTypes(spec, s.Catalog)
+	if first := res.GetMachines()[0]; len(without(res.GetZones(), s.soldOutIn(first, res.GetCapacityType()))) < len(res.GetZones()) && b.moveToStock(b.pool.GetCurrent()) {
+		b.warn("%s ran out of stock a moment ago, so the next choice is used", first.GetName())
+	}
+	if err := b.create(b.pool.GetCurrent()); err != nil {
+		return nil, err
+	}
+	res = b.pool.GetCurrent().GetResolution()
+	return b.plan(pb.OperationMetadata_CREATE, res, res.GetSpec().GetSize().GetDesired()), nil
+}
+
+// unusedTypes warns of listed types that do not satisfy the rest of the shape.
+func unusedTypes(spec *pb.NodePool, catalog *adapters.Catalog) []string {
+	listed := spec.GetShape().GetMachineTypes()
+	if len(listed) == 0 {
+		return nil
+	}
+	if fits, err := fitting(spec.GetShape(), catalog.MachineTypes); err == nil && len(fits) < len(listed) {
+		return []string{"of shape.machineTypes, only " + some(machineNames(fits)) + " satisfies the rest of the shape"}
+	}
+	return nil
+}
+
+// newNative adds a generation to the pool; the caller gives it its place.
+func (b *builder) newNative(res *state.Resolution) *state.Native {
+	b.pool.Generation++
+	spec := b.pool.GetSpec()
+	return &state.Native{
+		Generation: b.pool.GetGeneration(), Resolution: res,
+		Name: nativeName(path.Base(spec.GetName()), spec.GetUid(), b.pool.GetGeneration(), b.Traits().MaxNameLength),
+	}
+}
+
+// create makes a native that the cloud does not have, and waits for its nodes.
+func (b *builder) create(native *state.Native) error {
+	native.Id, native.Created = "", false
+	if _, err := b.finishCreate(native, nil); err != nil {
+		return err
+	}
+	b.wait(native, &state.Task_Wait{NewPool: true, Required: b.pool.Role(native) == pb.NativePool_SUCCESSOR})
+	return nil
+}
+
+// finishCreate adds the steps that a native's create has left, and returns the
+// pool as it will be after them.
+func (b *builder) finishCreate(native *state.Native, live *adapters.Pool) (*adapters.Pool, error) {
+	if native.GetCreated() {
+		return live, nil
+	}
+	before := len(b.Tasks)
+	after, err := b.write(native, live, &state.Task{Kind: &state.Task_Create_{Create: &state.Task_Create{}}})
+	native.Created = len(b.Tasks) == before
+	return after, err
+}
+
+// remake plans a pool that the cloud does not have: one whose create failed, or,
+// only if the caller asks, one that vanished. That is a copy of the pool as last seen.
+func (b *builder) remake(res *state.Resolution, repair bool) (*Plan, error) {
+	if old := b.pool.GetCurrent(); old.GetCreated() {
+		if !repair {
+			return nil, missing(b.pool)
+		}
+		next := b.newNative(nil)
+		next.Origin = &state.Origin{Generation: old.GetGeneration(), Blueprint: old.GetBlueprint()}
+		if !ownsCount(b.pool.GetSpec()) && old.GetNodes() > 0 {
+			next.Origin.Count = new(withinLimits(old.GetNodes(), b.pool.GetSpec()))
+		}
+		if old.GetBlueprint() == nil && old.GetGeneration() == 0 {
+			b.Lost = []string{"all that the spec does not model (the pool vanished before a copy was stored)"}
+		}
+		b.pool.Current, b.pool.Others = next, append(b.pool.Others, old)
+	} else if b.sub.Taken[old.GetGeneration()] {
+		// The cloud would refuse that name for good.
+		b.pool.Current = b.newNative(nil)
+		b.pool.Current.Origin = old.GetOrigin()
+	}
+	native := b.pool.GetCurrent()
+	native.Resolution, b.pool.Pending = res, nil
+	if origin := native.GetOrigin(); origin.GetBlueprint() != nil {
+		origin.Changes = keep(Diff(b.Traits(), origin.GetBlueprint().GetSpec(), res.GetSpec()), func(c *pb.Change) bool {
+			return c.GetField() != desiredPath && isDrift(b.pool.GetSpec(), c)
+		})
+	}
+	// Nothing is made until what was taken for gone is known to be.
+	for _, other := range b.pool.GetOthers() {
+		if live := b.live(other); live == nil || live.Phase == adapters.Deleting {
+			b.forget(other)
+		} else if givenUp(other) {
+			if err := b.destroy(other); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := b.create(native); err != nil {
+		return nil, err
+	}
+	return b.plan(pb.OperationMetadata_CREATE, res, StartCount(native)), nil
+}
+
+// StartCount returns how many nodes a native is made with.
+func StartCount(native *state.Native) int32 {
+	if origin := native.GetOrigin(); origin != nil && origin.Count != nil {
+		return origin.GetCount()
+	}
+	return native.GetResolution().GetSpec().GetSize().GetDesired()
+}
+
+func missing(pool *state.Pool) error {
+	return problem.New(problem.PoolMissing, "%s is not in the cloud; update it with repairDrift to make it again, or delete it", pool.GetSpec().GetName())
+}
+
+// DefaultImage plans the plainest pool there is, and returns its image.
+func DefaultImage(cloud adapters.Planner, catalog *adapters.Catalog) (*pb.Image, error) {
+	planner := &Planner{Planner: cloud, Catalog: catalog}
+	p, err := planner.Create("clusters/any/nodePools/check", "check", &pb.NodePool{Shape: &pb.Shape{Vcpus: 2, MemoryGib: 4}, Size: &pb.Size{Desired: new(int32(0))}})
+	if err != nil {
+		return nil, err
+	}
+	return p.Resolution.GetImage(), nil
+}

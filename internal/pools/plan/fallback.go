@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// moveToStock gives a native that does not exist yet the best placement that
+// is not known to be sold out, and reports whether there is one. A cloud with
+// a list of types falls back by itself.
+func (b *builder) moveToStock(native *state.Native) bool {
+	if b.Traits().MaxMachineTypes > 1 {
+		return false
+	}
+	old := native.GetResolution()
+	for _, p := range b.inStock(b.pool.GetSpec()) {
+		res, err := b.resolveAt(b.pool.GetSpec(), p, old)
+		if err != nil || b.outgrows(p, old) || b.gainsNothing(native, res) {
+			continue
+		}
+		res.Spec.Size.Desired = old.GetSpec().GetSize().Desired
+		change := &adapters.Change{Kind: adapters.Create, Ref: RefOf(b.pool, native), Want: proto.CloneOf(res), Catalog: b.Catalog}
+		if origin := native.GetOrigin(); origin != nil {
+			change.Want.Spec.Size.Desired, change.KeepsCount = new(StartCount(native)), origin.Count != nil
+		}
+		if _, err := b.Planner.Steps(change); err != nil {
+			continue
+		}
+		if native.Resolution = res; native.GetOrigin() != nil {
+			native.Origin.Changes = append(native.Origin.Changes, Diff(b.Traits(), old.GetSpec(), res.GetSpec())...)
+		}
+		return true
+	}
+	return false
+}
+
+// gainsNothing reports whether a successor that was to return a pool to spot would
+// run on demand, as the pool already does.
+func (b *builder) gainsNothing(native *state.Native, res *state.Resolution) bool {
+	current := b.pool.GetCurrent().GetResolution()
+	return b.pool.Role(native) == pb.NativePool_SUCCESSOR && FellBack(current) && FellBack(res) && proto.Equal(current.GetSelectors(), res.GetSelectors())
+}
+
+// FellBack reports whether a pool runs on demand because there was no spot.
+func FellBack(res *state.Resolution) bool {
+	return capacityOf(res.GetSelectors()) != pb.Allocation_ON_DEMAND && res.GetCapacityType() == pb.Allocation_ON_DEMAND
+}
+
+// FallBack plans what to do when a new native ran out of stock: delete it, and
+// make the next choice in its place. It returns nil if no choice is left.
+func (s *Planner) FallBack(sub Subject, generation int32) (*Plan, error) {
+	b := s.begin(sub, &state.Contract{})
+	failed := b.pool.Native(generation)
+	next := b.newNative(failed.GetResolution())
+	next.Origin = proto.CloneOf(failed.GetOrigin())
+	b.pool.Others = append(b.pool.Others, next)
+	if failed == b.pool.GetCurrent() {
+		b.pool.Promote(next.GetGeneration())
+		// It was never the pool, so nothing has to be ready before it goes.
+		failed.SuccessorCount = new(int32(0))
+	}
+	if !b.moveToStock(next) {
+		return nil, nil
+	}
+	if err := b.destroy(failed); err != nil {
+		return nil, err
+	}
+	if err := b.create(next); err != nil {
+		return nil, err
+	}
+	return b.plan(pb.OperationMetadata_CREATE, next.GetResolution(), StartCount(next)), nil
+}

@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/versions"
+)
+
+// imageNeeds is what an image has to suit.
+type imageNeeds struct {
+	machine           *pb.MachineType
+	kubernetesVersion string
+}
+
+func (n imageNeeds) suits(image *pb.Image) bool {
+	arch := image.GetArchitecture()
+	return (arch == pb.Shape_ARCHITECTURE_UNSPECIFIED || arch == n.machine.GetArchitecture()) &&
+		(image.Gpu == nil || image.GetGpu() == (n.machine.GetGpu() != nil)) &&
+		versions.Matches(n.kubernetesVersion, image.GetKubernetesVersion())
+}
+
+func (n imageNeeds) String() string {
+	text := n.machine.GetArchitecture().String() + " nodes"
+	if n.machine.GetGpu() != nil {
+		text += " with a GPU"
+	}
+	if n.kubernetesVersion != "" {
+		text += " on Kubernetes " + n.kubernetesVersion
+	}
+	return text
+}
+
+// pickImage returns the newest suitable image that the selector matches, or
+// that the first workable default does.
+func pickImage(selector *pb.ImageSelector, defaults []*pb.ImageSelector, needs imageNeeds, catalog []*pb.Image) (*pb.Image, error) {
+	selectors := defaults
+	if selector.GetSelector() != nil {
+		selectors = []*pb.ImageSelector{selector}
+	}
+	suitable := keep(catalog, needs.suits)
+	for _, selector = range selectors {
+		if matches := selected(selector, suitable); len(matches) > 0 {
+			return slices.MinFunc(matches, betterImage), nil
+		}
+	}
+	return nil, noImage(selector, needs, catalog, suitable)
+}
+
+func selected(selector *pb.ImageSelector, images []*pb.Image) []*pb.Image {
+	return keep(images, func(image *pb.Image) bool {
+		switch {
+		case selector.GetId() != "":
+			return image.GetId() == selector.GetId()
+		case selector.GetName() != "":
+			return image.GetSource() == pb.Image_PUBLIC && strings.EqualFold(image.GetName(), selector.GetName())
+		}
+		return image.GetSource() != pb.Image_CUSTOM && strings.EqualFold(image.GetOs().GetFamily(), selector.GetOs().GetFamily()) &&
+			versions.Matches(image.GetOs().GetVersion(), selector.GetOs().GetVersion())
+	})
+}
+
+// betterImage is a total order, so the catalog's own order never matters.
+func betterImage(a, b *pb.Image) int {
+	return cmp.Or(
+		trueFirst(a.GetSource() == pb.Image_GOLDEN, b.GetSource() == pb.Image_GOLDEN),
+		trueFirst(a.GetGpu(), b.GetGpu()),
+		trueFirst(a.GetKubernetesVersion() != "", b.GetKubernetesVersion() != ""),
+		versions.Compare(b.GetOs().GetVersion(), a.GetOs().GetVersion()),
+		versions.Compare(b.GetBuild(), a.GetBuild()),
+		cmp.Compare(a.GetName(), b.GetName()),
+		cmp.Compare(a.GetId(), b.GetId()),
+	)
+}
+
+func noImage(selector *pb.ImageSelector, needs imageNeeds, catalog, suitable []*pb.Image) error {
+	var names, systems []string
+	for _, image := range suitable {
+		if image.GetSource() == pb.Image_PUBLIC {
+			names = append(names, image.GetName())
+		}
+		if image.GetSource() != pb.Image_CUSTOM && image.GetOs() != nil {
+			systems = append(systems, describeOS(image.GetOs()))
+		}
+	}
+	path, wanted, others := "image.os", describeOS(selector.GetOs()), systems
+	switch {
+	case selector.GetId() != "":
+		path, wanted = "image.id", selector.GetId()
+	case selector.GetName() != "":
+		path, wanted, others = "image.name", selector.GetName(), names
+	}
+	fault := "there is no image " + wanted
+	if len(selected(selector, catalog)) > 0 {
+		fault = fmt.Sprintf("no image of %s suits %s", wanted, needs)
+	}
+	return problem.Field(problem.NoMatchingImage, path, "%s; for %s there is %s", fault, needs, some(nearest(wanted, others)))
+}
+
+func describeOS(os *pb.Os) string { return strings.TrimSpace(os.GetFamily() + " " + os.GetVersion()) }
+
+// pickVersion returns the newest node version that matches what was asked,
+// or the control plane's if nothing was.
+func (s *Planner) pickVersion(asked string) (string, error) {
+	master := s.Catalog.KubernetesVersion
+	if asked == "" {
+		return master, nil
+	}
+	allowed := keep(s.Catalog.NodeVersions, func(v string) bool { return master == "" || versions.Compare(v, master) <= 0 })
+	slices.SortFunc(allowed, func(a, b string) int { return versions.Compare(b, a) })
+	if i := slices.IndexFunc(allowed, func(v string) bool { return versions.Matches(v, asked) }); i >= 0 {
+		return allowed[i], nil
+	}
+	return "", problem.Field(problem.InvalidSpec, "kubernetesVersion", "nodes cannot run %s under a control plane at %s; they can run %s", asked, master, some(allowed))
+}
+
+// ImageID returns an image in the form of status.imageId.
+func ImageID(selector *pb.ImageSelector) string { return cmp.Or(selector.GetId(), selector.GetName()) }

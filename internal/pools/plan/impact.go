@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// Impact is what one change costs. Plans add it up, and the guard works it out
+// again before each write, so the two cannot disagree about what a write does.
+type Impact struct {
+	// Leaving are the running nodes that are known to leave the cluster, and Ending
+	// those of them that end. A VM that was added by hand runs on.
+	Leaving, Ending []*pb.Node
+	// Sweeping says that they end as all of a pool or zone, or in the cloud's own
+	// roll, and not by our choice of each.
+	Sweeping bool
+	// Picked is how many more running nodes end, of the cloud's choosing. Launching
+	// is how many more may be running by then.
+	Picked, Launching int32
+	// Drain are the nodes that we must drain first.
+	Drain []*pb.Node
+	// Undrained says that nodes end which nobody can drain.
+	Undrained bool
+	// Evicts says that the change itself evicts pods.
+	Evicts bool
+	// Lost are the settings that are not carried over.
+	Lost []string
+}
+
+// ImpactOf works out what a change costs. It lists the nodes only if some may end.
+func (s *Planner) ImpactOf(change *adapters.Change, list func(*adapters.Pool) ([]*pb.Node, error)) (Impact, error) {
+	effect, live := s.Effect(change), change.Live
+	impact := Impact{Lost: effect.Lost, Sweeping: effect.All || effect.Outdated || len(effect.Zones) > 0}
+	evicts := s.addsEvictingTaint(change)
+	if live == nil || (!impact.Sweeping && effect.Picked == 0 && change.Kind != adapters.RemoveNode && !evicts) {
+		return impact, nil
+	}
+	nodes, err := list(live)
+	if err != nil {
+		return impact, err
+	}
+	nodes = keep(nodes, isRunning)
+	impact.Evicts = evicts && len(nodes) > 0
+	leaving := keep(nodes, func(n *pb.Node) bool {
+		// A VM that was added by hand outlives its pool, and stays in the cluster.
+		swept := effect.All || (effect.Outdated && n.GetOutdated()) || slices.Contains(effect.Zones, n.GetZone())
+		return (swept && !n.GetHandAdded()) || (change.Kind == adapters.RemoveNode && n.GetNativeId() == change.Node.GetNativeId())
+	})
+	impact.Leaving, impact.Ending = leaving, keep(leaving, func(n *pb.Node) bool { return !n.GetHandAdded() })
+	if !effect.All {
+		// A lower count first gives up the nodes that were never launched.
+		unlaunched := max(live.Target()-int32(len(nodes)), 0)
+		impact.Picked = max(effect.Picked-unlaunched, 0)
+		if live.Failure == nil {
+			impact.Launching = effect.Picked - impact.Picked
+		}
+	}
+	// Clouds give a pool or zone that goes only so long to drain, so we go first.
+	// A change that recreates every node cannot be drained for: they are all the pool has.
+	removed := keep(leaving, func(n *pb.Node) bool {
+		return change.Kind == adapters.Delete || slices.Contains(effect.Zones, n.GetZone()) || (change.Kind == adapters.RemoveNode && !effect.Drained)
+	})
+	if len(removed) > 0 {
+		can, err := s.CanDrain()
+		if err != nil {
+			return impact, err
+		}
+		if can {
+			impact.Drain = removed
+		}
+	}
+	impact.Undrained = !effect.Drained && (impact.Picked > 0 || len(leaving) > len(impact.Drain))
+	return impact, nil
+}
+
+// isRunning reports whether a node is a VM that may have pods, and is not already going.
+func isRunning(n *pb.Node) bool { return removable(n) && n.GetState() != pb.Node_FAILED }
+
+func removable(n *pb.Node) bool { return n.GetNativeId() != "" && n.GetState() != pb.Node_DELETING }
+
+// Pickable reports whether we may choose a node for removal.
+func Pickable(n *pb.Node) bool { return removable(n) && !n.GetScaleInProtected() && !n.GetHandAdded() }
+
+// addsEvictingTaint reports whether running nodes get a NO_EXECUTE taint.
+func (s *Planner) addsEvictingTaint(change *adapters.Change) bool {
+	row, _ := s.Traits().Field(taintsPath)
+	if change.Kind != adapters.Update || !slices.Contains(change.Fields, taintsPath) || row.Disruption > pb.Change_NONE {
+		return false
+	}
+	return slices.ContainsFunc(change.Want.GetSpec().GetTaints(), func(t *pb.Taint) bool {
+		return t.GetEffect() == pb.Taint_NO_EXECUTE && !slices.ContainsFunc(change.Live.Spec.GetTaints(), func(had *pb.Taint) bool { return proto.Equal(had, t) })
+	})
+}
+
+// Cost is the impacts of a plan's changes, added up.
+type Cost struct {
+	// Removed is how many running nodes end. Chosen is how many of them are picked
+	// one by one, by us or by the cloud.
+	Removed, Chosen int32
+	// The rest are as in Impact.
+	Sweeps, Undrained, Evicts bool
+	Lost                      []string
+}
+
+// add counts an impact whose nodes end that many times over.
+func (c *Cost) add(impact Impact, times int32) {
+	ending, picked := times*int32(len(impact.Ending)), impact.Picked+impact.Launching
+	c.Removed, c.Chosen = c.Removed+ending+picked, c.Chosen+picked
+	if !impact.Sweeping {
+		c.Chosen += ending
+	}
+	c.Sweeps, c.Undrained, c.Evicts = c.Sweeps || impact.Sweeping, c.Undrained || impact.Undrained, c.Evicts || impact.Evicts
+	c.Lost = append(c.Lost, without(impact.Lost, c.Lost)...)
+}

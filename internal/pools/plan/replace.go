@@ -1,0 +1,219 @@
+package plan
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// replace makes a successor as a copy of the live pool, and only when that is
+// ready deletes the old one.
+func (b *builder) replace(res *state.Resolution, changes []*pb.Change, count *int32) (*Plan, error) {
+	old, live := b.pool.GetCurrent(), b.sub.Current()
+	// A stored spec that asks for protection is the successor's, if there is one.
+	if len(b.pool.InRole(pb.NativePool_SUCCESSOR)) == 0 || old.GetResolution().GetSpec().GetDeletionProtection() {
+		if err := checkSpecUnprotected(b.sub.Pool); err != nil {
+			return nil, err
+		}
+	}
+	if live.Spec.GetDeletionProtection() {
+		return nil, ProtectedInCloud(b.pool, old)
+	}
+	// The count that an earlier try was given stands only for the same spec.
+	if b.contract.GetApply().GetTidy() {
+		count = cmp.Or(count, old.SuccessorCount)
+	}
+	b.setCount(count)
+	b.contract.GetApply().Tidy, old.SuccessorCount = true, count
+	b.warnOfDowngrade(changes)
+	next := b.usableSuccessor(res)
+	if _, err := b.dropOthers(func(other *state.Native) bool {
+		return other != next && (b.live(other) == nil || b.pool.Role(other) != pb.NativePool_PREDECESSOR)
+	}); err != nil {
+		return nil, err
+	}
+	predecessors := append(keep(b.pool.InRole(pb.NativePool_PREDECESSOR), func(n *state.Native) bool { return b.live(n) != nil }), old)
+	if next == nil {
+		next = b.newNative(res)
+		b.pool.Others = append(b.pool.Others, next)
+	}
+	nodes := b.owed(predecessors)
+	successor, err := b.prepare(next, changes, nodes, count == nil || nodes != res.GetSpec().GetSize().GetDesired())
+	if err != nil {
+		return nil, err
+	}
+	b.add(next, &state.Task{Kind: &state.Task_Promote_{Promote: &state.Task_Promote{}}})
+	for _, native := range predecessors {
+		if err := b.destroy(native); err != nil {
+			return nil, err
+		}
+	}
+	if b.Attachments != nil {
+		attached, err := b.Attachments(live)
+		if err != nil {
+			return nil, err
+		}
+		b.Lost = append(b.Lost, attached...)
+	}
+	if successor != nil {
+		nodes = successor.Target()
+	}
+	if count != nil && *count != live.Target() {
+		changes = append([]*pb.Change{countChange(live.Target(), *count)}, changes...)
+	}
+	p := b.plan(pb.OperationMetadata_UPDATE, next.GetResolution(), nodes)
+	p.Changes, p.Disruption = changes, pb.Change_REPLACES_POOL
+	return p, nil
+}
+
+// usableSuccessor returns an earlier attempt's successor if it is still the one
+// that the spec calls for, or nil.
+func (b *builder) usableSuccessor(res *state.Resolution) *state.Native {
+	old := b.pool.GetCurrent()
+	for _, other := range b.pool.InRole(pb.NativePool_SUCCESSOR) {
+		live := b.live(other)
+		if other.GetFound() || (live == nil && (other.GetCreated() || other.GetId() != "")) || (live != nil && (live.Phase == adapters.Deleting || Outgrown(other, old, b.live(old)))) {
+			continue
+		}
+		// A successor is never shrunk, so one with more nodes than are asked for will not do.
+		if live != nil && b.contract.Count != nil && live.Target() > b.contract.GetCount() {
+			continue
+		}
+		// It may have fallen back to other choices than res has.
+		again, err := b.Resolve(b.pool.GetSpec(), other.GetResolution())
+		if err != nil || !proto.Equal(again.GetSelectors(), res.GetSelectors()) {
+			continue
+		}
+		if !slices.ContainsFunc(Diff(b.Traits(), other.GetResolution().GetSpec(), again.GetSpec()), func(c *pb.Change) bool { return c.GetField() != desiredPath }) {
+			other.Resolution = again
+			return other
+		}
+	}
+	return nil
+}
+
+// Outgrown reports whether someone has changed a setting of a pool since its
+// successor was copied from it, so that the successor would lose the change.
+func Outgrown(successor, old *state.Native, live *adapters.Pool) bool {
+	then := successor.GetOrigin().GetBlueprint()
+	if then == nil || live == nil || live.Blueprint == nil || successor.GetOrigin().GetGeneration() != old.GetGeneration() {
+		return false
+	}
+	// Whoever scales a pool may move its limits along, and those are in the settings too.
+	was, is := proto.CloneOf(then.GetSpec()), proto.CloneOf(live.Blueprint.GetSpec())
+	scaled := was.GetSize().GetMin() != is.GetSize().GetMin() || was.GetSize().GetMax() != is.GetSize().GetMax()
+	if was != nil && is != nil {
+		was.Size, is.Size = nil, nil
+	}
+	return !proto.Equal(was, is) || (!scaled && !bytes.Equal(then.GetSettings(), live.Blueprint.GetSettings()))
+}
+
+// Owed returns how many nodes a successor must aim for, and how many of them must
+// be ready, before a pool that it replaces may go.
+func Owed(old *state.Native, live *adapters.Pool) (target, ready int32) {
+	target = old.OwnCount(live.Target())
+	if old.SuccessorCount != nil {
+		target = old.GetSuccessorCount()
+	}
+	return target, min(target, max(live.Existing, live.Ready))
+}
+
+func (b *builder) owed(predecessors []*state.Native) (most int32) {
+	for _, native := range predecessors {
+		target, _ := Owed(native, b.live(native))
+		most = max(most, target)
+	}
+	return most
+}
+
+// prepare makes a successor, or what is left of it, and waits until it has that
+// many nodes. It returns the successor as it will be, or nil for a new one.
+func (b *builder) prepare(next *state.Native, changes []*pb.Change, nodes int32, follows bool) (*adapters.Pool, error) {
+	old, live := b.pool.GetCurrent(), b.live(next)
+	if live == nil {
+		fellBack := Diff(b.Traits(), old.GetResolution().GetSpec(), next.GetResolution().GetSpec())
+		next.Origin = &state.Origin{Generation: old.GetGeneration(), Blueprint: b.live(old).Blueprint, Changes: slices.Clone(changes)}
+		for _, c := range fellBack {
+			if c.GetField() != desiredPath && !among(changes, c) {
+				next.Origin.Changes = append(next.Origin.Changes, c)
+			}
+		}
+	}
+	if origin := next.GetOrigin(); origin != nil && !next.GetCreated() {
+		if origin.Count = nil; follows {
+			origin.Count = &nodes
+		}
+	}
+	if live == nil {
+		return nil, b.create(next)
+	}
+	live, err := b.finishCreate(next, live)
+	if err != nil {
+		return nil, err
+	}
+	return b.topUp(next, live, nodes)
+}
+
+// topUp raises a native's count to at least that many nodes, and waits for them all.
+func (b *builder) topUp(native *state.Native, live *adapters.Pool, nodes int32) (_ *adapters.Pool, err error) {
+	update := &state.Task_Update{TopUp: true, Size: &pb.Size{Desired: new(max(nodes, live.Target()))}}
+	if limit := live.Spec.GetSize().Max; limit != nil && *limit < nodes {
+		update.Size.Max = &nodes
+	}
+	switch {
+	case nodes > live.Target():
+		live, err = b.setSize(native, live, update)
+	case stalled(live) && native.GetCreated() && native != b.pool.GetCurrent():
+		update.Changes = []*pb.Change{countChange(live.Target(), live.Target())}
+		live, err = b.update(native, live, update)
+	}
+	b.wait(native, &state.Task_Wait{Required: true})
+	return live, err
+}
+
+// retire finishes a replacement that stopped after its successor took over.
+func (b *builder) retire(predecessors []*state.Native, heir *state.Native, live *adapters.Pool) (*adapters.Pool, error) {
+	live, err := b.topUp(heir, live, b.owed(predecessors))
+	if err != nil {
+		return nil, err
+	}
+	for _, native := range predecessors {
+		if err := b.destroy(native); err != nil {
+			return nil, err
+		}
+	}
+	return live, nil
+}
+
+// dropOthers deletes those of the other natives that match. It reports whether
+// that ends nodes of a pool which no request of ours made, and so may be serving.
+func (b *builder) dropOthers(match func(*state.Native) bool) (foreign bool, err error) {
+	for _, other := range keep(b.pool.GetOthers(), match) {
+		before := b.Removed
+		if err := b.destroy(other); err != nil {
+			return false, err
+		}
+		foreign = foreign || (b.Removed > before && other.GetFound() && !b.pool.OwnDuplicate(other))
+	}
+	return foreign, nil
+}
+
+// warnOfOthers tells of the natives that a plan leaves as they are.
+func (b *builder) warnOfOthers() {
+	for _, other := range b.pool.GetOthers() {
+		if !b.forgets(other) {
+			b.warn("%s, a %s of this pool, stays in the cloud; applying the same spec again deals with it", other.GetName(), strings.ToLower(b.pool.Role(other).String()))
+		}
+	}
+}
+
+func (w *Work) forgets(native *state.Native) bool {
+	return slices.ContainsFunc(w.Tasks, func(t *state.Task) bool { return t.GetForget() != nil && t.GetGeneration() == native.GetGeneration() })
+}

@@ -1,0 +1,125 @@
+// Package plan decides. It turns a spec into one cloud's terms, compares that
+// with the live pool, and lays out the work that closes the gap. It does no
+// I/O of its own, and the same input gives the same answer.
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// Planner plans changes to the pools of one cluster, from what is known of that.
+type Planner struct {
+	adapters.Planner
+	Catalog *adapters.Catalog
+	// SoldOut is what launches lately found to be out of stock.
+	SoldOut []*state.Cluster_SoldOut
+	// CanDrain reports whether nodepoold can drain the cluster's nodes. It is called
+	// only by a plan that ends some.
+	CanDrain func() (bool, error)
+	// Attachments names the resources attached to a live pool that a copy would lack.
+	// It is called only by a plan that replaces the pool, and is nil if the adapter
+	// reads none.
+	Attachments func(*adapters.Pool) ([]string, error)
+	// AllowUndrained says that the config consents to removing nodes that nobody can drain.
+	AllowUndrained bool
+}
+
+// Resolve puts a valid spec into the cloud's terms. The choices of the previous
+// resolution, if there is one, stand until their selectors change.
+func (s *Planner) Resolve(spec *pb.NodePool, previous *state.Resolution) (*state.Resolution, error) {
+	p, err := s.place(spec, previous)
+	if err != nil {
+		return nil, err
+	}
+	return s.resolveAt(spec, p, previous)
+}
+
+func (s *Planner) resolveAt(spec *pb.NodePool, p placement, previous *state.Resolution) (*state.Resolution, error) {
+	asked, old := ownSpec(spec, s.Traits()), previous.GetSelectors()
+	res := &state.Resolution{
+		Machines: p.machines, Zones: p.zones, CapacityType: p.capacity,
+		KubernetesVersion: previous.GetKubernetesVersion(), Image: previous.GetImage(),
+		Selectors: selectorsOf(asked), Version: resolutionVersion,
+	}
+	var err error
+	if res.GetKubernetesVersion() == "" || old.GetKubernetesVersion() != asked.GetKubernetesVersion() {
+		if res.KubernetesVersion, err = s.pickVersion(asked.GetKubernetesVersion()); err != nil {
+			return nil, err
+		}
+	}
+	needs := imageNeeds{p.machines[0], res.GetKubernetesVersion()}
+	if res.GetImage() == nil || !proto.Equal(old.GetImage(), asked.GetImage()) || !needs.suits(res.GetImage()) {
+		if res.Image, err = pickImage(asked.GetImage(), s.Traits().DefaultImages, needs, s.Catalog.Images); err != nil {
+			return nil, err
+		}
+	}
+	res.Spec = s.settle(asked, res)
+	// From here on nothing is shared with the catalog or the previous resolution.
+	res = proto.CloneOf(res)
+	if err := s.Complete(res, asked, s.Catalog); err != nil {
+		return nil, err
+	}
+	return res, nil
+}
+
+func selectorsOf(spec *pb.NodePool) *pb.NodePool {
+	return &pb.NodePool{Shape: spec.GetShape(), Image: spec.GetImage(), Allocation: spec.GetAllocation(), KubernetesVersion: spec.GetKubernetesVersion()}
+}
+
+// settle writes the choices into a copy of the spec, as Planner.Complete expects it.
+func (s *Planner) settle(asked *pb.NodePool, res *state.Resolution) *pb.NodePool {
+	spec := proto.CloneOf(asked)
+	spec.Shape = settleShape(asked.GetShape(), res.GetMachines())
+	spec.Allocation = settleAllocation(asked, res)
+	spec.Image = adapters.ImageByID(res.GetImage().GetId())
+	if s.Traits().ImagesByName && res.GetImage().GetSource() == pb.Image_PUBLIC && asked.GetImage().GetId() == "" {
+		spec.Image = &pb.ImageSelector{Selector: &pb.ImageSelector_Name{Name: res.GetImage().GetName()}}
+	}
+	if spec.GetSize().Desired == nil {
+		spec.Size.Desired = new(spec.GetSize().GetMin())
+	}
+	if spec.GetSize().GetMode() != pb.Size_AUTOSCALED {
+		spec.Size.Mode = pb.Size_FIXED
+	}
+	if asked.GetKubernetesVersion() != "" {
+		spec.KubernetesVersion = res.GetKubernetesVersion()
+	}
+	adapters.SortTaints(spec.GetTaints())
+	return spec
+}
+
+func settleShape(asked *pb.Shape, machines []*pb.MachineType) *pb.Shape {
+	shape, first := &pb.Shape{MachineTypes: machineNames(machines)}, machines[0]
+	if first.GetFlex() != nil && !first.GetFlex().GetSizeInName() {
+		shape.Vcpus, shape.MemoryGib = first.GetVcpus(), first.GetMemoryGib()
+	}
+	if first.GetGpuAttached() {
+		shape.Gpu = first.GetGpu()
+	}
+	if _, burst := baselineShares[asked.GetCpuBaseline()]; burst && slices.Contains(first.GetFlex().GetBaselines(), asked.GetCpuBaseline()) {
+		shape.CpuBaseline = asked.GetCpuBaseline()
+	}
+	return shape
+}
+
+func settleAllocation(asked *pb.NodePool, res *state.Resolution) *pb.Allocation {
+	a := &pb.Allocation{}
+	proto.Merge(a, asked.GetAllocation())
+	a.CapacityType, a.Zones = res.GetCapacityType(), res.GetZones()
+	a.Order, a.SpotOrder = orderOf(asked, pb.Allocation_ON_DEMAND), orderOf(asked, pb.Allocation_SPOT)
+	a.ZonePolicy = cmp.Or(a.GetZonePolicy(), pb.Allocation_BALANCED)
+	if a.GetCapacityType() == pb.Allocation_MIXED {
+		a.OnDemandBase = new(a.GetOnDemandBase())
+	}
+	if a.GetReservation().GetType() == pb.Reservation_TYPE_UNSPECIFIED {
+		a.Reservation = nil
+	}
+	return a
+}

@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// zoneSurplus returns how many nodes a change of zones would leave above the
+// pool's count, for the cloud to end undrained though we could drain them. GKE
+// starts nodes of its own accord in a zone that is added.
+func (b *builder) zoneSurplus(live *adapters.Pool, update *state.Task_Update) (int32, error) {
+	if !b.Traits().CountsPerZone || !touches(update.GetChanges(), zonesPath) {
+		return 0, nil
+	}
+	whole := &state.Task{Generation: b.pool.GetCurrent().GetGeneration(), Kind: &state.Task_Update_{Update: update}}
+	change := ChangeFor(b.pool, whole, live, nil, b.Catalog)
+	if _, err := b.Planner.Steps(change); err != nil {
+		return 0, err
+	}
+	effect := b.Effect(change)
+	surplus := effect.Picked - max(live.Target()-live.Existing, 0)
+	if surplus <= 0 || effect.Drained {
+		return 0, nil
+	}
+	if can, err := b.CanDrain(); !can {
+		return 0, err
+	}
+	return surplus, nil
+}
+
+// moveZonesThenShrink keeps the surplus as a surge, and takes that back once its
+// nodes are up. They cannot be picked before, since some do not exist yet.
+func (b *builder) moveZonesThenShrink(live *adapters.Pool, update *state.Task_Update, target, surplus int32) (*adapters.Pool, error) {
+	native, raised := b.pool.GetCurrent(), proto.CloneOf(update)
+	raised.Size.Desired, raised.Surge = new(target+surplus), surplus
+	newLimits := touches(update.GetChanges(), maxPath)
+	if newLimits {
+		// A lower maximum would bring the count down itself, so it waits for the next
+		// plan, with the other in-place changes that may depend on it.
+		raised.Changes = keep(raised.GetChanges(), func(c *pb.Change) bool { return c.GetField() == desiredPath || c.GetDisruption() > pb.Change_NONE })
+	}
+	after, err := b.update(native, live, raised)
+	if err != nil {
+		return nil, err
+	}
+	b.wait(native, &state.Task_Wait{})
+	b.Cost.add(Impact{Picked: surplus}, 1)
+	if b.contract.Count == nil && !newLimits {
+		// A roll with no node to replace only takes back the surge.
+		b.add(native, &state.Task{Kind: &state.Task_Roll_{Roll: &state.Task_Roll{}}})
+	} else {
+		b.add(native, &state.Task{Kind: &state.Task_Replan_{Replan: &state.Task_Replan{}}})
+	}
+	after.Spec.Size.Desired = &target
+	return after, nil
+}
+
+// NoteOwedCount records a pool's count before a change of its zones is sent. If the
+// operation stops before it has put the count back, the next apply does.
+func NoteOwedCount(traits *adapters.Traits, native *state.Native, change *adapters.Change) {
+	if traits.CountsPerZone && len(change.RemovedZones()) > 0 {
+		native.OwedCount = new(native.OwnCount(change.Live.Target()))
+	}
+}
+
+// SettleOwedCount forgets that count once the pool has it in its new zones.
+func SettleOwedCount(pool *state.Pool, live *adapters.Pool) {
+	if live.Target() >= pool.GetCurrent().GetOwedCount() && live.Phase == adapters.Settled && !touches(pool.GetPending(), zonesPath) {
+		pool.Current.OwedCount = nil
+	}
+}
