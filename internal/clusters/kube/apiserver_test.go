@@ -1,12 +1,17 @@
 package kube_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,7 +24,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/util/yaml"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/keyutil"
 
@@ -34,7 +38,7 @@ const tokens = "admin-token,admin,1,system:masters\nnodepoold-token,nodepoold,2\
 // All tests share one.
 type apiServer struct {
 	dir, url string
-	admin    kubernetes.Interface
+	admin    *http.Client
 	programs []*exec.Cmd
 }
 
@@ -89,11 +93,11 @@ func (s *apiServer) start() error {
 		}
 		s.programs = append(s.programs, cmd)
 	}
-	config := &rest.Config{Host: s.url, BearerToken: "admin-token", QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAFile: filepath.Join(s.dir, "apiserver.crt")}}
+	config := &rest.Config{Host: s.url, BearerToken: "admin-token", TLSClientConfig: rest.TLSClientConfig{CAFile: filepath.Join(s.dir, "apiserver.crt")}}
 	err := wait.PollUntilContextTimeout(context.Background(), 100*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
 		var err error
-		s.admin, err = kubernetes.NewForConfig(config)
-		return err == nil && s.admin.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil, nil
+		s.admin, err = rest.HTTPClientFor(config)
+		return err == nil && s.call(ctx, http.MethodGet, "/readyz", nil, nil) == nil, nil
 	})
 	if err != nil {
 		return err
@@ -102,19 +106,45 @@ func (s *apiServer) start() error {
 }
 
 func (s *apiServer) grantDocumentedRole(ctx context.Context) error {
+	const rbac = "/apis/rbac.authorization.k8s.io/v1/"
 	role := &rbacv1.ClusterRole{}
 	if err := yaml.Unmarshal(regexp.MustCompile("apiVersion: rbac[^`]+").Find(sure(os.ReadFile("../../../docs/draining.md"))), role); err != nil {
 		return err
 	}
-	if _, err := s.admin.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {
+	if err := s.call(ctx, http.MethodPost, rbac+"clusterroles", role, nil); err != nil {
 		return err
 	}
-	_, err := s.admin.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+	return s.call(ctx, http.MethodPost, rbac+"clusterrolebindings", &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "nodepoold"}},
-	}, metav1.CreateOptions{})
-	return err
+	}, nil)
+}
+
+// call makes a request as the administrator, in JSON. A patch is a merge patch, and
+// body and reply may be nil.
+func (s *apiServer) call(ctx context.Context, method, path string, body, reply any) error {
+	var data []byte
+	if body != nil {
+		data = sure(json.Marshal(body))
+	}
+	req := sure(http.NewRequestWithContext(ctx, method, s.url+path, bytes.NewReader(data)))
+	req.Header.Set("Content-Type", "application/json")
+	if method == http.MethodPatch {
+		req.Header.Set("Content-Type", "application/merge-patch+json")
+	}
+	resp, err := s.admin.Do(req)
+	if err != nil {
+		return err
+	}
+	data, err = io.ReadAll(resp.Body)
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		err = fmt.Errorf("%s %s: %s", method, path, data)
+	}
+	if err = errors.Join(err, resp.Body.Close()); err != nil || reply == nil {
+		return err
+	}
+	return json.Unmarshal(data, reply)
 }
 
 func (s *apiServer) stop() {

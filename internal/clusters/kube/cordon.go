@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -89,7 +88,7 @@ func (c *Cluster) patch(ctx context.Context, action string, n *node, owner *stri
 	patch.Spec.Unschedulable = owner != nil
 	data, err := json.Marshal(patch)
 	if err == nil {
-		_, err = c.nodes.Patch(ctx, n.name, types.MergePatchType, data, metav1.PatchOptions{})
+		err = c.core.Patch(types.MergePatchType).Resource("nodes").Name(n.name).Body(data).Do(ctx).Error()
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return classify(action+" "+n.name, err)

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/kubectl/pkg/drain"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 )
@@ -69,7 +68,7 @@ func (c *Cluster) Drained(ctx context.Context, vms []*pb.Node) (bool, error) {
 	}
 	occupied := make([]bool, len(nodes))
 	err = each(ctx, len(nodes), func(ctx context.Context, i int) error {
-		pods, _, err := c.evictable(ctx, nodes[i])
+		pods, err := c.evictable(ctx, nodes[i])
 		occupied[i] = len(pods) > 0
 		return err
 	})
@@ -85,32 +84,9 @@ func each(ctx context.Context, n int, do func(ctx context.Context, i int) error)
 	return group.Wait()
 }
 
-// evictable returns the pods that must leave a Node, and the means to evict them.
-func (c *Cluster) evictable(ctx context.Context, n *node) ([]corev1.Pod, *drain.Helper, error) {
-	client, err := c.clientset()
-	if err != nil {
-		return nil, nil, classify("list pods on "+n.name, err)
-	}
-	helper := &drain.Helper{
-		Ctx: ctx, Client: client, ChunkSize: pageSize,
-		Force: true, DeleteEmptyDirData: true, IgnoreAllDaemonSets: true,
-		GracePeriodSeconds: -1, // each pod's own
-	}
-	if !n.ready {
-		// A dead kubelet never confirms that a pod stopped. This counts from the
-		// end of the pod's grace period.
-		helper.SkipWaitForDeleteTimeoutSeconds = 1
-	}
-	pods, errs := helper.GetPodsForDeletion(n.name)
-	if len(errs) > 0 {
-		return nil, nil, classify("list pods on "+n.name, errs[0])
-	}
-	return pods.Pods(), helper, nil
-}
-
 // evict returns the pods that a Node had, unless they turn out to be gone.
 func (c *Cluster) evict(ctx context.Context, n *node) ([]holdout, error) {
-	pods, helper, err := c.evictable(ctx, n)
+	pods, err := c.evictable(ctx, n)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +94,7 @@ func (c *Cluster) evict(ctx context.Context, n *node) ([]holdout, error) {
 	for _, pod := range pods {
 		h := holdout{pod: pod.Namespace + "/" + pod.Name, node: n.name}
 		if pod.DeletionTimestamp == nil {
-			err := helper.EvictPod(pod, policyv1.SchemeGroupVersion)
+			err := c.evictPod(ctx, &pod)
 			if apierrors.IsNotFound(err) {
 				continue
 			}

@@ -6,13 +6,9 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/client-go/kubernetes"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -22,20 +18,13 @@ import (
 	"github.com/nodepoold/nodepoold/internal/flight"
 )
 
-const (
-	// requestTimeout keeps a silent API server from using up a sync or an
-	// operation's turn.
-	requestTimeout = 10 * time.Second
-	// pageSize is kubectl's.
-	pageSize = 500
-)
+// requestTimeout keeps a silent API server from using up a sync or an operation's turn.
+const requestTimeout = 10 * time.Second
 
 // Cluster is one Kubernetes API server. Its errors are *adapters.Error.
 type Cluster struct {
-	nodes corev1client.NodeInterface
-	// clientset is made by the first drain, as it is large and reads need none of it.
-	clientset func() (*kubernetes.Clientset, error)
-	lists     flight.Group[*index]
+	core  rest.Interface
+	lists flight.Group[*index]
 }
 
 // Open reads a kubeconfig and takes its current context. It calls no server, and
@@ -80,7 +69,6 @@ func clusterFor(kubeconfig *api.Config, file string) (*Cluster, error) {
 		return nil, err
 	}
 	config.UserAgent, config.Timeout, config.WarningHandler = "nodepoold", requestTimeout, rest.NoWarnings{}
-	config.ContentType = runtime.ContentTypeProtobuf
 	// The client's rate limiter sleeps. The server has its own, which answers 429.
 	config.QPS = -1
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impatient{next} })
@@ -91,13 +79,11 @@ func clusterFor(kubeconfig *api.Config, file string) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	core, err := corev1client.NewForConfigAndClient(config, client)
+	core, err := coreClient(config, client)
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{nodes: core.Nodes(), clientset: sync.OnceValues(func() (*kubernetes.Clientset, error) {
-		return kubernetes.NewForConfigAndClient(config, client)
-	})}, nil
+	return &Cluster{core: core}, nil
 }
 
 // withoutURLs drops a kubeconfig's URLs from a text, as they may hold passwords.

@@ -7,17 +7,15 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
@@ -150,17 +148,8 @@ func TestDrain(t *testing.T) {
 	w := newWorld(t)
 	w.addNode("going", "qcloud:///1/ins-going", "", corev1.ConditionTrue)
 	w.addNode("staying", "qcloud:///1/ins-staying", "", corev1.ConditionTrue)
-	labels := map[string]string{"pod": "agent"}
-	agents, err := w.admin.AppsV1().DaemonSets(w.ns).Create(t.Context(), &appsv1.DaemonSet{
-		ObjectMeta: metav1.ObjectMeta{Name: "agent"},
-		Spec: appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c", Image: "none"}}},
-		}},
-	}, metav1.CreateOptions{})
-	must(t, err)
-	w.addPod("agent", "going", func(p *corev1.Pod) {
-		p.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(agents, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}
-	})
+	w.addDaemonSet("agent")
+	w.addPod("agent", "going", ownedBy("apps/v1", "DaemonSet", "agent", true))
 	w.addPod("mirror", "going", func(p *corev1.Pod) { p.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "x"} })
 	w.addPod("cache", "going", func(p *corev1.Pod) {
 		p.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
@@ -212,6 +201,69 @@ func TestDrain(t *testing.T) {
 	}
 }
 
+func TestTheSamePodsLeaveAsWithKubectl(t *testing.T) {
+	ours := func(w *world) {
+		// kubectl 1.37 evicts this too, but older ones look only at the owner's kind.
+		w.addPod("other-group", "mixed", ownedBy("example.com/v1", "DaemonSet", "agent", true))
+		_, err := sure(kube.Open(w.kubeconfig(w.t, "nodepoold"))).Drain(w.t.Context(), []*pb.Node{{NativeId: "ins-mixed"}}, "uid")
+		must(w.t, err)
+	}
+	kubectl := func(w *world) {
+		if _, err := exec.LookPath("kubectl"); err != nil {
+			w.t.Skip("needs kubectl on PATH; source .ci/kube")
+		}
+		// With no kubelet to wait for, a pod that is given no grace period goes at once.
+		cmd := exec.CommandContext(w.t.Context(), "kubectl", "drain", "mixed", "--force", "--ignore-daemonsets", "--delete-emptydir-data", "--grace-period=0")
+		cmd.Env = []string{"HOME=" + w.t.TempDir(), "KUBECONFIG=" + w.kubeconfig(w.t, "admin").GetFile()}
+		if out, err := cmd.CombinedOutput(); err != nil {
+			w.t.Fatalf("%v\n%s", err, out)
+		}
+	}
+	for name, drain := range map[string]func(*world){"nodepoold": ours, "kubectl": kubectl} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.addNode("mixed", "qcloud:///1/ins-mixed", "", corev1.ConditionTrue)
+			w.addDaemonSet("agent")
+			agent := ownedBy("apps/v1", "DaemonSet", "agent", true)
+			static := func(p *corev1.Pod) { p.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: ""} }
+			in := func(phase corev1.PodPhase) func(*corev1.Pod) { return func(p *corev1.Pod) { p.Status.Phase = phase } }
+			w.addPod("agent", "mixed", agent)
+			w.addPod("agent-pending", "mixed", agent, in(corev1.PodPending))
+			w.addPod("agent-succeeded", "mixed", agent, in(corev1.PodSucceeded))
+			w.addPod("agent-failed", "mixed", agent, in(corev1.PodFailed))
+			w.addPod("orphan", "mixed", ownedBy("apps/v1", "DaemonSet", "deleted", true))
+			w.addPod("not-controlled", "mixed", ownedBy("apps/v1", "DaemonSet", "agent", false))
+			w.addPod("replica", "mixed", ownedBy("apps/v1", "ReplicaSet", "agent", true))
+			w.addPod("bare", "mixed")
+			w.addPod("static", "mixed", static)
+			w.addPod("static-failed", "mixed", static, in(corev1.PodFailed))
+			drain(w)
+			if got, want := w.pods(), []string{"agent", "agent-pending", "static", "static-failed"}; !slices.Equal(got, want) {
+				t.Errorf("%v stayed, want %v", got, want)
+			}
+		})
+	}
+}
+
+func TestPodsAreListedInPagesAndAnUnreadableDaemonSetStopsTheDrain(t *testing.T) {
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		switch query := r.URL.Query(); r.URL.Path + "?" + query.Get("fieldSelector") + "&" + query.Get("continue") {
+		case "/api/v1/nodes?&":
+			_, _ = fmt.Fprint(w, `{"items":[{"metadata":{"name":"a"},"spec":{"unschedulable":true}}]}`)
+		case "/api/v1/pods?spec.nodeName=a&":
+			_, _ = fmt.Fprint(w, `{"metadata":{"continue":"next"}}`)
+		case "/api/v1/pods?spec.nodeName=a&next":
+			_, _ = fmt.Fprint(w, `{"items":[{"metadata":{"namespace":"ns","name":"p","ownerReferences":[{"apiVersion":"apps/v1","kind":"DaemonSet","name":"agent","controller":true}]}}]}`)
+		default:
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	defer api.Close()
+	_, err := sure(kube.Open(file(t, kubeconfigText(fmt.Sprintf("server: %q", api.URL), "")))).Drain(t.Context(), []*pb.Node{{NativeId: "1", Name: "a"}}, "uid")
+	wantError(t, err, adapters.Auth, "get DaemonSet ns/agent")
+}
+
 func TestUncordonUndoesOnlyTheOwnersCordons(t *testing.T) {
 	w := newWorld(t)
 	for _, name := range []string{"ours", "theirs", "other-pool"} {
@@ -241,7 +293,7 @@ func TestACordonThatComesBetweenOurReadAndOurPatchIsNotOurs(t *testing.T) {
 	w := newWorld(t)
 	w.addNode("contested", "qcloud:///1/ins-contested", "", corev1.ConditionTrue)
 	proxy := httputil.NewSingleHostReverseProxy(sure(url.Parse(w.url)))
-	proxy.Transport = w.admin.CoreV1().RESTClient().(*rest.RESTClient).Client.Transport
+	proxy.Transport = w.admin.Transport
 	between := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPatch {
 			w.setCordon("contested", true)

@@ -38,19 +38,11 @@ func (c *Cluster) list(ctx context.Context, version string) (*index, error) {
 	defer cancel()
 	nodes, err := c.lists.Do(ctx, version, func(ctx context.Context) (*index, error) {
 		nodes := &index{byKey: map[key]*node{}, byGroup: map[string][]*node{}, byOwner: map[string][]*node{}}
-		for options := (metav1.ListOptions{ResourceVersion: version, Limit: pageSize}); ; {
-			page, err := c.nodes.List(ctx, options)
-			if err != nil {
-				return nil, err
-			}
+		return nodes, eachPage(ctx, c.core, "nodes", metav1.ListOptions{ResourceVersion: version}, func(page *corev1.NodeList) {
 			for i := range page.Items {
 				nodes.add(&page.Items[i])
 			}
-			if page.Continue == "" {
-				return nodes, nil
-			}
-			options = metav1.ListOptions{Continue: page.Continue, Limit: pageSize}
-		}
+		})
 	})
 	if err != nil {
 		return nil, classify("list nodes", err)

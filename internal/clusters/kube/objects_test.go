@@ -1,14 +1,17 @@
 package kube_test
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 )
 
@@ -23,14 +26,28 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	t.Helper()
 	w := &world{server(t), t, "test-" + rand.String(6)}
-	_, err := w.admin.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}, metav1.CreateOptions{})
-	must(t, err)
+	w.do(http.MethodPost, "/api/v1/namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}, nil)
 	t.Cleanup(func() {
-		ctx, now := context.Background(), *metav1.NewDeleteOptions(0)
-		must(t, w.admin.CoreV1().Pods(w.ns).DeleteCollection(ctx, now, metav1.ListOptions{}))
-		must(t, w.admin.CoreV1().Nodes().DeleteCollection(ctx, now, metav1.ListOptions{LabelSelector: "test=" + w.ns}))
+		must(t, w.call(context.Background(), http.MethodDelete, w.podsPath()+atOnce, nil, nil))
+		must(t, w.call(context.Background(), http.MethodDelete, nodesPath+"?labelSelector=test%3D"+w.ns, nil, nil))
 	})
 	return w
+}
+
+const (
+	nodesPath = "/api/v1/nodes"
+	atOnce    = "?gracePeriodSeconds=0"
+)
+
+func (w *world) podsPath() string { return "/api/v1/namespaces/" + w.ns + "/pods" }
+
+func (w *world) budgetsPath() string {
+	return "/apis/policy/v1/namespaces/" + w.ns + "/poddisruptionbudgets"
+}
+
+func (w *world) do(method, path string, body, reply any) {
+	w.t.Helper()
+	must(w.t, w.call(w.t.Context(), method, path, body, reply))
 }
 
 func (w *world) addNode(name, providerID, ip string, ready corev1.ConditionStatus) {
@@ -43,31 +60,61 @@ func (w *world) addNode(name, providerID, ip string, ready corev1.ConditionStatu
 	if ip != "" {
 		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}}
 	}
-	_, err := w.admin.CoreV1().Nodes().Create(w.t.Context(), node, metav1.CreateOptions{})
-	must(w.t, err)
+	w.do(http.MethodPost, nodesPath, node, nil)
 }
 
 func (w *world) setReady(name string, ready corev1.ConditionStatus) {
 	w.t.Helper()
-	_, err := w.admin.CoreV1().Nodes().PatchStatus(w.t.Context(), name, []byte(`{"status":{"conditions":[{"type":"Ready","status":"`+ready+`"}]}}`))
-	must(w.t, err)
+	w.do(http.MethodPatch, nodesPath+"/"+name+"/status", json.RawMessage(`{"status":{"conditions":[{"type":"Ready","status":"`+ready+`"}]}}`), nil)
 }
 
 func (w *world) cordoned(name string) bool {
 	w.t.Helper()
-	node, err := w.admin.CoreV1().Nodes().Get(w.t.Context(), name, metav1.GetOptions{})
-	must(w.t, err)
+	var node corev1.Node
+	w.do(http.MethodGet, nodesPath+"/"+name, nil, &node)
 	return node.Spec.Unschedulable
 }
 
 // setCordon does what kubectl cordon and uncordon do.
 func (w *world) setCordon(name string, cordoned bool) {
 	w.t.Helper()
-	_, err := w.admin.CoreV1().Nodes().Patch(w.t.Context(), name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, cordoned), metav1.PatchOptions{})
-	must(w.t, err)
+	w.do(http.MethodPatch, nodesPath+"/"+name, json.RawMessage(fmt.Sprintf(`{"spec":{"unschedulable":%t}}`, cordoned)), nil)
 }
 
-// addPod adds a running pod with no controller.
+// addDaemonSet adds one that makes no pods.
+func (w *world) addDaemonSet(name string) {
+	w.t.Helper()
+	labels := map[string]string{"pod": name}
+	w.do(http.MethodPost, "/apis/apps/v1/namespaces/"+w.ns+"/daemonsets", &appsv1.DaemonSet{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c", Image: "none"}}},
+		}},
+	}, nil)
+}
+
+// ownedBy is an edit that gives a pod an owner.
+func ownedBy(apiVersion, kind, name string, controller bool) func(*corev1.Pod) {
+	return func(p *corev1.Pod) {
+		p.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: name, UID: "1", Controller: &controller}}
+	}
+}
+
+// pods returns the names of all pods that are not shutting down, in order.
+func (w *world) pods() []string {
+	w.t.Helper()
+	var pods corev1.PodList
+	w.do(http.MethodGet, w.podsPath(), nil, &pods)
+	var names []string
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp == nil {
+			names = append(names, pod.Name)
+		}
+	}
+	return names
+}
+
+// addPod adds a pod that is running and has no controller, unless an edit says otherwise.
 func (w *world) addPod(name, node string, edits ...func(*corev1.Pod)) {
 	w.t.Helper()
 	pod := &corev1.Pod{
@@ -77,18 +124,17 @@ func (w *world) addPod(name, node string, edits ...func(*corev1.Pod)) {
 	for _, edit := range edits {
 		edit(pod)
 	}
-	pod, err := w.admin.CoreV1().Pods(w.ns).Create(w.t.Context(), pod, metav1.CreateOptions{})
-	must(w.t, err)
-	pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-	_, err = w.admin.CoreV1().Pods(w.ns).UpdateStatus(w.t.Context(), pod, metav1.UpdateOptions{})
-	must(w.t, err)
+	phase := cmp.Or(pod.Status.Phase, corev1.PodRunning)
+	w.do(http.MethodPost, w.podsPath(), pod, pod)
+	pod.Status.Phase, pod.Status.Conditions = phase, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	w.do(http.MethodPut, w.podsPath()+"/"+name+"/status", pod, nil)
 }
 
 // evicted returns the names of the pods that are shutting down, in order.
 func (w *world) evicted() []string {
 	w.t.Helper()
-	pods, err := w.admin.CoreV1().Pods(w.ns).List(w.t.Context(), metav1.ListOptions{})
-	must(w.t, err)
+	var pods corev1.PodList
+	w.do(http.MethodGet, w.podsPath(), nil, &pods)
 	var names []string
 	for _, pod := range pods.Items {
 		if pod.DeletionTimestamp != nil {
@@ -101,25 +147,22 @@ func (w *world) evicted() []string {
 // stopPod confirms that a pod has stopped.
 func (w *world) stopPod(name string) {
 	w.t.Helper()
-	must(w.t, w.admin.CoreV1().Pods(w.ns).Delete(w.t.Context(), name, *metav1.NewDeleteOptions(0)))
+	w.do(http.MethodDelete, w.podsPath()+"/"+name+atOnce, nil, nil)
 }
 
 // addBudget gives a pod a disruption budget whose status is yet to be computed.
 func (w *world) addBudget(pod string) {
 	w.t.Helper()
-	_, err := w.admin.PolicyV1().PodDisruptionBudgets(w.ns).Create(w.t.Context(), &policyv1.PodDisruptionBudget{
+	w.do(http.MethodPost, w.budgetsPath(), &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Name: "quorum"},
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"pod": pod}}},
-	}, metav1.CreateOptions{})
-	must(w.t, err)
+	}, nil)
 }
 
 func (w *world) allowDisruptions(n int32) {
 	w.t.Helper()
-	budgets := w.admin.PolicyV1().PodDisruptionBudgets(w.ns)
-	budget, err := budgets.Get(w.t.Context(), "quorum", metav1.GetOptions{})
-	must(w.t, err)
+	var budget policyv1.PodDisruptionBudget
+	w.do(http.MethodGet, w.budgetsPath()+"/quorum", nil, &budget)
 	budget.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: budget.Generation, DisruptionsAllowed: n, DesiredHealthy: 1, CurrentHealthy: 1 + n}
-	_, err = budgets.UpdateStatus(w.t.Context(), budget, metav1.UpdateOptions{})
-	must(w.t, err)
+	w.do(http.MethodPut, w.budgetsPath()+"/quorum/status", &budget, nil)
 }

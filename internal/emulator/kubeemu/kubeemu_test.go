@@ -1,6 +1,7 @@
 package kubeemu_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http/httptest"
 	"os"
@@ -15,9 +16,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/nodepoold/nodepoold/internal/emulator/kubeemu"
@@ -41,13 +43,17 @@ func serve(t *testing.T) (w *sim.World, kubeconfig string) {
 	return w, kubeemu.Kubeconfig(server.URL, demo)
 }
 
-func inBothForms(t *testing.T, test func(*testing.T, *sim.World, kubernetes.Interface)) {
+func inBothForms(t *testing.T, test func(*testing.T, *sim.World, rest.Interface)) {
 	for _, form := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf} {
 		t.Run(form, func(t *testing.T) {
 			w, kubeconfig := serve(t)
 			config := sure(clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig)))
 			config.ContentType, config.AcceptContentTypes, config.QPS = form, form, -1
-			test(t, w, sure(kubernetes.NewForConfig(config)))
+			scheme := runtime.NewScheme()
+			equal(t, "making the scheme", errors.Join(corev1.AddToScheme(scheme), policyv1.AddToScheme(scheme)), nil)
+			config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
+			config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+			test(t, w, sure(rest.RESTClientFor(config)))
 		})
 	}
 }
@@ -59,6 +65,12 @@ func sure[T any](value T, err error) T {
 	return value
 }
 
+// reply makes a request that must succeed.
+func reply[T runtime.Object](t *testing.T, request *rest.Request) T {
+	t.Helper()
+	return sure(request.Do(t.Context()).Get()).(T)
+}
+
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -67,9 +79,9 @@ func equal[T any](t *testing.T, what string, got, want T) {
 }
 
 func TestNodesComeInPages(t *testing.T) {
-	inBothForms(t, func(t *testing.T, _ *sim.World, client kubernetes.Interface) {
-		first := sure(client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{Limit: 2}))
-		second := sure(client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{Limit: 2, Continue: first.Continue}))
+	inBothForms(t, func(t *testing.T, _ *sim.World, client rest.Interface) {
+		first := reply[*corev1.NodeList](t, client.Get().Resource("nodes").Param("limit", "2"))
+		second := reply[*corev1.NodeList](t, client.Get().Resource("nodes").Param("limit", "2").Param("continue", first.Continue))
 		var ids []string
 		for _, n := range append(first.Items, second.Items...) {
 			ids = append(ids, n.Spec.ProviderID)
@@ -81,13 +93,11 @@ func TestNodesComeInPages(t *testing.T) {
 }
 
 func TestAPatchHoldsOnlyAtItsVersion(t *testing.T) {
-	inBothForms(t, func(t *testing.T, w *sim.World, client kubernetes.Interface) {
-		nodes := client.CoreV1().Nodes()
-		read := sure(nodes.Get(t.Context(), "a", metav1.GetOptions{}))
+	inBothForms(t, func(t *testing.T, w *sim.World, client rest.Interface) {
+		read := reply[*corev1.Node](t, client.Get().Resource("nodes").Name("a"))
 		patch := func(cordoned bool) metav1.StatusReason {
 			body := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"unschedulable":%t}}`, read.ResourceVersion, cordoned)
-			_, err := nodes.Patch(t.Context(), "a", types.MergePatchType, body, metav1.PatchOptions{})
-			return apierrors.ReasonForError(err)
+			return apierrors.ReasonForError(client.Patch(types.MergePatchType).Resource("nodes").Name("a").Body(body).Do(t.Context()).Error())
 		}
 		equal(t, "the first patch", patch(true), "")
 		equal(t, "the second patch", patch(false), metav1.StatusReasonConflict)
@@ -96,17 +106,19 @@ func TestAPatchHoldsOnlyAtItsVersion(t *testing.T) {
 }
 
 func TestABudgetRefusesAnEviction(t *testing.T) {
-	inBothForms(t, func(t *testing.T, w *sim.World, client kubernetes.Interface) {
-		pods, budgets := client.CoreV1().Pods("prod"), client.PolicyV1().PodDisruptionBudgets("prod")
+	inBothForms(t, func(t *testing.T, w *sim.World, client rest.Interface) {
+		const pods, budgets = "/api/v1/namespaces/prod/pods", "/apis/policy/v1/namespaces/prod/poddisruptionbudgets"
 		db := metav1.ObjectMeta{Namespace: "prod", Name: "db", Labels: map[string]string{"tier": "data"}}
-		sure(pods.Create(t.Context(), &corev1.Pod{ObjectMeta: db, Spec: corev1.PodSpec{NodeName: "b"}}, metav1.CreateOptions{}))
-		sure(budgets.Create(t.Context(), &policyv1.PodDisruptionBudget{ObjectMeta: db, Spec: policyv1.PodDisruptionBudgetSpec{
+		reply[*corev1.Pod](t, client.Post().AbsPath(pods).Body(&corev1.Pod{ObjectMeta: db, Spec: corev1.PodSpec{NodeName: "b"}}))
+		reply[*policyv1.PodDisruptionBudget](t, client.Post().AbsPath(budgets).Body(&policyv1.PodDisruptionBudget{ObjectMeta: db, Spec: policyv1.PodDisruptionBudgetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: db.Labels}, MinAvailable: new(intstr.FromInt32(1)),
-		}}, metav1.CreateOptions{}))
+		}}))
 		on := func(node string) int {
-			return len(sure(client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})).Items)
+			return len(reply[*corev1.PodList](t, client.Get().Resource("pods").Param("fieldSelector", "spec.nodeName="+node)).Items)
 		}
-		evict := func() error { return pods.EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: db}) }
+		evict := func() error {
+			return client.Post().AbsPath(pods, "db", "eviction").Body(&policyv1.Eviction{ObjectMeta: db}).Do(t.Context()).Error()
+		}
 
 		err := evict()
 		cause, _ := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
@@ -114,7 +126,7 @@ func TestABudgetRefusesAnEviction(t *testing.T) {
 		equal(t, "its cause", cause.Message, "The disruption budget db needs 1 healthy pods and has 1 currently")
 		equal(t, "pods on a and b", []int{on("a"), on("b")}, []int{0, 1})
 
-		equal(t, "lifting the budget", budgets.Delete(t.Context(), "db", metav1.DeleteOptions{}), nil)
+		equal(t, "lifting the budget", client.Delete().AbsPath(budgets, "db").Body(&metav1.DeleteOptions{}).Do(t.Context()).Error(), nil)
 		equal(t, "the eviction", evict(), nil)
 		equal(t, "a repeat", apierrors.ReasonForError(evict()), metav1.StatusReasonNotFound)
 		equal(t, "pods on b, and evictions", []int{on("b"), w.VMs.Evictions()}, []int{0, 1})
@@ -122,10 +134,9 @@ func TestABudgetRefusesAnEviction(t *testing.T) {
 }
 
 func TestOnlyItsOwnFaultsStrike(t *testing.T) {
-	inBothForms(t, func(t *testing.T, w *sim.World, client kubernetes.Interface) {
+	inBothForms(t, func(t *testing.T, w *sim.World, client rest.Interface) {
 		list := func() metav1.StatusReason {
-			_, err := client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
-			return apierrors.ReasonForError(err)
+			return apierrors.ReasonForError(client.Get().Resource("nodes").Do(t.Context()).Error())
 		}
 		equal(t, "arming", w.AddFault(sim.Fault{Kind: sim.Error}), nil)
 		equal(t, "under a fault of the clouds", list(), "")

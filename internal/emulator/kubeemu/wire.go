@@ -9,22 +9,34 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
 
 // maxBody is the API server's own limit.
 const maxBody = 3 << 20
+
+// scheme has the groups that are served. client-go's would link all of Kubernetes'.
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(errors.Join(corev1.AddToScheme(s), policyv1.AddToScheme(s), appsv1.AddToScheme(s)))
+	return s
+}()
+
+var mediaTypes = serializer.NewCodecFactory(scheme).SupportedMediaTypes()
 
 // bufferBody reads the body now, as a late write is handled after its request has ended.
 func (r request) bufferBody() error {
@@ -39,7 +51,7 @@ func (r request) bufferBody() error {
 // decode reads the body, in JSON or protobuf, and refuses an unknown field.
 func (r request) decode(into runtime.Object) error {
 	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
-	info, ok := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), mediaType)
+	info, ok := runtime.SerializerInfoForMediaType(mediaTypes, mediaType)
 	if !ok {
 		return unsupportedMedia(mediaType)
 	}
@@ -98,13 +110,13 @@ func respond(w http.ResponseWriter, r *http.Request, code int, object runtime.Ob
 	if strings.HasPrefix(accept, runtime.ContentTypeProtobuf) {
 		mediaType = runtime.ContentTypeProtobuf
 	}
-	if kinds, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
+	if kinds, _, err := scheme.ObjectKinds(object); err == nil {
 		object.GetObjectKind().SetGroupVersionKind(kinds[0])
 	}
 	if strings.HasPrefix(accept, runtime.ContentTypeJSON+";as=Table") {
 		object = asTable(object)
 	}
-	info, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), mediaType)
+	info, _ := runtime.SerializerInfoForMediaType(mediaTypes, mediaType)
 	w.Header().Set("Content-Type", mediaType)
 	w.WriteHeader(code)
 	_ = info.Serializer.Encode(object, w) // fails only if the caller has gone
