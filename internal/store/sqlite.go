@@ -42,11 +42,10 @@ func OpenSQLite(ctx context.Context, dir string) (_ *Store, err error) {
 	writer.SetMaxOpenConns(1)
 	reader.SetMaxOpenConns(sqliteReaders)
 	reader.SetMaxIdleConns(sqliteReaders)
-	s := &Store{Reader: Reader{reader}, writer: writer, writing: semaphore.NewWeighted(1), driver: idleDriver{riversqlite.New(writer), Reader{reader}}, closers: []func() error{reader.Close, writer.Close, lock.Unlock}}
+	s := &Store{Reader: Reader{reader}, writer: writer, writing: semaphore.NewWeighted(1), driver: riversqlite.New(writer), closers: []func() error{reader.Close, writer.Close, lock.Unlock}}
 	if err = s.migrate(ctx, goose.DialectSQLite3); err == nil {
-		// We hold the lock, so a running job is one whose process died. River
-		// would wait out the job's timeout before it believed that.
-		_, err = writer.ExecContext(ctx, `UPDATE river_job SET state = 'available' WHERE state = 'running'`)
+		// We hold the lock, so a running job is one whose process died.
+		err = s.requeueOrphans(ctx)
 	}
 	if err == nil {
 		s.probe, err = newWriteProbe(ctx, writer)
