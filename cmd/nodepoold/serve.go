@@ -18,7 +18,6 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/providers"
 	"github.com/nodepoold/nodepoold/internal/config"
 	"github.com/nodepoold/nodepoold/internal/daemon"
-	"github.com/nodepoold/nodepoold/internal/footprint"
 )
 
 const (
@@ -82,7 +81,6 @@ func serve(ctx context.Context, flags *serveFlags, started func(*daemon.Daemon))
 	if opts.Config, err = config.Load(flags.config); err != nil {
 		return err
 	}
-	go footprint.Keep(ctx)
 	d, err := daemon.Start(ctx, opts)
 	if err != nil {
 		return err
