@@ -8,6 +8,7 @@ import (
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // absenceCases hold the rules that a pool which cannot be read is not gone, and
@@ -101,6 +102,22 @@ var absenceCases = []testCase{
 		h.Emulator.ClearFaults()
 		must(h.T, h.Sync())
 		equal(h, "cordons", h.Emulator.VMs.Cordoned(h.Provider), nil)
+	}},
+	{name: "that sync leaves cordoned a node that the cloud is removing", opts: Options{Kubernetes: true}, run: func(h *Harness) {
+		h.createWithPods(h.leastDrained().spec)
+		victim := h.Nodes("a")[0].GetName()
+		op := h.Begin(&pb.DeleteNodeRequest{Name: h.Name("a"), Node: victim})
+		h.AsPolled("the removal", Delay/200, func() bool {
+			return slices.ContainsFunc(h.Nodes("a"), func(n *pb.Node) bool { return n.GetName() == victim && n.GetState() == pb.Node_DELETING })
+		})
+		must(h.T, h.Emulator.AddFault(sim.Fault{Cloud: sim.KubernetesAPI, Kind: sim.Error, Action: "ListNodes"}))
+		h.Cancel(op)
+		h.Emulator.ClearFaults()
+		record := func() *state.Pool { return h.Daemon.Service.Inventory.Record(h.Name("a")) }
+		equal(h, "the operation left its cordons to a sync", record().GetCordoned(), true)
+		must(h.T, h.Sync())
+		equal(h, "the sync is still to uncordon", record().GetCordoned(), false)
+		equal(h, "cordons", len(h.cordoned()), 1)
 	}},
 	{name: "a VM that is booting is waited for and drained before it ends", opts: Options{Kubernetes: true}, run: func(h *Harness) {
 		h.Create("a", Small)
