@@ -51,7 +51,8 @@ func (m *machine) noteResize(p *cloudPool, size int) {
 		surging = surging || (m.provider == "gke" && m.unfinished.topics[ofZones] && op.sent["UpdateNodePool"])
 		if len(m.family(op.uid)) == 1 && !surging && !m.afterRead && !m.writeOnItsWay() && size != p.target {
 			if op.former = append(op.former, op.found[p]...); len(op.sent) > 0 {
-				op.copied = append(op.copied, op.found[p]...)
+				// A successor starts with the plan's count unless the pool has fewer by then.
+				op.copied = append(op.copied, slices.DeleteFunc(slices.Clone(op.former), func(n int) bool { return n > slices.Max(append(op.found[p], 0)) })...)
 			}
 			op.found[p] = nil
 		}

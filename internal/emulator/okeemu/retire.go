@@ -50,6 +50,10 @@ func (c *Cloud) retire(g *group, v *vm, w *work) {
 	if w == nil {
 		w = &work{drain: g.drain, cause: g.cause}
 	}
+	// A VM that was already draining ends for the earlier request, unless w cuts its drain short.
+	if v.draining == nil || w.drain.grace == 0 || w.drain.force {
+		v.cause = w.cause
+	}
 	if v.draining != nil {
 		v.draining.work.draining--
 	}
@@ -57,7 +61,7 @@ func (c *Cloud) retire(g *group, v *vm, w *work) {
 		v.readyAt = time.Time{}
 	}
 	w.draining++
-	v.problem, v.problemAt, v.cause = nil, time.Time{}, w.cause
+	v.problem, v.problemAt = nil, time.Time{}
 	v.draining = &drain{work: w, deadline: c.now.Add(w.drain.grace)}
 	c.evict(v)
 }
