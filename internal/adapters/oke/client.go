@@ -30,10 +30,25 @@ const (
 type clients struct {
 	gate    *adapters.Gate
 	engine  ce.ContainerEngineClient
-	compute core.ComputeClient
+	compute computeCalls
 	pools   core.ComputeManagementClient
-	network core.VirtualNetworkClient
+	network networkCalls
 	work    workrequests.WorkRequestClient
+}
+
+// computeCalls and networkCalls hold the few methods that we use of two very large
+// clients. If an adapter held the clients themselves, the linker would have to keep
+// all their hundreds of methods, with every request and reply type.
+type computeCalls struct {
+	CreateComputeCapacityReport func(context.Context, core.CreateComputeCapacityReportRequest) (core.CreateComputeCapacityReportResponse, error)
+	GetImage                    func(context.Context, core.GetImageRequest) (core.GetImageResponse, error)
+	GetInstance                 func(context.Context, core.GetInstanceRequest) (core.GetInstanceResponse, error)
+	ListInstances               func(context.Context, core.ListInstancesRequest) (core.ListInstancesResponse, error)
+	ListShapes                  func(context.Context, core.ListShapesRequest) (core.ListShapesResponse, error)
+}
+
+type networkCalls struct {
+	GetSubnet func(context.Context, core.GetSubnetRequest) (core.GetSubnetResponse, error)
 }
 
 // newClients goes round the SDK's constructors, which fetch credentials at once
@@ -45,16 +60,18 @@ func newClients(cfg *configpb.Oke, signer common.HTTPRequestSigner, env adapters
 	base.Host, base.BasePath = cfg.GetEndpoint(), "20160918"
 
 	c := clients{gate: env.Gate}
-	c.engine.BaseClient, c.compute.BaseClient, c.pools.BaseClient, c.work.BaseClient = base, base, base, base
-	c.network.BaseClient = base
+	c.engine.BaseClient, c.pools.BaseClient, c.work.BaseClient = base, base, base
+	compute, network := core.ComputeClient{BaseClient: base}, core.VirtualNetworkClient{BaseClient: base}
 	c.engine.BasePath = "20180222"
 	if cfg.GetEndpoint() == "" {
 		c.engine.SetRegion(cfg.GetRegion())
-		c.compute.SetRegion(cfg.GetRegion())
+		compute.SetRegion(cfg.GetRegion())
 		c.pools.SetRegion(cfg.GetRegion())
-		c.network.SetRegion(cfg.GetRegion())
+		network.SetRegion(cfg.GetRegion())
 		c.work.SetRegion(cfg.GetRegion())
 	}
+	c.compute = computeCalls{compute.CreateComputeCapacityReport, compute.GetImage, compute.GetInstance, compute.ListInstances, compute.ListShapes}
+	c.network = networkCalls{network.GetSubnet}
 	return c
 }
 

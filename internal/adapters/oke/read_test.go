@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+	"github.com/oracle/oci-go-sdk/v65/core"
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -131,7 +132,15 @@ func shrinkPages(a *Adapter, limit int) {
 		}
 		return nil
 	}
-	a.compute.Interceptor = a.engine.Interceptor
+	whole := a.compute
+	a.compute.ListInstances = func(ctx context.Context, request core.ListInstancesRequest) (core.ListInstancesResponse, error) {
+		request.Limit = &limit
+		return whole.ListInstances(ctx, request)
+	}
+	a.compute.ListShapes = func(ctx context.Context, request core.ListShapesRequest) (core.ListShapesResponse, error) {
+		request.Limit = &limit
+		return whole.ListShapes(ctx, request)
+	}
 }
 
 func TestForbiddenIsNotGone(t *testing.T) {
