@@ -179,6 +179,8 @@ func TestKubectl(t *testing.T) {
 	kubectl("get pdb", "", "NAME ALLOWED DISRUPTIONS db 0")
 	kubectl("apply -f -", fmt.Sprintf(manifests, 0), "pod/db unchanged poddisruptionbudget.policy/db configured")
 	kubectl("get pdb db", "", "NAME ALLOWED DISRUPTIONS db 1")
+	kubectl(`patch pdb db -p {"spec":{"selector":{"matchLabels":{"a":"1"}}}} -o jsonpath={.spec.selector.matchLabels}`, "", `{"a":"1"}`)
+	kubectl(`patch pdb db --type merge -p {"spec":{"selector":{"matchLabels":{"b":"2"}}}} -o jsonpath={.spec.selector.matchLabels}`, "", `{"a":"1","b":"2"}`)
 	kubectl("cordon a", "", "node/a cordoned")
 	kubectl("get node a", "", "NAME STATUS PROVIDER-ID a Ready,SchedulingDisabled qcloud:///1/ins-a")
 	kubectl("uncordon a", "", "node/a uncordoned")

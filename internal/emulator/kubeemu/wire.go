@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -21,7 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 )
@@ -67,17 +67,27 @@ func (r request) decode(into runtime.Object) error {
 }
 
 // patch lays the body over an object. The fields that can be changed here hold no
-// lists, so the two kinds of merge patch mean the same.
+// lists, so the two kinds of merge patch differ only in a budget's selector, which
+// a strategic one replaces whole.
 func patch[T any](r request, object *T) (*T, error) {
-	if kind := types.PatchType(r.Header.Get("Content-Type")); kind != types.MergePatchType && kind != types.StrategicMergePatchType {
+	kind := types.PatchType(r.Header.Get("Content-Type"))
+	if kind != types.MergePatchType && kind != types.StrategicMergePatchType {
 		return nil, unsupportedMedia(string(kind))
 	}
-	body, readErr := io.ReadAll(r.Body)
-	before, err := json.Marshal(object)
-	if err := errors.Join(readErr, err); err != nil {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
 		return nil, err
 	}
-	after, err := strategicpatch.StrategicMergePatch(before, body, object)
+	if budget, ok := any(object).(*policyv1.PodDisruptionBudget); ok && kind == types.StrategicMergePatchType {
+		if sent := new(policyv1.PodDisruptionBudget); json.Unmarshal(body, sent) == nil && sent.Spec.Selector != nil {
+			budget.Spec.Selector = nil
+		}
+	}
+	before, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	after, err := jsonpatch.MergePatch(before, body)
 	if err != nil {
 		return nil, err
 	}
