@@ -47,6 +47,32 @@ func Compile[M proto.Message](text string) (func(M) bool, error) {
 	return func(m M) bool { return t(m.ProtoReflect()) }, nil
 }
 
+// Required returns the one value that a text field has in everything that passes a
+// valid filter, or "" if the filter allows several. An index can then narrow the search.
+func Required(text, field string) string {
+	var parser filtering.Parser
+	parser.Init(text)
+	parsed, _ := parser.Parse() // an empty filter does not parse, and requires nothing
+	return required(parsed.GetExpr(), field)
+}
+
+func required(e *expr.Expr, field string) (value string) {
+	switch args := e.GetCallExpr().GetArgs(); e.GetCallExpr().GetFunction() {
+	case filtering.FunctionAnd, filtering.FunctionFuzzyAnd:
+		for _, arg := range args {
+			value = cmp.Or(value, required(arg, field))
+		}
+	case filtering.FunctionEquals, filtering.FunctionHas:
+		if len(args) == 2 && args[0].GetIdentExpr().GetName() == field {
+			value = args[1].GetConstExpr().GetStringValue()
+		}
+	}
+	if strings.Contains(value, "*") {
+		return ""
+	}
+	return value
+}
+
 func depth(text string) (deepest int) {
 	open := 0
 	for _, r := range text {

@@ -66,3 +66,29 @@ func FuzzFilter(f *testing.F) {
 		}
 	})
 }
+
+func TestRequired(t *testing.T) {
+	for text, want := range map[string]string{
+		`target = "a/b"`: "a/b",
+		`target:"a/b"`:   "a/b",
+		`NOT done AND (target = "a" verb = ROLL)`:  "a",
+		`target = "a" AND (done OR verb = DELETE)`: "a",
+		`target = "a*" AND target = "ab"`:          "ab",
+
+		``:                             "",
+		`target = "a*"`:                "",
+		`target:*`:                     "",
+		`target != "a"`:                "",
+		`target >= "a"`:                "",
+		`NOT target = "a"`:             "",
+		`-target = "a"`:                "",
+		`target = "a" OR done`:         "",
+		`target = "a" OR target = "b"`: "",
+		`caller = "a"`:                 "",
+		`oldSpec.target = "a"`:         "",
+	} {
+		if got := Required(text, "target"); got != want {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
+}

@@ -43,13 +43,13 @@ func (s *Service) ListAuditEntries(ctx context.Context, req *pb.ListAuditEntries
 	}
 	caller, reply := access.From(ctx), &pb.ListAuditEntriesResponse{}
 	var found []*pb.AuditEntry
-	for below := p.after; len(found) <= p.size; {
-		batch, err := s.Store.AuditEntries(ctx, below, auditBatch)
+	for next := (store.Page{Target: filter.Required(req.GetFilter(), "target"), Below: p.after, Limit: auditBatch}); len(found) <= p.size; {
+		batch, err := s.Store.AuditEntries(ctx, next)
 		if err != nil {
 			return nil, err
 		}
 		for _, entry := range batch {
-			if below = auditID(entry); caller.Role(clusters.ClusterName(entry.GetTarget())) >= access.Admin && match(entry) {
+			if next.Below = auditID(entry); caller.Role(clusters.ClusterName(entry.GetTarget())) >= access.Admin && match(entry) {
 				found = append(found, entry)
 			}
 		}

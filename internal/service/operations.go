@@ -17,6 +17,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/filter"
 	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/server/access"
+	"github.com/nodepoold/nodepoold/internal/store"
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
@@ -122,13 +123,13 @@ func (o *Operations) ListOperations(ctx context.Context, req *longrunningpb.List
 		return nil, errPageToken
 	}
 	var found []*state.Operation
-	for below := p.after; len(found) <= p.size; {
-		batch, err := o.Service.Store.Operations(ctx, below, operationBatch)
+	for next := (store.Page{Target: filter.Required(req.GetFilter(), "target"), Below: p.after, Limit: operationBatch}); len(found) <= p.size; {
+		batch, err := o.Service.Store.Operations(ctx, next)
 		if err != nil {
 			return nil, err
 		}
 		for _, op := range batch {
-			if below = op.GetId(); visible(ctx, op) && match(metadataOf(op)) {
+			if next.Below = op.GetId(); visible(ctx, op) && match(metadataOf(op)) {
 				found = append(found, op)
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
@@ -13,16 +15,18 @@ type ClusterRow struct {
 	Name    string
 	Version int64
 	State   *state.Cluster
+	// Identity is that of the cloud cluster which the name means, or "".
+	Identity string
 }
 
 // Clusters returns the states written after a version.
 func (r Reader) Clusters(ctx context.Context, after int64) ([]ClusterRow, error) {
 	scan := func(rows *sql.Rows) (ClusterRow, error) {
 		row := ClusterRow{State: &state.Cluster{}}
-		err := scanWith(rows, row.State, &row.Name, &row.Version)
+		err := scanWith(rows, row.State, &row.Name, &row.Version, &row.Identity)
 		return row, err
 	}
-	return query(ctx, r, scan, `SELECT name, version, data FROM clusters WHERE version > $1`, after)
+	return query(ctx, r, scan, `SELECT name, version, COALESCE(identity, ''), data FROM clusters LEFT JOIN cluster_identities USING (name) WHERE version > $1`, after)
 }
 
 // ChangeCluster edits a cluster's state, which starts out empty.
@@ -30,6 +34,21 @@ func (t *Tx) ChangeCluster(ctx context.Context, name string, edit func(*state.Cl
 	if err := t.checkCluster(ctx, name); err != nil {
 		return err
 	}
+	return t.changeCluster(ctx, name, edit)
+}
+
+// RaiseSyncTime stores the time of an earlier sync that changed nothing. It leaves
+// alone a later time, any failure, and a name that has come to mean another cluster.
+func (t *Tx) RaiseSyncTime(ctx context.Context, name, identity string, at time.Time) error {
+	cluster, err := first(query(ctx, t.Reader, message[state.Cluster],
+		`SELECT data FROM clusters JOIN cluster_identities USING (name) WHERE name = $1 AND identity = $2`, name, identity))
+	if err != nil || cluster.GetSyncTime() == nil || !at.After(cluster.GetSyncTime().AsTime()) {
+		return err
+	}
+	return t.changeCluster(ctx, name, func(c *state.Cluster) { c.SyncTime = timestamppb.New(at) })
+}
+
+func (t *Tx) changeCluster(ctx context.Context, name string, edit func(*state.Cluster)) error {
 	cluster, err := first(query(ctx, t.Reader, message[state.Cluster], `SELECT data FROM clusters WHERE name = $1`, name))
 	if err != nil {
 		return err

@@ -28,13 +28,14 @@ func (r Reader) RunningOperations(ctx context.Context) ([]*state.Operation, erro
 	return query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE end_time IS NULL`)
 }
 
-// Operations returns operations newest first, starting below an ID if one is given.
-// IDs sort by time.
-func (r Reader) Operations(ctx context.Context, below string, limit int) ([]*state.Operation, error) {
-	if below == "" {
-		return query(ctx, r, message[state.Operation], `SELECT data FROM operations ORDER BY id DESC LIMIT $1`, limit)
+const operationsOfTarget = `SELECT data FROM operations WHERE target = $3 AND id < $1 ORDER BY id DESC LIMIT $2`
+
+// Operations returns a page of operations.
+func (r Reader) Operations(ctx context.Context, page Page) ([]*state.Operation, error) {
+	if page.Target != "" {
+		return query(ctx, r, message[state.Operation], operationsOfTarget, page.args()...)
 	}
-	return query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE id < $1 ORDER BY id DESC LIMIT $2`, below, limit)
+	return query(ctx, r, message[state.Operation], `SELECT data FROM operations WHERE id < $1 ORDER BY id DESC LIMIT $2`, page.args()...)
 }
 
 // PutOperation stores an operation. No two may share a request ID.

@@ -34,6 +34,7 @@ type Store struct {
 
 	writer  *sql.DB
 	writing *semaphore.Weighted
+	updates atomic.Int64
 	driver  riverdriver.Driver[*sql.Tx]
 	jobs    *river.Client[*sql.Tx]
 	closers []func() error
@@ -71,12 +72,17 @@ func (s *Store) Update(ctx context.Context, fn func(*Tx) error) error {
 		return err
 	}
 	defer s.writing.Release(1)
+	s.updates.Add(1)
 	err := s.update(ctx, fn)
 	if s.probe != nil {
 		s.probe.note(err)
 	}
 	return noteOutage(err)
 }
+
+// Updates returns how often Update has taken the write lock. The job queue's own
+// writes and ClaimSync are not among them.
+func (s *Store) Updates() int64 { return s.updates.Load() }
 
 func (s *Store) update(ctx context.Context, fn func(*Tx) error) error {
 	tx, err := s.writer.BeginTx(ctx, nil)

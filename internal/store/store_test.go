@@ -13,8 +13,10 @@ import (
 	"github.com/riverqueue/river"
 	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/store/pgtest"
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
@@ -104,6 +106,9 @@ func runSuite(t *testing.T, start func(*testing.T) *rig) {
 		"a request ID is any text, used once":      requestIDs,
 		"only operations that ended early expire":  expiry,
 		"clusters are followed by version":         clusterVersions,
+		"a sync's time only rises":                 raisedSyncTimes,
+		"a target's history is found":              findByTarget,
+		"a target is found through an index":       targetIndexes,
 		"a sync is claimed once":                   claims,
 		"what was committed is there on reopening": reopening,
 		"a newer schema is refused":                newerSchema,
@@ -119,9 +124,13 @@ func poolsAndEvents(r *rig) {
 	})
 	equal(r, "pools", got(r.s.Pools(ctx)), []*state.Pool{a})
 	equal(r, "a removed pool", got(r.s.Pool(ctx, "b")), nil)
-	equal(r, "events", got(r.s.Events(ctx, 1)), []Event{{2, b, false}, {3, a, false}, {4, b, true}})
+	equal(r, "events", got(r.s.Events(ctx, 1)), []Event{{2, KindPool, false, b}, {3, KindPool, false, a}, {4, KindPool, true, b}})
 	r.update(func(tx *Tx) error { return errors.Join(tx.TrimEvents(ctx, 1), tx.PutPool(ctx, b)) })
-	equal(r, "events after a trim", got(r.s.Events(ctx, 0)), []Event{{4, b, true}, {5, b, false}})
+	equal(r, "events after a trim", got(r.s.Events(ctx, 0)), []Event{{4, KindPool, true, b}, {5, KindPool, false, b}})
+
+	// This record would not parse as a pool's.
+	r.update(func(tx *Tx) error { return tx.addEvent(ctx, "later", wrapperspb.Bytes([]byte{0xff}), false) })
+	equal(r, "an event of another kind", got(r.s.Events(ctx, 5)), []Event{{Revision: 6, Kind: "later"}})
 }
 
 func allOrNothing(r *rig) {
@@ -135,7 +144,7 @@ func allOrNothing(r *rig) {
 			r.Fatalf("got %v, want %v", err, outcome)
 		}
 		equal(r, "pools, events, operations and jobs", []int{
-			len(got(r.s.Pools(ctx))), len(got(r.s.Events(ctx, 0))), len(got(r.s.Operations(ctx, "", 9))), len(got(queue.JobList(ctx, river.NewJobListParams())).Jobs),
+			len(got(r.s.Pools(ctx))), len(got(r.s.Events(ctx, 0))), len(got(r.s.Operations(ctx, Page{Limit: 9}))), len(got(queue.JobList(ctx, river.NewJobListParams())).Jobs),
 		}, []int{rows, rows, rows, rows})
 	}
 }
@@ -165,8 +174,8 @@ func findOperations(r *rig) {
 	for _, op := range ops {
 		r.update(func(tx *Tx) error { return tx.PutOperation(ctx, op) })
 	}
-	equal(r, "the first page", got(r.s.Operations(ctx, "", 2)), ops[:2])
-	equal(r, "the next", got(r.s.Operations(ctx, "2", 2)), ops[2:])
+	equal(r, "the first page", got(r.s.Operations(ctx, Page{Limit: 2})), ops[:2])
+	equal(r, "the next", got(r.s.Operations(ctx, Page{Below: "2", Limit: 2})), ops[2:])
 	equal(r, "with no request ID", got(r.s.OperationByRequest(ctx, "")), nil)
 	equal(r, "running", got(r.s.RunningOperation(ctx, "target")), ops[1])
 	ops[1].Metadata.EndTime = timestamppb.Now()
@@ -194,7 +203,7 @@ func expiry(r *rig) {
 		return errors.Join(tx.PutOperation(ctx, kept[0]), tx.PutOperation(ctx, kept[1]),
 			tx.PutOperation(ctx, operationOf("1", "old", timestamppb.New(limit.Add(-time.Second)))), tx.ExpireOperations(ctx, limit))
 	})
-	equal(r, "operations", got(r.s.Operations(ctx, "", 9)), kept)
+	equal(r, "operations", got(r.s.Operations(ctx, Page{Limit: 9})), kept)
 	r.update(func(tx *Tx) error { return tx.PutOperation(ctx, operationOf("4", "old", nil)) })
 }
 
@@ -206,7 +215,20 @@ func clusterVersions(r *rig) {
 		return errors.Join(tx.ChangeCluster(ctx, "a", func(c *state.Cluster) { c.SyncTime = at }),
 			tx.ChangeCluster(ctx, "b", func(*state.Cluster) {}), tx.ChangeCluster(ctx, "a", func(*state.Cluster) {}))
 	})
-	equal(r, "clusters", got(r.s.Clusters(ctx, 2)), []ClusterRow{{"a", 3, &state.Cluster{SyncTime: at}}})
+	equal(r, "clusters", got(r.s.Clusters(ctx, 2)), []ClusterRow{{"a", 3, &state.Cluster{SyncTime: at}, ""}})
+}
+
+func raisedSyncTimes(r *rig) {
+	ctx, start := r.Context(), time.Now()
+	failure := problem.Proto(errors.New("down"))
+	got(r.s.Bind(ctx, Identities{"a": "x"}))
+	r.update(func(tx *Tx) error {
+		return errors.Join(tx.ChangeCluster(ctx, "a", func(c *state.Cluster) { c.SyncTime, c.Failure = timestamppb.New(start), failure }),
+			tx.RaiseSyncTime(ctx, "a", "x", start.Add(time.Minute)),
+			tx.RaiseSyncTime(ctx, "a", "x", start.Add(time.Second)),
+			tx.RaiseSyncTime(ctx, "a", "another", start.Add(time.Hour)))
+	})
+	equal(r, "clusters", got(r.s.Clusters(ctx, 0)), []ClusterRow{{"a", 3, &state.Cluster{SyncTime: timestamppb.New(start.Add(time.Minute)), Failure: failure}, "x"}})
 }
 
 func claims(r *rig) {

@@ -14,12 +14,13 @@ import (
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
+	"github.com/nodepoold/nodepoold/internal/store"
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // check holds the history against the model, and the store against the clouds.
 func (c *chaos) check() {
-	stored, err := c.store.Operations(c.t.Context(), "", math.MaxInt32)
+	stored, err := c.store.Operations(c.t.Context(), store.Page{Limit: math.MaxInt32})
 	must(c.t, err)
 	equal(c.t, "operations in the store, against those that clients were given", len(stored), int(c.accepted.Load()))
 	c.checkHistory()

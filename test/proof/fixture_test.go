@@ -77,7 +77,7 @@ func writeFixture(t *testing.T, path string) {
 	held.Wait()
 	// The operations must not time out while the fixture lies in the repository.
 	must(t, all.Daemon.Service.Store.Update(ctx, func(tx *store.Tx) error {
-		ops, err := tx.Operations(ctx, "", len(providers))
+		ops, err := tx.Operations(ctx, store.Page{Limit: len(providers)})
 		for _, op := range ops {
 			op.Deadline = timestamppb.New(time.Date(2999, 1, 1, 0, 0, 0, 0, time.UTC))
 			err = errors.Join(err, tx.PutOperation(ctx, op))

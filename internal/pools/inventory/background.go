@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -48,6 +49,7 @@ func (inv *Inventory) Run(ctx context.Context, f *clusters.Set) {
 		})
 	}
 	loops.Wait()
+	inv.saveFinalSyncTimes(ctx)
 }
 
 // every calls fn, and again after the time that it returns, until ctx ends.
@@ -89,10 +91,12 @@ func (inv *Inventory) keepSynced(ctx context.Context, account *clusters.Account,
 	})
 }
 
-// holdClaim keeps the other replicas from syncing for a while. If it fails, the
-// claim runs out by itself.
+// holdClaim keeps the other replicas from syncing for a while, and tells them of the
+// syncs that changed nothing. If it fails, the claim runs out by itself.
 func (inv *Inventory) holdClaim(ctx context.Context, name string, length time.Duration) {
-	_ = inv.store.Update(ctx, func(tx *store.Tx) error { return tx.ScheduleSync(ctx, name, time.Now().Add(length)) })
+	_ = inv.store.Update(ctx, func(tx *store.Tx) error {
+		return errors.Join(tx.ScheduleSync(ctx, name, time.Now().Add(length)), inv.SaveSyncTimes(ctx, tx))
+	})
 }
 
 // syncPace spaces the syncs of one account.

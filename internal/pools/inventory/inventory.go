@@ -49,7 +49,7 @@ type Inventory struct {
 	mu       sync.RWMutex
 	pools    map[string]*entry
 	names    []string // sorted
-	clusters map[string]*state.Cluster
+	clusters map[string]clusterState
 	// dropped holds when natives left a record, so that a listing begun before
 	// then does not bring them back as someone else's pools.
 	dropped map[string]time.Time
@@ -68,7 +68,7 @@ type entry struct {
 
 // New loads the inventory from the store. It calls no cloud.
 func New(ctx context.Context, s *store.Store, current func() *clusters.Set, log *zap.Logger) (*Inventory, error) {
-	inv := &Inventory{store: s, clusterSet: current, log: log, began: time.Now(), clusters: map[string]*state.Cluster{}, dropped: map[string]time.Time{}}
+	inv := &Inventory{store: s, clusterSet: current, log: log, began: time.Now(), clusters: map[string]clusterState{}, dropped: map[string]time.Time{}}
 	if err := inv.load(ctx); err != nil {
 		return nil, err
 	}
@@ -152,12 +152,15 @@ func (inv *Inventory) catchUp(ctx context.Context) error {
 	}
 	for _, row := range clusters {
 		changed = changed || row.State.GetFailure() != nil || inv.stale(row.Name) != nil
-		inv.clusters[row.Name], inv.clusterVersion = row.State, max(inv.clusterVersion, row.Version)
+		inv.clusters[row.Name], inv.clusterVersion = inv.clusters[row.Name].updated(row), max(inv.clusterVersion, row.Version)
 	}
 	return nil
 }
 
 func (inv *Inventory) apply(e store.Event) {
+	if inv.revision = e.Revision; e.Kind != store.KindPool {
+		return
+	}
 	name := e.Pool.GetSpec().GetName()
 	change := event{revision: e.Revision, removed: e.Removed}
 	if old := inv.pools[name]; old != nil {
@@ -174,7 +177,6 @@ func (inv *Inventory) apply(e store.Event) {
 		inv.names = slices.Delete(inv.names, i, i+1)
 		delete(inv.pools, name)
 	}
-	inv.revision = e.Revision
 	if !e.Removed && change.before != nil && proto.Equal(change.before, view) {
 		return
 	}

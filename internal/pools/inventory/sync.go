@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -60,8 +61,14 @@ func (inv *Inventory) syncFailed(ctx context.Context, cluster *clusters.Cluster,
 		return
 	}
 	inv.log.Warn("sync failed", zap.String("cluster", cluster.Name), zap.Error(cause))
+	if proto.Equal(inv.Stale(cluster.Name), condition(pb.Condition_STALE, problem.From(cause))) {
+		return
+	}
 	// If the store fails too, the cluster turns stale by its age.
 	_ = inv.store.Update(ctx, func(tx *store.Tx) error {
+		if err := inv.SaveSyncTimes(ctx, tx); err != nil {
+			return err
+		}
 		return tx.ChangeCluster(ctx, cluster.Name, func(c *state.Cluster) {
 			if c.GetSyncTime().AsTime().Before(began) {
 				c.Failure = problem.Proto(cause)
@@ -92,6 +99,10 @@ func (inv *Inventory) sync(ctx context.Context, cluster *clusters.Cluster, after
 		if found.changes(traits, record) {
 			changed[record] = found
 		}
+	}
+	if len(changed)+len(unmanaged) == 0 && inv.noteUnchanged(cluster, listing.At) {
+		inv.reportLeftovers(ctx, cluster)
+		return nil
 	}
 	err = inv.store.Update(ctx, func(tx *store.Tx) error {
 		for record, found := range changed {

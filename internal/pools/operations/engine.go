@@ -71,10 +71,11 @@ func (e *Engine) Stop(ctx context.Context) error {
 	return e.queue.StopAndCancel(context.WithoutCancel(ctx))
 }
 
-// Sweep drops what has been kept long enough.
+// Sweep drops what has been kept long enough, and makes the writes that could wait.
 func (e *Engine) Sweep(ctx context.Context, now time.Time) error {
 	return e.store.Update(ctx, func(tx *store.Tx) error {
-		return errors.Join(tx.ExpireOperations(ctx, now.Add(-Retention)), tx.ExpireAudit(ctx, now.Add(-e.auditRetention())), tx.TrimEvents(ctx, inventory.KeptEvents))
+		return errors.Join(tx.ExpireOperations(ctx, now.Add(-Retention)), tx.ExpireAudit(ctx, now.Add(-e.auditRetention())), tx.TrimEvents(ctx, inventory.KeptEvents),
+			tx.IndexAudit(ctx), e.inventory.SaveSyncTimes(ctx, tx))
 	})
 }
 

@@ -33,6 +33,8 @@ type fakeCloud struct {
 	// lose makes the next writes get no answer and have no effect; hide makes the
 	// next reads find nothing.
 	lose, hide int
+	// short is how many nodes are not ready after a write.
+	short int32
 }
 
 func (c *fakeCloud) Traits() *adapters.Traits { return &c.traits }
@@ -103,7 +105,7 @@ func (c *fakeCloud) Apply(ctx context.Context, run *adapters.Run) (adapters.Prog
 
 func (c *fakeCloud) set(ref adapters.Ref, spec *pb.NodePool) {
 	ref.NativeID = "id"
-	c.pool = &adapters.Pool{Ref: ref, Spec: spec, Ready: spec.GetSize().GetDesired(), Existing: spec.GetSize().GetDesired(), Drains: true}
+	c.pool = &adapters.Pool{Ref: ref, Spec: spec, Ready: spec.GetSize().GetDesired() - c.short, Existing: spec.GetSize().GetDesired(), Drains: true}
 }
 
 // scale is an autoscaler's doing.

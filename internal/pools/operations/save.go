@@ -29,7 +29,26 @@ type storeError struct{ error }
 func (e storeError) Unwrap() error { return e.error }
 
 // save writes back what the turn changed, and picks up a cancel or a takeover.
-func (r *run) save(ctx context.Context) error { return r.commit(ctx, false) }
+func (r *run) save(ctx context.Context) error {
+	if r.unchanged(ctx) {
+		return nil
+	}
+	return r.commit(ctx, false)
+}
+
+// unchanged reports, without the write lock, that a save would write nothing. Another
+// worker's save, a cancel and a takeover all change the stored operation, so each
+// leads to commit. One that comes after the read is as if it came after the save.
+func (r *run) unchanged(ctx context.Context) bool {
+	if r.op.Done() || len(r.soldOut) > 0 {
+		return false
+	}
+	if op, err := r.store.Operation(ctx, r.op.GetId()); err != nil || !proto.Equal(op, r.op) {
+		return false
+	}
+	stored, err := r.store.Pool(ctx, r.op.GetMetadata().GetTarget())
+	return err == nil && (stored == nil || r.recordToSave(stored) == nil)
+}
 
 // claim is save before a cloud write. It counts as a save even if nothing changed,
 // so that of two workers that both mean to write, only one does.
@@ -78,14 +97,22 @@ func (r *run) savePool(ctx context.Context, tx *store.Tx) error {
 	if err != nil || stored == nil {
 		return err
 	}
-	if stored.GetOperation() != r.op.GetId() {
-		return r.handOver(ctx, tx, stored)
-	}
-	if r.op.Done() {
+	if r.op.Done() && stored.GetOperation() == r.op.GetId() {
 		if r.op.GetError() == nil && r.op.GetContract().GetDelete() != nil {
 			return tx.RemovePool(ctx, stored)
 		}
 		r.letGo()
+	}
+	if pool := r.recordToSave(stored); pool != nil {
+		return tx.PutPool(ctx, pool)
+	}
+	return nil
+}
+
+// recordToSave returns what should replace the stored record, or nil if it can stay.
+func (r *run) recordToSave(stored *state.Pool) *state.Pool {
+	if stored.GetOperation() != r.op.GetId() {
+		return r.handOver(stored)
 	}
 	// A sync may have seen the pool meanwhile.
 	if r.pool.Observation = nil; stored.GetCurrent().GetGeneration() == r.pool.GetCurrent().GetGeneration() {
@@ -97,7 +124,7 @@ func (r *run) savePool(ctx context.Context, tx *store.Tx) error {
 	if inventory.EqualIgnoringTime(stored, r.pool) {
 		return nil
 	}
-	return tx.PutPool(ctx, r.pool)
+	return r.pool
 }
 
 // letGo writes an operation's end into the record.
@@ -112,7 +139,7 @@ func (r *run) letGo() {
 
 // handOver tells the operation that took over what this one has made in the
 // cloud, or may have. The rest of the record is no longer this one's to write.
-func (r *run) handOver(ctx context.Context, tx *store.Tx, stored *state.Pool) error {
+func (r *run) handOver(stored *state.Pool) *state.Pool {
 	before := proto.CloneOf(stored)
 	for _, theirs := range stored.Natives() {
 		if ours := r.pool.Native(theirs.GetGeneration()); ours != nil {
@@ -124,7 +151,7 @@ func (r *run) handOver(ctx context.Context, tx *store.Tx, stored *state.Pool) er
 	if proto.Equal(before, stored) {
 		return nil
 	}
-	return tx.PutPool(ctx, stored)
+	return stored
 }
 
 func (r *run) saveSoldOut(ctx context.Context, tx *store.Tx) error {

@@ -1,0 +1,95 @@
+package inventory
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/store"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+// A sync that finds nothing new has only its time to record. That stays in memory,
+// and reaches the store with a write that is made anyway: the sync's lease among
+// replicas, the sweep, or a failure. It is also written when syncing stops.
+//
+// So the stored time can be behind, and never ahead. After a crash, or on another
+// replica, a pool may be shown as older than it is, and never as fresher.
+
+// finalSaveTimeout keeps a database that is away from holding up a stop or a reload.
+const finalSaveTimeout = 2 * time.Second
+
+// clusterState is a cluster's stored state, with the latest sync time that is known.
+type clusterState struct {
+	*state.Cluster
+	identity string
+	// unsaved says that the store has an earlier sync time.
+	unsaved bool
+}
+
+// updated returns the state once the store has shown a new row.
+func (c clusterState) updated(row store.ClusterRow) clusterState {
+	next := clusterState{Cluster: row.State, identity: row.Identity}
+	if c.unsaved && c.identity == row.Identity && row.State.GetSyncTime() != nil && c.GetSyncTime().AsTime().After(row.State.GetSyncTime().AsTime()) {
+		next.SyncTime, next.unsaved = c.GetSyncTime(), true
+	}
+	return next
+}
+
+// noteUnchanged records a sync that changed no pool, and reports whether memory is
+// enough for that. It is not for a cluster's first sync, or the first after a failure.
+// Nor is it if the name now means another cluster, which the store's write refuses.
+func (inv *Inventory) noteUnchanged(cluster *clusters.Cluster, at time.Time) bool {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	c := inv.clusters[cluster.Name]
+	if c.GetSyncTime() == nil || c.GetFailure() != nil || c.identity != cluster.Identity() {
+		return false
+	}
+	if inv.stale(cluster.Name) != nil {
+		defer inv.changed.Raise()
+	}
+	if at.After(c.GetSyncTime().AsTime()) {
+		c.Cluster = shallow(c.Cluster)
+		c.SyncTime, c.unsaved = timestamppb.New(at), true
+		inv.clusters[cluster.Name] = c
+	}
+	return true
+}
+
+func (inv *Inventory) unsavedSyncs() map[string]clusterState {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	unsaved := map[string]clusterState{}
+	for name, c := range inv.clusters {
+		if c.unsaved {
+			unsaved[name] = c
+		}
+	}
+	return unsaved
+}
+
+// SaveSyncTimes adds to a transaction the sync times that only memory has.
+func (inv *Inventory) SaveSyncTimes(ctx context.Context, tx *store.Tx) error {
+	for name, c := range inv.unsavedSyncs() {
+		if err := tx.RaiseSyncTime(ctx, name, c.identity, c.GetSyncTime().AsTime()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// saveFinalSyncTimes lets the next start say truly how old its pools are.
+func (inv *Inventory) saveFinalSyncTimes(ctx context.Context) {
+	if len(inv.unsavedSyncs()) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalSaveTimeout)
+	defer cancel()
+	if err := inv.store.Update(ctx, func(tx *store.Tx) error { return inv.SaveSyncTimes(ctx, tx) }); err != nil {
+		inv.log.Warn("cannot store when the clusters were last synced", zap.Error(err))
+	}
+}
