@@ -22,7 +22,7 @@ func (t *Tx) Audit(ctx context.Context, entry *pb.AuditEntry) error {
 	}
 	entry.Name, entry.CreateTime = AuditPrefix+id.String(), timestamppb.Now()
 	return t.exec(ctx, `INSERT INTO audit (data, id, target, create_time) VALUES ($1, $2, $3, $4)`,
-		entry, id.String(), entry.GetTarget(), entry.GetCreateTime().AsTime().UnixMilli())
+		entry, id.String(), targetKey(entry.GetTarget()), entry.GetCreateTime().AsTime().UnixMilli())
 }
 
 const auditOfTarget = `
@@ -53,7 +53,7 @@ func (t *Tx) IndexAudit(ctx context.Context) error {
 		return err
 	}
 	for _, entry := range entries {
-		if _, err := t.tx.ExecContext(ctx, `UPDATE audit SET target = $1 WHERE id = $2`, entry.GetTarget(), strings.TrimPrefix(entry.GetName(), AuditPrefix)); err != nil {
+		if _, err := t.tx.ExecContext(ctx, `UPDATE audit SET target = $1 WHERE id = $2`, targetKey(entry.GetTarget()), strings.TrimPrefix(entry.GetName(), AuditPrefix)); err != nil {
 			return err
 		}
 	}

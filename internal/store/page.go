@@ -27,9 +27,17 @@ func (p Page) args() []any {
 	if p.Target == "" {
 		return []any{p.Below, p.Limit}
 	}
-	// PostgreSQL refuses such text, and no resource has it in its name.
-	if !utf8.ValidString(p.Target) || strings.ContainsRune(p.Target, 0) {
-		p.Limit, p.Target = 0, "none"
+	return []any{p.Below, p.Limit, targetKey(p.Target)}
+}
+
+// maxTargetKey is longer than any resource's name, and fits an entry of PostgreSQL's index.
+const maxTargetKey = 1024
+
+// targetKey is what an index holds for a target. That of a refused call or of a filter
+// is the caller's own text, and all that PostgreSQL would refuse shares one key.
+func targetKey(target string) string {
+	if len(target) > maxTargetKey || !utf8.ValidString(target) || strings.ContainsRune(target, 0) {
+		return "?"
 	}
-	return []any{p.Below, p.Limit, p.Target}
+	return target
 }

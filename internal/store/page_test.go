@@ -1,7 +1,9 @@
 package store
 
 import (
+	"crypto/rand"
 	"database/sql"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"strings"
@@ -33,6 +35,12 @@ func findByTarget(r *rig) {
 	equal(r, "their next page", got(r.s.AuditEntries(ctx, Page{Target: "a", Below: id(2), Limit: 2})), entries[:1])
 	for _, target := range []string{"a\x00", "a\xff"} {
 		equal(r, "what a name that cannot be stored finds", len(got(r.s.Operations(ctx, Page{Target: target, Limit: 9})))+len(got(r.s.AuditEntries(ctx, Page{Target: target, Limit: 9}))), 0)
+	}
+	// The entry of a refused call has whatever name the caller sent.
+	for _, target := range []string{"a\x00", hex.EncodeToString(noise(4096))} {
+		entry := &pb.AuditEntry{Target: target}
+		r.update(func(tx *Tx) error { return tx.Audit(ctx, entry) })
+		equal(r, "the entry of an odd name", got(r.s.AuditEntries(ctx, Page{Target: target, Limit: 1})), []*pb.AuditEntry{entry})
 	}
 
 	// An older replica wrote two of the entries.
@@ -73,4 +81,11 @@ func planOf(r *rig, statement string, args []any) string {
 		return line, err
 	}
 	return strings.Join(got(query(r.Context(), r.s.Reader, scan, explain+statement, args...)), "\n")
+}
+
+// noise does not compress, as PostgreSQL would a long key.
+func noise(n int) []byte {
+	data := make([]byte, n)
+	got(rand.Read(data))
+	return data
 }

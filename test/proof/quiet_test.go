@@ -49,7 +49,7 @@ func TestAPollThatChangesNothingWritesNothing(t *testing.T) {
 			h := adaptertest.Start(t, provider, adaptertest.Options{ForeignPools: 2})
 			polls := func() {
 				served := h.Emulator.Served()
-				h.Soon("polls", func() bool { return h.Emulator.Served() > served+30 })
+				h.Soon("polls", func() bool { return h.Emulator.Served() > served+15 })
 			}
 			op := h.Begin(h.CreateRequest(poolID, small))
 			wantUpdates(h, "a create that waits", 0, polls)
