@@ -106,13 +106,13 @@ func Outgrown(successor, old *state.Native, live *adapters.Pool) bool {
 	if then == nil || live == nil || live.Blueprint == nil || successor.GetOrigin().GetGeneration() != old.GetGeneration() {
 		return false
 	}
-	// Whoever scales a pool may move its limits along, and those are in the settings too.
-	was, is := proto.CloneOf(then.GetSpec()), proto.CloneOf(live.Blueprint.GetSpec())
-	scaled := was.GetSize().GetMin() != is.GetSize().GetMin() || was.GetSize().GetMax() != is.GetSize().GetMax()
-	if was != nil && is != nil {
-		was.Size, is.Size = nil, nil
+	// Whoever grows a pool past its maximum must raise that too. The successor is
+	// filled up in the same way, so that change is not lost.
+	was, is := then.GetSpec(), proto.CloneOf(live.Blueprint.GetSpec())
+	if size := is.GetSize(); size.GetMax() == live.Target() && size.GetMax() > was.GetSize().GetMax() && was.GetSize() != nil {
+		size.Max = was.GetSize().Max
 	}
-	return !proto.Equal(was, is) || (!scaled && !bytes.Equal(then.GetSettings(), live.Blueprint.GetSettings()))
+	return !proto.Equal(was, is) || !bytes.Equal(then.GetSettings(), live.Blueprint.GetSettings())
 }
 
 // Owed returns how many nodes a successor must aim for, and how many of them must

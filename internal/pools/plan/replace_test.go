@@ -1,0 +1,34 @@
+package plan
+
+import (
+	"testing"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/store/state"
+)
+
+func TestWhatOutdatesASuccessorsCopy(t *testing.T) {
+	blueprint := func(least, most int32, settings string) *state.Blueprint {
+		return &state.Blueprint{Spec: &pb.NodePool{Size: &pb.Size{Min: &least, Max: &most}}, Settings: []byte(settings)}
+	}
+	for name, c := range map[string]struct {
+		count int32
+		now   *state.Blueprint
+		want  bool
+	}{
+		"a count within the limits":       {4, blueprint(1, 6, "key"), false},
+		"growing past the maximum":        {9, blueprint(1, 9, "key"), false},
+		"a setting":                       {3, blueprint(1, 6, "other key"), true},
+		"a setting, while growing":        {9, blueprint(1, 9, "other key"), true},
+		"a maximum of someone's choosing": {3, blueprint(1, 20, "key"), true},
+		"a lower maximum":                 {3, blueprint(1, 3, "key"), true},
+		"a minimum":                       {3, blueprint(3, 6, "key"), true},
+	} {
+		successor := &state.Native{Generation: 1, Origin: &state.Origin{Blueprint: blueprint(1, 6, "key")}}
+		live := &adapters.Pool{Spec: &pb.NodePool{Size: &pb.Size{Desired: &c.count}}, Blueprint: c.now}
+		if got := Outgrown(successor, &state.Native{}, live); got != c.want {
+			t.Errorf("%s: got %t, want %t", name, got, c.want)
+		}
+	}
+}
