@@ -163,6 +163,9 @@ type Traits struct {
 	// CountsPerZone says that the cloud holds a count per zone, so a change of
 	// zones also sends size.desired.
 	CountsPerZone bool
+	// MarksProtection says that the cloud has no deletion protection, so that a pool's
+	// is a mark which only nodepoold sets.
+	MarksProtection bool
 	// MaxNameLength bounds a pool's native name.
 	MaxNameLength int
 }

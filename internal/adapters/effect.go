@@ -17,6 +17,8 @@ type Effect struct {
 	Picked int32
 	// Drained says that the cloud drains whatever ends, honouring disruption budgets.
 	Drained bool
+	// RollDrained says so only of the nodes that All replaces: not of Zones and Picked.
+	RollDrained bool
 	// Uncounted says that the node of a RemoveNode is no part of the pool's count.
 	Uncounted bool
 	// Lost names, in the cloud's terms and in order, the settings that a new pool

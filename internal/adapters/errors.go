@@ -21,6 +21,7 @@ const (
 	NotFound     Class = "not_found"     // the pool or image itself, not something that it refers to
 	Invalid      Class = "invalid"       // the cloud rejects the request
 	Refused      Class = "refused"       // the cloud's state forbids it, and waiting will not help
+	NameTaken    Class = "name_taken"    // a create's name belongs to a pool without our marker
 	Protected    Class = "protected"     // deletion protection in the cloud
 	Auth         Class = "auth"          // our credentials or permissions
 	Quota        Class = "quota"         // the account's limit
@@ -35,6 +36,7 @@ var reasonOf = map[Class]problem.Reason{
 	NotFound:     problem.CloudRefused,
 	Invalid:      problem.InvalidSpec,
 	Refused:      problem.CloudRefused,
+	NameTaken:    problem.CloudRefused,
 	Protected:    problem.DeletionProtected,
 	Auth:         problem.CloudAuth,
 	Quota:        problem.QuotaExceeded,

@@ -48,6 +48,9 @@ type Call struct {
 	// Action is the vendor's name for it.
 	Action string
 	Write  bool
+	// Count is how many nodes the pool aims for after the write. It is set for each
+	// write that moves the count on a cloud with Traits.CountsPerZone.
+	Count *int32
 }
 
 // Gate is the one place where calls to a cloud account are paced and retried.

@@ -41,6 +41,10 @@ type Pool struct {
 	// least one from each read to the next.
 	Birthmarks []string
 
+	// TargetEstimated says that the cloud is upgrading the nodes and counts its extra
+	// ones with the pool's own, so that Target may be off until that ends.
+	TargetEstimated bool
+
 	// Ready counts the ready nodes, by Readiness.
 	Ready     int32
 	Readiness pb.NodePoolStatus_ReadinessSource
@@ -189,6 +193,9 @@ type Progress struct {
 	Failure *Error
 	// NodesDone of NodesTotal have been replaced, where the cloud does that.
 	NodesDone, NodesTotal int32
+	// Rolling is set while the cloud drains and replaces the outdated nodes for this
+	// step, cordoning only those that it is draining. It holds the roll's limits.
+	Rolling *pb.Upgrade
 }
 
 // StepState says what to do next about a step.

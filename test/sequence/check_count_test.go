@@ -47,8 +47,6 @@ func (m *machine) noteResize(p *cloudPool, size int) {
 	for _, op := range m.watching() {
 		// A count that a roll's surge could also have made tells nobody anything.
 		surging := op.verb == pb.OperationMetadata_ROLL && slices.ContainsFunc(op.found[p], func(own int) bool { return own <= size && size <= own+mostSurge })
-		// Nor does any while GKE's zones move: the count is then of the cloud's making.
-		surging = surging || (m.provider == "gke" && m.unfinished.topics[ofZones] && op.sent["UpdateNodePool"])
 		if len(m.family(op.uid)) == 1 && !surging && !m.afterRead && !m.writeOnItsWay() && size != p.target {
 			if op.former = append(op.former, op.found[p]...); len(op.sent) > 0 {
 				// A successor starts with the plan's count unless the pool has fewer by then.

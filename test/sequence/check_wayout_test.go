@@ -67,8 +67,14 @@ func (m *machine) unprotect() {
 	for _, p := range m.family(m.pool().GetUid()) {
 		m.outside("lift protection", p, func(p *cloudPool) error { return m.cloud.Protect(p.ID, false) })
 	}
-	if spec := plan.SpecOf(m.pool()); spec.GetDeletionProtection() {
-		spec.DeletionProtection = false
+	// Where protection is our own mark, turning it off lifts it from every pool of the family.
+	marked := (m.provider == "oke" || m.provider == "gke") && len(m.pool().GetStatus().GetNatives()) > 1
+	for _, on := range []bool{true, false} {
+		spec := plan.SpecOf(m.pool())
+		if spec.GetDeletionProtection() == on || (on && !marked) {
+			continue
+		}
+		spec.DeletionProtection = on
 		f := consenting()
 		if m.pool().GetStatus().GetState() == pb.NodePoolStatus_MISSING {
 			f["repair_drift"] = yes
@@ -77,15 +83,6 @@ func (m *machine) unprotect() {
 			m.breaks(wayOut, "the protection cannot be lifted: %v", err)
 		}
 	}
-}
-
-// needsConsole is a known gap. On OKE and GKE protection is our own mark. If a restore
-// has made a protected pool a successor again, only the cloud's console can lift that.
-func (m *machine) needsConsole(err error) bool {
-	gap := problem.Is(err, problem.DeletionProtected) && (m.provider == "oke" || m.provider == "gke") &&
-		m.unfinished.restored && m.unfinished.ever[ofProtection] && len(m.family(m.pool().GetUid())) > 1
-	m.reached["known gap: protection on a successor that a restore forgot"] += when(gap, 1)
-	return gap
 }
 
 func (m *machine) checkDelete() {
@@ -99,7 +96,7 @@ func (m *machine) checkDelete() {
 	if problem.Is(err, problem.PlanOutdated) && m.unfinished.restored {
 		err = m.carryOut(m.delete(consenting()))
 	}
-	if err != nil && !m.needsConsole(err) {
+	if err != nil {
 		m.breaks(wayOut, "with no fault, a delete fails: %v", err)
 	}
 }
@@ -130,9 +127,6 @@ func (m *machine) checkApplied(spec *pb.NodePool, f flags) {
 	// Another spec leaves an old pool alone, and says that applying it again ends that.
 	if err == nil && len(m.operations[len(m.operations)-1].asked) > 0 && !m.atRest() {
 		err = m.carryOut(m.apply(spec, "*", f))
-	}
-	if m.needsConsole(err) {
-		return
 	}
 	if err != nil {
 		m.breaks(wayOut, "with no fault, applying the spec fails: %s: %v", problem.From(err).Reason, err)

@@ -1,6 +1,7 @@
 package sequence
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -10,13 +11,15 @@ import (
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 )
 
-// kept are the faults that random sequences have found, each written out as its
-// shortest sequence. A seed would stop meaning it at the next change to the steps.
-var kept = []struct {
+type keptSequence struct {
 	name  string
 	on    string
 	steps func(*machine)
-}{
+}
+
+// kept are the faults that random sequences have found, each written out as its
+// shortest sequence. A seed would stop meaning it at the next change to the steps.
+var kept = []keptSequence{
 	{"a shrink that the pool has outgrown is no success", "tke ess gke", func(m *machine) {
 		m.given(3)
 		m.resizeTo(1)
@@ -135,7 +138,7 @@ var kept = []struct {
 
 func TestKeptSequences(t *testing.T) {
 	shared := newFixtures(t)
-	for _, c := range kept {
+	for _, c := range slices.Concat(kept, keptOnGKEAndOKE) {
 		for provider := range strings.FieldsSeq(c.on) {
 			t.Run(c.name+"/"+provider, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {

@@ -41,12 +41,7 @@ func (m *machine) drawMove() (move func()) {
 		}},
 		choice{2, func() { move = on("delete", m.remove) }},
 		choice{when(m.provider == "gke", 3), func() {
-			move = on("delete and make a namesake", func(p *cloudPool) error {
-				if p.marker != "" {
-					return fmt.Errorf("%w: another tool does not pick our random suffix", sim.ErrUnsupported)
-				}
-				return m.makeNamesake(p)
-			})
+			move = on("delete and make a namesake", m.makeNamesake)
 		}},
 	)
 	return move

@@ -104,17 +104,19 @@ var drainCases = []testCase{
 		h.Do(h.UpdateRequest("a", "taints", `{"taints":[`+harsh+`]}`))
 		equal(h, "VMs that ended", h.Emulator.Ends(), nil)
 	}},
-	{name: "a roll of ours evicts each pod once", run: func(h *Harness) {
+	{name: "a roll evicts each pod once", run: func(h *Harness) {
 		for i, pool := range drainedPools[h.Provider] {
 			h.apart(fmt.Sprint("pool ", i), withKubernetes, func(h *Harness) {
 				h.createWithPods(pool.spec)
-				h.Do(h.removal(pool, byRoll))
+				op := h.Begin(h.removal(pool, byRoll))
+				// A node takes minutes to boot, and no poll is that late.
+				if slices.Contains(pool.cloudDrains, byRoll) {
+					h.Soon("the cordons", func() bool { return len(h.cordoned()) == 3 })
+				}
+				must(h.T, h.Finish(op))
 				equal(h, "VMs that ended", len(h.Emulator.Ends()), 3)
 				h.wantDrained()
-				// In the cloud's own roll, the cloud decides what is cordoned when.
-				if !slices.Contains(pool.cloudDrains, byRoll) {
-					equal(h, "evictions", h.Emulator.VMs.Evictions(), 3)
-				}
+				equal(h, "evictions and cordons", []int{h.Emulator.VMs.Evictions(), len(h.cordoned())}, []int{3, 0})
 			})
 		}
 	}},

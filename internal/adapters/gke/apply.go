@@ -103,7 +103,19 @@ func (a *Adapter) update(ctx context.Context, run *adapters.Run, e *edit) (adapt
 	if err == nil {
 		run.Memo[run.Key], err = a.begin(ctx, req)
 	}
-	return working, err
+	if err != nil {
+		return working, err
+	}
+	return adapters.Progress{Rolling: rolling(run, e)}, nil
+}
+
+// rolling returns the limits of the surge upgrade that an edit starts, or nil. In a
+// blue-green upgrade GKE cordons all the old nodes itself.
+func rolling(run *adapters.Run, e *edit) *pb.Upgrade {
+	if !e.rolls {
+		return nil
+	}
+	return run.Live.Spec.GetUpgrade()
 }
 
 // unchanged reads a pool again, and returns nil if it has changed: a lost write
@@ -148,6 +160,10 @@ func (a *Adapter) editRequest(run *adapters.Run, e *edit, live *nodePool) (reque
 		}
 	}
 	req := post(e.action, a.poolName(live.GetName())+e.verb, body)
+	if e == editZones {
+		n := notesOf(run.Live)
+		req.Count = new(sum(inZones(n.Zones, run.Want.GetSpec().GetAllocation().GetZones(), live.GetInitialNodeCount())))
+	}
 	if e.action == actionUpdate {
 		req.method, body["etag"] = http.MethodPut, live.GetEtag()
 	}
@@ -161,6 +177,7 @@ func (a *Adapter) follow(ctx context.Context, run *adapters.Run, e *edit, op *co
 		progress = withNodeCounts(progress, op)
 	}
 	if running(op) {
+		progress.Rolling = rolling(run, e)
 		if e == editSize && run.Reached() {
 			progress.State = adapters.Launching
 		}

@@ -112,7 +112,7 @@ func TestCreateLeavesAStrangersPoolAlone(t *testing.T) {
 	_, err := f.Get(t.Context(), change.Ref)
 	equal(t, "Get", adapters.ClassOf(err), adapters.NotFound)
 	_, err = f.finish(f.runs(change)[0])
-	equal(t, "create", adapters.ClassOf(err), adapters.Refused)
+	equal(t, "create", adapters.ClassOf(err), adapters.NameTaken)
 }
 
 func TestRemoveNode(t *testing.T) {
@@ -139,7 +139,7 @@ func TestRollReportsProgressAndCanBeCancelled(t *testing.T) {
 	run := f.runs(f.change(ubuntu))[0]
 	must(f.poll(run))(t)
 	f.world.Advance(bootTime * 3 / 2)
-	equal(t, "progress", must(f.poll(run))(t), adapters.Progress{NodesDone: 1, NodesTotal: 3})
+	equal(t, "progress", must(f.poll(run))(t), adapters.Progress{NodesDone: 1, NodesTotal: 3, Rolling: f.live().Spec.GetUpgrade()})
 
 	f.world.ClearCalls()
 	check(t, f.Cancel(t.Context(), run))

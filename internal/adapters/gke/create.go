@@ -60,16 +60,27 @@ func (a *Adapter) beginCreate(ctx context.Context, run *adapters.Run) (adapters.
 	req.secrets = secrets
 	op, err := a.begin(ctx, req)
 	if hasCode(err, codeAlreadyExists) {
-		// An earlier try of ours may have come into sight only now.
-		if _, failed := a.Get(ctx, run.Ref); adapters.ClassOf(failed) != adapters.NotFound {
-			return working, failed
-		}
+		return working, a.checkName(ctx, run.Ref)
 	}
 	if err != nil {
 		return working, err
 	}
 	run.Memo[run.Key] = op
 	return adapters.Progress{State: adapters.Working, NativeID: run.Ref.NativeName}, nil
+}
+
+// checkName returns an error of class NameTaken if the pool that has a create's name
+// is someone else's. An earlier try of ours may also have come into sight only now.
+func (a *Adapter) checkName(ctx context.Context, ref adapters.Ref) error {
+	switch raw, err := a.getPool(ctx, ref.NativeName); {
+	case adapters.ClassOf(err) == adapters.NotFound:
+		return adapters.Errorf(adapters.Busy, "GKE says that the node pool %s exists, and does not show it", ref.NativeName)
+	case err != nil:
+		return err
+	case raw.GetConfig().GetMetadata()[markerUID] != ref.UID:
+		return adapters.Errorf(adapters.NameTaken, "the node pool %s is someone else's", ref.NativeName)
+	}
+	return nil
 }
 
 // original returns the settings of the pool to be copied, or nil if there is none.

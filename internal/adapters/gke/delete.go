@@ -112,7 +112,7 @@ func (a *Adapter) protectPods(ctx context.Context, run *adapters.Run) (safe bool
 	}
 	if run.Memo[unheeding] != "" {
 		if op == nil {
-			run.Memo[prepared], err = a.setSize(ctx, raw.GetName(), 0)
+			run.Memo[prepared], err = a.setSize(ctx, run.Live, 0)
 			return false, err
 		}
 		if failure := operationFailure(op, actionSetSize); failure != nil {

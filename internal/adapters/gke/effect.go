@@ -41,6 +41,7 @@ func updateEffect(change *adapters.Change) adapters.Effect {
 		run := adapters.Run{Change: *change, Step: &pb.Step{Fields: change.Changed(e.paths...)}}
 		return !run.Reached()
 	})
+	effect.RollDrained = effect.All
 	if !sizes(change) {
 		return effect
 	}

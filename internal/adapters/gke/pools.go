@@ -92,7 +92,12 @@ type group struct {
 // quiet reports whether the group's own numbers tell all: every VM that it aims
 // for runs, from the current template.
 func (g group) quiet() bool {
-	return g.Status.IsStable && g.CurrentActions.None == g.TargetSize && (g.Status.VersionTarget == nil || g.Status.VersionTarget.IsReached)
+	return g.Status.IsStable && g.CurrentActions.None == g.TargetSize && !g.upgrading()
+}
+
+// upgrading reports whether the group has VMs from an older template.
+func (g group) upgrading() bool {
+	return g.Status.VersionTarget != nil && !g.Status.VersionTarget.IsReached
 }
 
 // groupsOf returns those of a pool's groups that exist.
@@ -206,6 +211,8 @@ func (a *Adapter) observe(ctx context.Context, raw *nodePool, find groupFinder) 
 		Outdated:   new(blue.existing + green.outdated),
 		Drains:     true,
 	}
+	// If someone resizes the pool meanwhile, nothing tells their nodes from the upgrade's.
+	pool.TargetEstimated = phase == adapters.Updating && (*pool.Outdated > 0 || slices.ContainsFunc(groups, group.upgrading))
 	for _, g := range groups {
 		pool.Groups = append(pool.Groups, g.ref.zone+"/"+g.BaseInstanceName)
 	}
@@ -219,7 +226,7 @@ func (a *Adapter) observe(ctx context.Context, raw *nodePool, find groupFinder) 
 	return pool, err
 }
 
-// surge returns how many of a pool's VMs a running upgrade has added for a while.
+// surge estimates how many of a pool's VMs a running upgrade has added for a while.
 // Compute counts them in its groups' sizes, and a successor must not get them too.
 func (a *Adapter) surge(ctx context.Context, raw *nodePool, t tally) (int32, error) {
 	op, err := a.latestOperation(ctx, raw.GetName())

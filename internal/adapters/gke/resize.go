@@ -94,13 +94,14 @@ func (a *Adapter) resizeByGKE(ctx context.Context, run *adapters.Run, s sizing) 
 	if raw, err := a.unchanged(ctx, run.Live); raw == nil {
 		return working, err
 	}
-	run.Memo[run.Key], err = a.setSize(ctx, run.Live.NativeID, s.to[0].Target)
+	run.Memo[run.Key], err = a.setSize(ctx, run.Live, s.to[0].Target)
 	return working, err
 }
 
-func (a *Adapter) setSize(ctx context.Context, pool string, perZone int32) (string, error) {
-	op, err := write(ctx, a, actionSetSize, a.sdk.SetNodePoolSize, &containerpb.SetNodePoolSizeRequest{Name: a.poolName(pool), NodeCount: perZone})
-	return op.GetName(), err
+func (a *Adapter) setSize(ctx context.Context, pool *adapters.Pool, perZone int32) (string, error) {
+	req := post(actionSetSize, a.poolName(pool.NativeID)+":setSize", object{"nodeCount": perZone})
+	req.Count = new(perZone * zoneCount(pool.Spec))
+	return a.begin(ctx, req)
 }
 
 func (a *Adapter) resizeGroup(ctx context.Context, run *adapters.Run, z zoneSize) (err error) {
@@ -109,6 +110,7 @@ func (a *Adapter) resizeGroup(ctx context.Context, run *adapters.Run, z zoneSize
 	}
 	req := post(actionResizeGroup, z.Group+"/resize", nil)
 	req.query = url.Values{"size": {strconv.Itoa(int(z.Target))}}
+	req.Count = new(run.Live.Target() + z.Target - sum(inZones(notesOf(run.Live).Zones, []string{z.Zone}, 0)))
 	// The same write has the same token, until one has been seen to end.
 	token := fmt.Sprint(run.Key, " ", z.Group, " ", z.Target, " ", run.Memo[run.Key+memoLastWrite])
 	run.Memo[run.Key+memoZoneOperation], err = a.beginInZone(ctx, req, token)

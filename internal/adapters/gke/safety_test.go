@@ -192,8 +192,18 @@ func TestRemovedZoneIsDrainedThoughTheRestIsRolled(t *testing.T) {
 	h := start(t, withKubernetes)
 	h.Create("a", small)
 	populate(h, "a")
-	doCounted(h, disruptive(h.UpdateRequest("a", "allocation.zones,bootDisk", twoZones, `{"bootDisk": {"sizeGib": 50}}`)), 4)
+	req := disruptive(h.UpdateRequest("a", "allocation.zones,bootDisk", twoZones, `{"bootDisk": {"sizeGib": 50}}`))
+	req.ValidateOnly = true
+	equal(h, "warnings", h.Do(req).GetWarnings(), nil)
+	req.ValidateOnly = false
+	doCounted(h, req, 4)
 	equal(h, "VMs", len(h.VMs("a")), 3)
+}
+
+func TestRemovedZoneWithARollIsSaidToBeUndrainedWithNoKubeconfig(t *testing.T) {
+	h := start(t)
+	h.Create("a", small)
+	h.Refused(h.UpdateRequest("a", "allocation.zones,bootDisk", twoZones, `{"bootDisk": {"sizeGib": 50}}`), problem.DisruptionNotAllowed, "kubeconfig")
 }
 
 func TestUnevenShrinkIsDrainedOrNeedsConsent(t *testing.T) {

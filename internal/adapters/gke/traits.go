@@ -64,6 +64,7 @@ func newTraits(cfg *configpb.Gke) *adapters.Traits {
 		ImagesByName:    true,
 		NoImageIDs:      true,
 		CountsPerZone:   true,
+		MarksProtection: true,
 		MaxNameLength:   39,
 	}
 }

@@ -71,6 +71,8 @@ func (a *Adapter) cycleNodes(ctx context.Context, run *adapters.Run) (adapters.P
 	finished, err := advance(ctx, run)
 	if finished {
 		progress.State, progress.NodesDone = adapters.Done, progress.NodesTotal
+	} else if run.Memo[run.Key] != "" {
+		progress.Rolling = run.Upgrade
 	}
 	return progress, err
 }

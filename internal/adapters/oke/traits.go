@@ -45,6 +45,7 @@ func newTraits(cfg *configpb.Oke) *adapters.Traits {
 		Region:          cfg.GetRegion(),
 		ClusterID:       cfg.GetClusterId(),
 		MaxMachineTypes: 1,
+		MarksProtection: true,
 		MaxNameLength:   maxNameLength,
 		DefaultImages:   []*pb.ImageSelector{{Selector: &pb.ImageSelector_Os{Os: &pb.Os{Family: oracleLinux}}}},
 		Fields: []adapters.Field{

@@ -69,6 +69,9 @@ func (r *run) create(ctx context.Context, task *state.Task) (outcome, error) {
 	switch {
 	case adapters.ClassOf(err) == adapters.StockOut:
 		return r.fallBack(ctx, task, err)
+	case adapters.ClassOf(err) == adapters.NameTaken:
+		r.rename(native)
+		return later, nil
 	case err != nil:
 		return later, err
 	case progress.State == adapters.Done && native.GetId() == "" && !task.GetStep().GetLast():
@@ -76,6 +79,18 @@ func (r *run) create(ctx context.Context, task *state.Task) (outcome, error) {
 		native.LooksLeft = 0
 	}
 	return r.progressed(task, progress, seen.Pool, sent)
+}
+
+// rename moves a native that was never made, and its tasks, to the next generation.
+func (r *run) rename(native *state.Native) {
+	was := native.GetGeneration()
+	plan.Rename(r.cluster.Adapter.Traits(), r.pool, native)
+	for _, task := range r.op.GetTasks() {
+		if task.GetGeneration() == was {
+			task.Generation = native.GetGeneration()
+		}
+	}
+	r.seen = nil
 }
 
 // doubt notes that a create is about to be sent. If one under that name went
@@ -101,6 +116,9 @@ func (r *run) origin(ctx context.Context, task *state.Task, made *adapters.Pool)
 	seen, err := r.read(ctx, old)
 	if seen.Pool == nil {
 		return nil, err
+	}
+	if seen.Pool.TargetEstimated && old.SuccessorCount == nil && made == nil && !task.GetStep().GetSent() {
+		return nil, violated("the cloud is upgrading %s, which hides its count", old.GetName())
 	}
 	if made == nil && !r.op.GetChangeAccepted() && task.GetCreate().GetPhase() == state.Task_Create_PHASE_UNSPECIFIED {
 		origin.Blueprint = seen.Pool.Blueprint

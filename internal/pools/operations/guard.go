@@ -26,9 +26,10 @@ func violated(format string, args ...any) error { return &violation{fmt.Sprintf(
 
 // write is a cloud write about to be sent, with all that is known of it.
 type write struct {
-	op   *state.Operation
-	pool *state.Pool
-	task *state.Task
+	op     *state.Operation
+	pool   *state.Pool
+	task   *state.Task
+	traits *adapters.Traits
 	// change is what is left of the task's change, with the pool as just read.
 	change *adapters.Change
 	// fields are those that this very step carries.
@@ -50,7 +51,7 @@ func (w *write) judge() error { return cmp.Or(w.judgeBeforeDrain(), w.checkDrain
 // judgeBeforeDrain applies the rules that a drain cannot help with, so that no pod
 // is evicted for a write that would then be refused.
 func (w *write) judgeBeforeDrain() error {
-	return cmp.Or(w.checkDeletion(), w.checkSuccessor(), w.checkCount(), w.checkSettings(), w.checkPicks(), w.checkRemovals(), w.checkConsent())
+	return cmp.Or(w.checkDeletion(), w.checkSuccessor(), w.checkKeptCount(), w.checkCount(), w.checkSettings(), w.checkPicks(), w.checkRemovals(), w.checkConsent())
 }
 
 // checkDeletion lets only a delete end the pool that serves, and nothing end a protected one.
@@ -61,7 +62,7 @@ func (w *write) checkDeletion() error {
 	case w.native() == w.pool.GetCurrent() && w.op.GetContract().GetDelete() == nil:
 		return violated("%s is the pool that serves", live.NativeName)
 	case live.Spec.GetDeletionProtection():
-		return plan.ProtectedInCloud(w.pool, w.native())
+		return plan.ProtectedInCloud(w.traits, w.pool, w.native())
 	}
 	return nil
 }
@@ -131,6 +132,27 @@ func (w *write) checkCount() error {
 	return nil
 }
 
+// keepsCountInSteps reports whether the write is one of several that move a pool's
+// zones and put its count back, on a cloud that counts per zone.
+func (w *write) keepsCountInSteps() bool {
+	if contract, owed := w.op.GetContract(), w.native().OwedCount; contract != nil && contract.Count != nil {
+		return w.task.GetUpdate() != nil && owed != nil && *owed == contract.GetCount()
+	}
+	return w.movesZones() && w.traits.CountsPerZone
+}
+
+func (w *write) movesZones() bool {
+	return slices.ContainsFunc(w.task.GetUpdate().GetChanges(), func(c *pb.Change) bool { return c.GetField() == "allocation.zones" })
+}
+
+// checkKeptCount stops such writes once the pool has a count that the last did not leave.
+func (w *write) checkKeptCount() error {
+	if last := w.native().GetCountWrite(); last != nil && w.keepsCountInSteps() && !last.Explains(w.change.Live.Target()) {
+		return violated("someone has set %s to %d nodes", w.change.Live.NativeName, w.change.Live.Target())
+	}
+	return nil
+}
+
 // removalsAfter counts the nodes that the operation is to remove after this one.
 func (w *write) removalsAfter() (n int32) {
 	for _, task := range w.op.GetTasks() {
@@ -150,7 +172,7 @@ func (w *write) setsCount() bool {
 	case adapters.Update:
 		// A cloud that counts per zone has a count of its own making between the
 		// step that moves the zones and the one that puts the count right.
-		if w.op.GetChangeAccepted() && slices.ContainsFunc(w.task.GetUpdate().GetChanges(), func(c *pb.Change) bool { return c.GetField() == "allocation.zones" }) {
+		if w.movesZones() && (w.op.GetChangeAccepted() || w.native().GetCountWrite() != nil) {
 			return false
 		}
 		return len(w.change.Changed("size.desired", "size.max")) > 0 && (!w.op.GetChangeAccepted() || slices.Contains(w.fields, "size.desired") || slices.Contains(w.fields, "size.max"))

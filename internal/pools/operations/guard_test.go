@@ -23,6 +23,7 @@ func nodes(ids ...string) (all []*pb.Node) {
 // relabel is a write that breaks no rule, on a pool of 6 with a predecessor of 6.
 func relabel() *write {
 	return &write{
+		traits: &adapters.Traits{},
 		op:     &state.Operation{Contract: &state.Contract{}, Metadata: &pb.OperationMetadata{}},
 		pool:   &state.Pool{Current: &state.Native{Generation: 2, Created: true}, Others: []*state.Native{{Generation: 1}}},
 		task:   &state.Task{Generation: 2, Kind: &state.Task_Update_{Update: &state.Task_Update{}}},

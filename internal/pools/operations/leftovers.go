@@ -17,8 +17,8 @@ import (
 // guard finds the nodes uncordoned, and it drains them again.
 func (e *Engine) UncordonLeft(ctx context.Context, cluster *clusters.Cluster, pool *state.Pool) error {
 	if cluster.Kube != nil {
-		going, err := beingRemoved(ctx, cluster, pool)
-		if err != nil {
+		going, rolling, err := beingRemoved(ctx, cluster, pool)
+		if err != nil || rolling {
 			return err
 		}
 		if err := cluster.Kube.Uncordon(ctx, pool.GetSpec().GetUid(), going...); err != nil {
@@ -30,23 +30,26 @@ func (e *Engine) UncordonLeft(ctx context.Context, cluster *clusters.Cluster, po
 		if err != nil || !stored.GetCordoned() || stored.GetOperation() != "" {
 			return err
 		}
-		stored.Cordoned = false
+		noteUncordoned(stored)
 		return tx.PutPool(ctx, stored)
 	})
 	return cmp.Or(err, e.inventory.CatchUp(ctx))
 }
 
 // beingRemoved returns the pool's nodes that the cloud is removing. A pod that landed
-// on one would be killed.
-func beingRemoved(ctx context.Context, cluster *clusters.Cluster, pool *state.Pool) (going []*pb.Node, err error) {
+// on one would be killed. While the cloud is rolling, it does not say which those are.
+func beingRemoved(ctx context.Context, cluster *clusters.Cluster, pool *state.Pool) (going []*pb.Node, rolling bool, err error) {
 	sub, _, err := inventory.Survey(ctx, cluster, pool)
 	if err != nil {
-		return nil, err
+		return nil, false, err
+	}
+	if stillRolling(sub) {
+		return nil, true, nil
 	}
 	for _, live := range sub.Live {
 		nodes, err := sub.Nodes(live)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		for _, node := range nodes {
 			if live.Phase == adapters.Deleting || node.GetState() == pb.Node_DELETING {
@@ -54,5 +57,5 @@ func beingRemoved(ctx context.Context, cluster *clusters.Cluster, pool *state.Po
 			}
 		}
 	}
-	return going, nil
+	return going, false, nil
 }

@@ -64,6 +64,10 @@ func (r *run) replan(ctx context.Context) (outcome, error) {
 	if err != nil {
 		return later, err
 	}
+	if p.Awaits != "" {
+		meta.Detail = "waiting for " + p.Awaits
+		return later, nil
+	}
 	if i := slices.IndexFunc(p.Lost, func(s string) bool { return !slices.Contains(meta.GetLostSettings(), s) }); i >= 0 {
 		return later, problem.New(problem.PlanOutdated, "the setting %s would be lost, which the plan did not say; plan again", p.Lost[i])
 	}
@@ -93,6 +97,7 @@ func (r *run) replan(ctx context.Context) (outcome, error) {
 	}
 	inventory.Price(ctx, r.cluster, p.Resolution)
 	r.op.Contract, r.pool, meta.Detail = next, p.Pool, ""
+	r.abandon(r.op.GetTasks())
 	r.queueWork(p.Work, nil)
 	return requeued, nil
 }

@@ -132,6 +132,10 @@ func (r *run) letGo() {
 	r.pool.Operation, r.pool.Verb = "", pb.OperationMetadata_VERB_UNSPECIFIED
 	if r.op.GetError() != nil {
 		r.pool.Failure = r.op.GetError()
+		// The cloud may have failed a write after accepting it.
+		if last := r.pool.GetCurrent().GetCountWrite(); last != nil {
+			last.Accepted = false
+		}
 		return
 	}
 	plan.Succeeded(r.pool, r.op.GetMetadata())

@@ -21,6 +21,11 @@ func (r *run) change(ctx context.Context, task *state.Task) (outcome, error) {
 	if err != nil {
 		return later, err
 	}
+	if progress.Rolling != nil {
+		if err := r.cordonOutdated(ctx, task, live, progress.Rolling); err != nil {
+			return later, err
+		}
+	}
 	return r.progressed(task, progress, live, sent)
 }
 
@@ -129,8 +134,8 @@ func (r *run) changeMade(task *state.Task) {
 	r.op.Memo, r.op.Ending, r.op.Replans = nil, nil, 0
 	// A delete is under way until forget has seen that the pool is gone.
 	r.op.ChangeAccepted = r.op.GetChangeAccepted() && task.GetDelete() != nil
-	if task.GetUpdate().GetSize().GetDesired() > 0 {
-		r.nativeOf(task).OwedCount = nil
+	if slices.ContainsFunc(task.GetUpdate().GetChanges(), func(c *pb.Change) bool { return c.GetField() == "size.desired" }) {
+		r.nativeOf(task).ForgetOwedCount()
 	}
 	if surge := r.nativeOf(task).GetSurge(); len(surge.GetTargets()) > 1 {
 		surge.Targets = surge.GetTargets()[1:]

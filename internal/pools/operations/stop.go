@@ -132,11 +132,25 @@ func (r *run) uncordon(ctx context.Context) bool {
 	if (unsure || err != nil) && patient {
 		return false
 	}
+	if cordonedForRoll(r.pool) {
+		removing, rolling, err := beingRemoved(ctx, r.cluster, r.pool)
+		if err != nil && patient {
+			return false
+		}
+		if err != nil || rolling {
+			r.warn("the outdated nodes stay cordoned until the cloud has stopped rolling them")
+			r.op.Cordoned, r.op.Ending, r.pool.Cordoned = false, nil, true
+			return true
+		}
+		going = append(going, removing...)
+	}
 	if err = r.cluster.Kube.Uncordon(ctx, r.pool.GetSpec().GetUid(), going...); err != nil && patient {
 		return false
 	}
 	if err != nil {
 		r.warn("nodes may stay cordoned until Kubernetes answers: %s", problem.From(err).Message)
+	} else {
+		noteUncordoned(r.pool)
 	}
 	r.op.Cordoned, r.op.Ending, r.pool.Cordoned = false, nil, err != nil
 	return true

@@ -47,6 +47,8 @@ func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, 
 	var w *write
 	var veto error
 	charged, sentBefore := maps.Clone(r.op.GetContract().GetEnded()), task.GetStep().GetSent()
+	native := r.nativeOf(task)
+	surge, owed, countWrite := native.GetSurge(), native.OwedCount, native.GetCountWrite()
 	guarded := adapters.Guarded(ctx, func(request adapters.Call) error {
 		if veto == nil {
 			w, veto = r.admit(ctx, task, call, w != nil, request, intend)
@@ -61,10 +63,15 @@ func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, 
 		if w.setsCount() && (len(w.fields) == 0 || slices.Contains(w.fields, "size.desired")) {
 			r.op.Contract.Picked += w.impact.Picked
 		}
+		if w.keepsCountInSteps() {
+			native.CountWrite.Accepted = true
+		}
 		fallthrough
 	case inDoubt:
 		r.seen, r.wrote = nil, true
 	case unsent:
+		// If the pool now has the count that the write was to give it, that is someone else's.
+		native.Surge, native.OwedCount, native.CountWrite = surge, owed, countWrite
 		if task.Step.Sent = sentBefore; w != nil && !sentBefore && !r.op.GetChangeAccepted() {
 			r.op.Contract.Ended, r.op.Ending = charged, nil
 		}
@@ -123,7 +130,7 @@ func (r *run) admit(ctx context.Context, task *state.Task, call *adapters.Run, a
 	if err != nil {
 		return nil, err
 	}
-	r.charge(w)
+	r.charge(w, request)
 	intend()
 	task.Step.Sent, r.op.Metadata.Detail = true, "sending "+request.Action
 	if err := r.claim(ctx); err != nil {
@@ -151,7 +158,7 @@ func (r *run) inspect(ctx context.Context, task *state.Task, change *adapters.Ch
 	if task.GetUpdate() != nil {
 		change = plan.ChangeFor(r.pool, r.restOf(task), change.Live, nil, change.Catalog)
 	}
-	w := &write{op: r.op, pool: r.pool, task: task, change: change, fields: r.stepOf(task).GetFields(), allowUndrained: planner.AllowUndrained}
+	w := &write{op: r.op, pool: r.pool, task: task, traits: r.cluster.Adapter.Traits(), change: change, fields: r.stepOf(task).GetFields(), allowUndrained: planner.AllowUndrained}
 	if w.impact, err = planner.ImpactOf(change, nodes); err != nil {
 		return nil, err
 	}
@@ -185,7 +192,7 @@ func (r *run) restOf(task *state.Task) *state.Task {
 }
 
 // charge notes in the record and the contract what a write is about to do.
-func (r *run) charge(w *write) {
+func (r *run) charge(w *write, request adapters.Call) {
 	contract := r.op.GetContract()
 	for _, node := range w.impact.Ending {
 		if contract.Ended == nil {
@@ -198,7 +205,9 @@ func (r *run) charge(w *write) {
 	}
 	if w.setsCount() && contract.Count == nil {
 		plan.NoteSurge(w.native(), w.change, w.task.GetUpdate().GetSurge() > 0)
-		plan.NoteOwedCount(r.cluster.Adapter.Traits(), w.native(), w.change)
+	}
+	if w.keepsCountInSteps() {
+		plan.NoteCountWrite(w.native(), w.change.Live, request.Count)
 	}
 }
 

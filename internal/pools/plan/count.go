@@ -61,7 +61,7 @@ func (b *builder) setCount(count *int32) {
 	}
 	b.pool.Current.SuccessorCount = nil
 	if *count != b.pool.GetCurrent().GetOwedCount() {
-		b.pool.Current.OwedCount = nil
+		b.pool.Current.ForgetOwedCount()
 	}
 	// The count is the pool's own, even where it happens to be that of a surge.
 	if surge := b.pool.GetCurrent().GetSurge(); surge != nil {
@@ -93,6 +93,9 @@ func stalled(live *adapters.Pool) bool {
 // will be, and the changes with that of the count.
 func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adapters.Pool, []*pb.Change, error) {
 	native, found := b.pool.GetCurrent(), b.sub.Current()
+	if _, owes := native.Owed(found.Target()); !owes || (count == nil && touches(changes, zonesPath)) {
+		native.ForgetOwedCount()
+	}
 	unfinished, earlier := !native.GetCreated(), len(b.Steps)
 	live, err := b.finishCreate(native, found)
 	if err != nil {
@@ -142,7 +145,9 @@ func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adap
 		all = []*pb.Change{{Field: "status.readyNodes", OldValue: fmt.Sprint(live.Ready), NewValue: fmt.Sprint(live.Target()), Disruption: pb.Change_NONE}}
 	}
 	// A count that is only kept must not come back as one that was asked.
-	b.notePending(keep(all, func(c *pb.Change) bool { return among(changes, c) || (c.GetField() == desiredPath && count != nil) }))
+	b.notePending(keep(all, func(c *pb.Change) bool {
+		return among(changes, c) || (c.GetField() == desiredPath && count != nil && native.OwedCount == nil)
+	}))
 	return after, all, nil
 }
 

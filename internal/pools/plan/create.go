@@ -45,12 +45,17 @@ func unusedTypes(spec *pb.NodePool, catalog *adapters.Catalog) []string {
 
 // newNative adds a generation to the pool; the caller gives it its place.
 func (b *builder) newNative(res *state.Resolution) *state.Native {
-	b.pool.Generation++
-	spec := b.pool.GetSpec()
-	return &state.Native{
-		Generation: b.pool.GetGeneration(), Resolution: res,
-		Name: nativeName(path.Base(spec.GetName()), spec.GetUid(), b.pool.GetGeneration(), b.Traits().MaxNameLength),
-	}
+	native := &state.Native{Resolution: res}
+	Rename(b.Traits(), b.pool, native)
+	return native
+}
+
+// Rename gives a native that the cloud does not have the pool's next generation, and
+// the name that goes with it.
+func Rename(traits *adapters.Traits, pool *state.Pool, native *state.Native) {
+	pool.Generation++
+	spec := pool.GetSpec()
+	native.Generation, native.Name = pool.GetGeneration(), nativeName(path.Base(spec.GetName()), spec.GetUid(), pool.GetGeneration(), traits.MaxNameLength)
 }
 
 // create makes a native that the cloud does not have, and waits for its nodes.

@@ -59,9 +59,16 @@ func checkSpecUnprotected(pool *state.Pool) error {
 }
 
 // ProtectedInCloud is the refusal to delete a pool that the cloud shows as protected.
-func ProtectedInCloud(pool *state.Pool, native *state.Native) error {
+func ProtectedInCloud(traits *adapters.Traits, pool *state.Pool, native *state.Native) error {
 	if native == pool.GetCurrent() {
 		return problem.Field(problem.DeletionProtected, protectionPath, "the pool is protected in the cloud; an update with repairDrift lifts that")
+	}
+	if traits.MarksProtection {
+		how := "set this to true and then to false"
+		if pool.GetSpec().GetDeletionProtection() {
+			how = "set this to false"
+		}
+		return problem.Field(problem.DeletionProtected, protectionPath, "%s, which belongs to this pool, is protected; to lift that, %s, changing nothing else", native.GetName(), how)
 	}
 	return problem.Field(problem.DeletionProtected, protectionPath, "%s, which belongs to this pool, was protected in the cloud; lift that there", native.GetName())
 }
@@ -71,8 +78,10 @@ func (b *builder) destroy(native *state.Native) (err error) {
 	live := b.live(native)
 	if live != nil && live.Spec.GetDeletionProtection() {
 		// A pool that never took over has protection only because it was made from the spec.
-		if role := b.pool.Role(native); role == pb.NativePool_CURRENT || role == pb.NativePool_PREDECESSOR || !native.GetResolution().GetSpec().GetDeletionProtection() {
-			return ProtectedInCloud(b.pool, native)
+		// One that a restore forgot may have taken over, and been protected since.
+		fromSpec := native.GetResolution().GetSpec().GetDeletionProtection() && (!native.GetFound() || b.pool.OwnDuplicate(native))
+		if role := b.pool.Role(native); role == pb.NativePool_CURRENT || role == pb.NativePool_PREDECESSOR || !fromSpec {
+			return ProtectedInCloud(b.Traits(), b.pool, native)
 		}
 		if live, err = b.setProtection(native, live, false); err != nil {
 			return err

@@ -51,10 +51,10 @@ func (s *Planner) ImpactOf(change *adapters.Change, list func(*adapters.Pool) ([
 		return (swept && !n.GetHandAdded()) || (change.Kind == adapters.RemoveNode && n.GetNativeId() == change.Node.GetNativeId())
 	})
 	impact.Leaving, impact.Ending = leaving, keep(leaving, func(n *pb.Node) bool { return !n.GetHandAdded() })
+	// A lower count first gives up the nodes that were never launched.
+	picked := max(effect.Picked-max(live.Target()-int32(len(nodes)), 0), 0)
 	if !effect.All {
-		// A lower count first gives up the nodes that were never launched.
-		unlaunched := max(live.Target()-int32(len(nodes)), 0)
-		impact.Picked = max(effect.Picked-unlaunched, 0)
+		impact.Picked = picked
 		if live.Failure == nil {
 			impact.Launching = effect.Picked - impact.Picked
 		}
@@ -73,7 +73,10 @@ func (s *Planner) ImpactOf(change *adapters.Change, list func(*adapters.Pool) ([
 			impact.Drain = removed
 		}
 	}
-	impact.Undrained = !effect.Drained && (impact.Picked > 0 || len(leaving) > len(impact.Drain))
+	if effect.RollDrained {
+		leaving = removed
+	}
+	impact.Undrained = !effect.Drained && (picked > 0 || len(leaving) > len(impact.Drain))
 	return impact, nil
 }
 

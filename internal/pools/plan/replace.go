@@ -24,7 +24,7 @@ func (b *builder) replace(res *state.Resolution, changes []*pb.Change, count *in
 		}
 	}
 	if live.Spec.GetDeletionProtection() {
-		return nil, ProtectedInCloud(b.pool, old)
+		return nil, ProtectedInCloud(b.Traits(), b.pool, old)
 	}
 	// The count that an earlier try was given stands only for the same spec.
 	if b.contract.GetApply().GetTidy() {
@@ -44,6 +44,7 @@ func (b *builder) replace(res *state.Resolution, changes []*pb.Change, count *in
 		next = b.newNative(res)
 		b.pool.Others = append(b.pool.Others, next)
 	}
+	b.awaitCounts(predecessors)
 	nodes := b.owed(predecessors)
 	successor, err := b.prepare(next, changes, nodes, count == nil || nodes != res.GetSpec().GetSize().GetDesired())
 	if err != nil {
@@ -133,6 +134,18 @@ func (b *builder) owed(predecessors []*state.Native) (most int32) {
 	return most
 }
 
+// awaitCounts makes the plan provisional if a successor is to follow a count that is
+// only an estimate. A successor is never shrunk, so it must not be given too many.
+func (b *builder) awaitCounts(predecessors []*state.Native) {
+	for _, native := range predecessors {
+		if b.live(native).TargetEstimated && native.SuccessorCount == nil && b.Awaits == "" {
+			b.Awaits = "the cloud to finish upgrading " + native.GetName()
+			b.Tasks = slices.Insert(b.Tasks, 0, &state.Task{Generation: native.GetGeneration(), Kind: &state.Task_Replan_{Replan: &state.Task_Replan{}}})
+			b.warn("this waits for %s, and then takes the count that it has", b.Awaits)
+		}
+	}
+}
+
 // prepare makes a successor, or what is left of it, and waits until it has that
 // many nodes. It returns the successor as it will be, or nil for a new one.
 func (b *builder) prepare(next *state.Native, changes []*pb.Change, nodes int32, follows bool) (*adapters.Pool, error) {
@@ -180,6 +193,7 @@ func (b *builder) topUp(native *state.Native, live *adapters.Pool, nodes int32) 
 
 // retire finishes a replacement that stopped after its successor took over.
 func (b *builder) retire(predecessors []*state.Native, heir *state.Native, live *adapters.Pool) (*adapters.Pool, error) {
+	b.awaitCounts(predecessors)
 	live, err := b.topUp(heir, live, b.owed(predecessors))
 	if err != nil {
 		return nil, err

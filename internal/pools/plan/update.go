@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/store/state"
 	"github.com/nodepoold/nodepoold/internal/versions"
@@ -43,6 +44,15 @@ func (s *Planner) protect(sub Subject, spec *pb.NodePool) (*Plan, error) {
 	if _, err := b.setProtection(native, live, spec.GetDeletionProtection()); err != nil {
 		return nil, err
 	}
+	// Our mark on another native was set through this same field, by a request that a
+	// restore has forgotten. Only this, the request to lift protection, takes it off.
+	for _, other := range b.pool.GetOthers() {
+		if found := b.live(other); s.Traits().MarksProtection && !spec.GetDeletionProtection() && found != nil && found.Phase != adapters.Deleting {
+			if _, err := b.setProtection(other, found, false); err != nil {
+				return nil, err
+			}
+		}
+	}
 	b.warnOfOthers()
 	p := b.plan(pb.OperationMetadata_UPDATE, native.GetResolution(), live.Target())
 	p.Changes = keep(Diff(s.Traits(), live.Spec, native.GetResolution().GetSpec()), func(c *pb.Change) bool { return c.GetField() == protectionPath })
@@ -74,7 +84,7 @@ func (s *Planner) apply(sub Subject, spec *pb.NodePool, request *state.Contract_
 		return begin().remake(res, request.GetRepair())
 	}
 	carryOver(sub, spec, res)
-	changes, count := s.wanted(sub, spec, res, request.GetRepair())
+	changes, count := s.wanted(sub, spec, res, request)
 	if worst(changes) < pb.Change_REPLACES_POOL {
 		p, err := begin().inPlace(res, changes, count)
 		if !problem.Is(err, problem.ReplaceNotAllowed) {
@@ -91,8 +101,8 @@ func (s *Planner) apply(sub Subject, spec *pb.NodePool, request *state.Contract_
 
 // wanted picks, from all that differs in the cloud, what this update writes. The
 // count is apart from the changes, and nil unless the request is about it.
-func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, repair bool) (changes []*pb.Change, count *int32) {
-	native, stored := sub.Pool.GetCurrent(), sub.Pool.GetSpec()
+func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, request *state.Contract_Apply) (changes []*pb.Change, count *int32) {
+	native, stored, repair := sub.Pool.GetCurrent(), sub.Pool.GetSpec(), request.GetRepair()
 	live := Unsurged(native, sub.Current())
 	asked := append(Diff(s.Traits(), native.GetResolution().GetSpec(), res.GetSpec()), sub.Pool.GetPending()...)
 	changes = keep(Diff(s.Traits(), live.Spec, res.GetSpec()), func(c *pb.Change) bool {
@@ -101,11 +111,12 @@ func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, 
 	was, is := stored.GetSize(), spec.GetSize()
 	newLimits := was.GetMin() != is.GetMin() || was.GetMax() != is.GetMax() || (was.Max == nil) != (is.Max == nil) ||
 		touches(changes, minPath) || touches(changes, maxPath) || touches(sub.Pool.GetPending(), desiredPath)
+	owed, owes := native.Owed(sub.Current().Target())
 	switch limited := withinLimits(live.Target(), spec); {
 	case ownsCount(spec) && (repair || !ownsCount(stored) || touches(asked, desiredPath) || !native.GetCreated()):
 		return changes, res.GetSpec().GetSize().Desired
-	case live.Target() < native.GetOwedCount() && !touches(changes, zonesPath):
-		return changes, new(withinLimits(native.GetOwedCount(), spec))
+	case owes && (owed > sub.Current().Target() || request.GetTidy()):
+		return changes, new(withinLimits(owed, spec))
 	case limited != live.Target() && (repair || newLimits):
 		return changes, &limited
 	}

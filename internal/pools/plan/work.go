@@ -17,6 +17,9 @@ type Work struct {
 	Tasks []*state.Task
 	Steps []*pb.Step
 	Cost
+	// Awaits is set if the work rests on an estimate. It then begins by planning again,
+	// and this says what has to happen before that gives a firm plan.
+	Awaits string
 }
 
 // RefOf returns how to find one of a pool's natives in the cloud.

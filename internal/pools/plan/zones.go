@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -58,17 +60,20 @@ func (b *builder) moveZonesThenShrink(live *adapters.Pool, update *state.Task_Up
 	return after, nil
 }
 
-// NoteOwedCount records a pool's count before a change of its zones is sent. If the
-// operation stops before it has put the count back, the next apply does.
-func NoteOwedCount(traits *adapters.Traits, native *state.Native, change *adapters.Change) {
-	if traits.CountsPerZone && len(change.RemovedZones()) > 0 {
-		native.OwedCount = new(native.OwnCount(change.Live.Target()))
-	}
+// NoteCountWrite records a write of a change of zones before it is sent, and with the
+// first the pool's count. If the operation stops before it has put that back, the
+// next apply does. A write that does not move the count has none after it.
+func NoteCountWrite(native *state.Native, live *adapters.Pool, after *int32) {
+	now := live.Target()
+	native.OwedCount = cmp.Or(native.OwedCount, new(native.OwnCount(now)))
+	native.CountWrite = &state.CountWrite{From: now, To: *cmp.Or(after, &now)}
 }
 
-// SettleOwedCount forgets that count once the pool has it in its new zones.
+// SettleOwedCount forgets that count once the pool has it in its new zones, or has
+// one that someone else set.
 func SettleOwedCount(pool *state.Pool, live *adapters.Pool) {
-	if live.Target() >= pool.GetCurrent().GetOwedCount() && live.Phase == adapters.Settled && !touches(pool.GetPending(), zonesPath) {
-		pool.Current.OwedCount = nil
+	native := pool.GetCurrent()
+	if _, owed := native.Owed(live.Target()); !owed && live.Phase == adapters.Settled && !touches(pool.GetPending(), zonesPath) {
+		native.ForgetOwedCount()
 	}
 }

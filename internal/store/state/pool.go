@@ -78,6 +78,20 @@ func (n *Native) OwnCount(target int32) int32 {
 	return target
 }
 
+// Explains reports whether a pool may have a count because of the write, which may be nil.
+func (w *CountWrite) Explains(target int32) bool {
+	return w != nil && (target == w.GetTo() || (target == w.GetFrom() && !w.GetAccepted()))
+}
+
+// Owed returns the count that a change of zones has yet to put back, if the pool's
+// is still of our making.
+func (n *Native) Owed(target int32) (count int32, owed bool) {
+	return n.GetOwedCount(), n.OwedCount != nil && target != n.GetOwedCount() && n.GetCountWrite().Explains(target)
+}
+
+// ForgetOwedCount takes whatever count the pool has for its own.
+func (n *Native) ForgetOwedCount() { n.OwedCount, n.CountWrite = nil, nil }
+
 // Done reports whether the operation has ended.
 func (o *Operation) Done() bool { return o.GetMetadata().GetEndTime() != nil }
 

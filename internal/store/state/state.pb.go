@@ -213,9 +213,13 @@ type Native struct {
 	Found bool `protobuf:"varint,15,opt,name=found,proto3" json:"found,omitempty"`
 	// The count to return to after a change of zones, on a cloud where a zone that
 	// goes takes its share of the count along.
-	OwedCount     *int32 `protobuf:"varint,16,opt,name=owed_count,json=owedCount,proto3,oneof" json:"owed_count,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	OwedCount *int32 `protobuf:"varint,16,opt,name=owed_count,json=owedCount,proto3,oneof" json:"owed_count,omitempty"`
+	// Our latest write in a change of zones that keeps the count, on such a cloud.
+	CountWrite *CountWrite `protobuf:"bytes,20,opt,name=count_write,json=countWrite,proto3" json:"count_write,omitempty"`
+	// True from when we cordon nodes for the cloud's own roll until that has ended.
+	CordonedForRoll bool `protobuf:"varint,21,opt,name=cordoned_for_roll,json=cordonedForRoll,proto3" json:"cordoned_for_roll,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Native) Reset() {
@@ -360,6 +364,85 @@ func (x *Native) GetOwedCount() int32 {
 	return 0
 }
 
+func (x *Native) GetCountWrite() *CountWrite {
+	if x != nil {
+		return x.CountWrite
+	}
+	return nil
+}
+
+func (x *Native) GetCordonedForRoll() bool {
+	if x != nil {
+		return x.CordonedForRoll
+	}
+	return false
+}
+
+// What a write does to a pool's count. It tells a count of our own making from one
+// that someone else set.
+type CountWrite struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The count before the write.
+	From int32 `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
+	// The count after it.
+	To int32 `protobuf:"varint,2,opt,name=to,proto3" json:"to,omitempty"`
+	// True if the cloud accepted the write, and its operation has not stopped since.
+	Accepted      bool `protobuf:"varint,3,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountWrite) Reset() {
+	*x = CountWrite{}
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountWrite) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountWrite) ProtoMessage() {}
+
+func (x *CountWrite) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountWrite.ProtoReflect.Descriptor instead.
+func (*CountWrite) Descriptor() ([]byte, []int) {
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *CountWrite) GetFrom() int32 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *CountWrite) GetTo() int32 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *CountWrite) GetAccepted() bool {
+	if x != nil {
+		return x.Accepted
+	}
+	return false
+}
+
 // How a successor or a re-made pool follows from the pool before it.
 type Origin struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -377,7 +460,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[2]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +472,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[2]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +485,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Origin) GetGeneration() int32 {
@@ -451,7 +534,7 @@ type Surge struct {
 
 func (x *Surge) Reset() {
 	*x = Surge{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[3]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +546,7 @@ func (x *Surge) String() string {
 func (*Surge) ProtoMessage() {}
 
 func (x *Surge) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[3]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +559,7 @@ func (x *Surge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Surge.ProtoReflect.Descriptor instead.
 func (*Surge) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Surge) GetOwn() int32 {
@@ -520,7 +603,7 @@ type LargerNodes struct {
 
 func (x *LargerNodes) Reset() {
 	*x = LargerNodes{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[4]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -532,7 +615,7 @@ func (x *LargerNodes) String() string {
 func (*LargerNodes) ProtoMessage() {}
 
 func (x *LargerNodes) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[4]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -545,7 +628,7 @@ func (x *LargerNodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LargerNodes.ProtoReflect.Descriptor instead.
 func (*LargerNodes) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LargerNodes) GetCount() int32 {
@@ -578,7 +661,7 @@ type Blueprint struct {
 
 func (x *Blueprint) Reset() {
 	*x = Blueprint{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[5]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +673,7 @@ func (x *Blueprint) String() string {
 func (*Blueprint) ProtoMessage() {}
 
 func (x *Blueprint) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[5]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +686,7 @@ func (x *Blueprint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blueprint.ProtoReflect.Descriptor instead.
 func (*Blueprint) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Blueprint) GetSpec() *v1.NodePool {
@@ -654,7 +737,7 @@ type Resolution struct {
 
 func (x *Resolution) Reset() {
 	*x = Resolution{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[6]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +749,7 @@ func (x *Resolution) String() string {
 func (*Resolution) ProtoMessage() {}
 
 func (x *Resolution) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[6]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +762,7 @@ func (x *Resolution) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resolution.ProtoReflect.Descriptor instead.
 func (*Resolution) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Resolution) GetSpec() *v1.NodePool {
@@ -755,7 +838,7 @@ type Observation struct {
 
 func (x *Observation) Reset() {
 	*x = Observation{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[7]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +850,7 @@ func (x *Observation) String() string {
 func (*Observation) ProtoMessage() {}
 
 func (x *Observation) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[7]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +863,7 @@ func (x *Observation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Observation.ProtoReflect.Descriptor instead.
 func (*Observation) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Observation) GetTime() *timestamppb.Timestamp {
@@ -826,7 +909,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[8]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +921,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[8]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +934,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Cluster) GetSyncTime() *timestamppb.Timestamp {
@@ -945,7 +1028,7 @@ type Operation struct {
 
 func (x *Operation) Reset() {
 	*x = Operation{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[9]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1040,7 @@ func (x *Operation) String() string {
 func (*Operation) ProtoMessage() {}
 
 func (x *Operation) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[9]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1053,7 @@ func (x *Operation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation.ProtoReflect.Descriptor instead.
 func (*Operation) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Operation) GetId() string {
@@ -1224,7 +1307,7 @@ type Cluster_SoldOut struct {
 
 func (x *Cluster_SoldOut) Reset() {
 	*x = Cluster_SoldOut{}
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[10]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1319,7 @@ func (x *Cluster_SoldOut) String() string {
 func (*Cluster_SoldOut) ProtoMessage() {}
 
 func (x *Cluster_SoldOut) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepoold_state_v1_state_proto_msgTypes[10]
+	mi := &file_nodepoold_state_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1332,7 @@ func (x *Cluster_SoldOut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster_SoldOut.ProtoReflect.Descriptor instead.
 func (*Cluster_SoldOut) Descriptor() ([]byte, []int) {
-	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{8, 0}
+	return file_nodepoold_state_v1_state_proto_rawDescGZIP(), []int{9, 0}
 }
 
 func (x *Cluster_SoldOut) GetMachineType() string {
@@ -1301,7 +1384,7 @@ const file_nodepoold_state_v1_state_proto_rawDesc = "" +
 	" \x03(\tR\x11unansweredCreates\x12\x1f\n" +
 	"\vimage_found\x18\v \x01(\bR\n" +
 	"imageFound\x12\x1a\n" +
-	"\bcordoned\x18\f \x01(\bR\bcordoned\"\x91\x05\n" +
+	"\bcordoned\x18\f \x01(\bR\bcordoned\"\xfe\x05\n" +
 	"\x06Native\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x05R\n" +
@@ -1327,9 +1410,17 @@ const file_nodepoold_state_v1_state_proto_rawDesc = "" +
 	"\rremoval_tried\x18\x0e \x01(\bR\fremovalTried\x12\x14\n" +
 	"\x05found\x18\x0f \x01(\bR\x05found\x12\"\n" +
 	"\n" +
-	"owed_count\x18\x10 \x01(\x05H\x01R\towedCount\x88\x01\x01B\x12\n" +
+	"owed_count\x18\x10 \x01(\x05H\x01R\towedCount\x88\x01\x01\x12?\n" +
+	"\vcount_write\x18\x14 \x01(\v2\x1e.nodepoold.state.v1.CountWriteR\n" +
+	"countWrite\x12*\n" +
+	"\x11cordoned_for_roll\x18\x15 \x01(\bR\x0fcordonedForRollB\x12\n" +
 	"\x10_successor_countB\r\n" +
-	"\v_owed_count\"\xb9\x01\n" +
+	"\v_owed_count\"L\n" +
+	"\n" +
+	"CountWrite\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\x05R\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\x05R\x02to\x12\x1a\n" +
+	"\baccepted\x18\x03 \x01(\bR\baccepted\"\xb9\x01\n" +
 	"\x06Origin\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x05R\n" +
@@ -1431,80 +1522,82 @@ func file_nodepoold_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_nodepoold_state_v1_state_proto_rawDescData
 }
 
-var file_nodepoold_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_nodepoold_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_nodepoold_state_v1_state_proto_goTypes = []any{
 	(*Pool)(nil),                    // 0: nodepoold.state.v1.Pool
 	(*Native)(nil),                  // 1: nodepoold.state.v1.Native
-	(*Origin)(nil),                  // 2: nodepoold.state.v1.Origin
-	(*Surge)(nil),                   // 3: nodepoold.state.v1.Surge
-	(*LargerNodes)(nil),             // 4: nodepoold.state.v1.LargerNodes
-	(*Blueprint)(nil),               // 5: nodepoold.state.v1.Blueprint
-	(*Resolution)(nil),              // 6: nodepoold.state.v1.Resolution
-	(*Observation)(nil),             // 7: nodepoold.state.v1.Observation
-	(*Cluster)(nil),                 // 8: nodepoold.state.v1.Cluster
-	(*Operation)(nil),               // 9: nodepoold.state.v1.Operation
-	(*Cluster_SoldOut)(nil),         // 10: nodepoold.state.v1.Cluster.SoldOut
-	nil,                             // 11: nodepoold.state.v1.Operation.MemoEntry
-	nil,                             // 12: nodepoold.state.v1.Operation.TraceContextEntry
-	(*v1.NodePool)(nil),             // 13: nodepool.v1.NodePool
-	(*v1.Change)(nil),               // 14: nodepool.v1.Change
-	(v1.OperationMetadata_Verb)(0),  // 15: nodepool.v1.OperationMetadata.Verb
-	(*status.Status)(nil),           // 16: google.rpc.Status
-	(*v1.MachineType)(nil),          // 17: nodepool.v1.MachineType
-	(*v1.Image)(nil),                // 18: nodepool.v1.Image
-	(v1.Allocation_CapacityType)(0), // 19: nodepool.v1.Allocation.CapacityType
-	(*timestamppb.Timestamp)(nil),   // 20: google.protobuf.Timestamp
-	(*v1.NodePoolStatus)(nil),       // 21: nodepool.v1.NodePoolStatus
-	(*v1.OperationMetadata)(nil),    // 22: nodepool.v1.OperationMetadata
-	(*Task)(nil),                    // 23: nodepoold.state.v1.Task
-	(*Contract)(nil),                // 24: nodepoold.state.v1.Contract
-	(*v1.Cluster)(nil),              // 25: nodepool.v1.Cluster
-	(*v1.Node)(nil),                 // 26: nodepool.v1.Node
+	(*CountWrite)(nil),              // 2: nodepoold.state.v1.CountWrite
+	(*Origin)(nil),                  // 3: nodepoold.state.v1.Origin
+	(*Surge)(nil),                   // 4: nodepoold.state.v1.Surge
+	(*LargerNodes)(nil),             // 5: nodepoold.state.v1.LargerNodes
+	(*Blueprint)(nil),               // 6: nodepoold.state.v1.Blueprint
+	(*Resolution)(nil),              // 7: nodepoold.state.v1.Resolution
+	(*Observation)(nil),             // 8: nodepoold.state.v1.Observation
+	(*Cluster)(nil),                 // 9: nodepoold.state.v1.Cluster
+	(*Operation)(nil),               // 10: nodepoold.state.v1.Operation
+	(*Cluster_SoldOut)(nil),         // 11: nodepoold.state.v1.Cluster.SoldOut
+	nil,                             // 12: nodepoold.state.v1.Operation.MemoEntry
+	nil,                             // 13: nodepoold.state.v1.Operation.TraceContextEntry
+	(*v1.NodePool)(nil),             // 14: nodepool.v1.NodePool
+	(*v1.Change)(nil),               // 15: nodepool.v1.Change
+	(v1.OperationMetadata_Verb)(0),  // 16: nodepool.v1.OperationMetadata.Verb
+	(*status.Status)(nil),           // 17: google.rpc.Status
+	(*v1.MachineType)(nil),          // 18: nodepool.v1.MachineType
+	(*v1.Image)(nil),                // 19: nodepool.v1.Image
+	(v1.Allocation_CapacityType)(0), // 20: nodepool.v1.Allocation.CapacityType
+	(*timestamppb.Timestamp)(nil),   // 21: google.protobuf.Timestamp
+	(*v1.NodePoolStatus)(nil),       // 22: nodepool.v1.NodePoolStatus
+	(*v1.OperationMetadata)(nil),    // 23: nodepool.v1.OperationMetadata
+	(*Task)(nil),                    // 24: nodepoold.state.v1.Task
+	(*Contract)(nil),                // 25: nodepoold.state.v1.Contract
+	(*v1.Cluster)(nil),              // 26: nodepool.v1.Cluster
+	(*v1.Node)(nil),                 // 27: nodepool.v1.Node
 }
 var file_nodepoold_state_v1_state_proto_depIdxs = []int32{
-	13, // 0: nodepoold.state.v1.Pool.spec:type_name -> nodepool.v1.NodePool
+	14, // 0: nodepoold.state.v1.Pool.spec:type_name -> nodepool.v1.NodePool
 	1,  // 1: nodepoold.state.v1.Pool.current:type_name -> nodepoold.state.v1.Native
 	1,  // 2: nodepoold.state.v1.Pool.others:type_name -> nodepoold.state.v1.Native
-	14, // 3: nodepoold.state.v1.Pool.pending:type_name -> nodepool.v1.Change
-	15, // 4: nodepoold.state.v1.Pool.verb:type_name -> nodepool.v1.OperationMetadata.Verb
-	16, // 5: nodepoold.state.v1.Pool.failure:type_name -> google.rpc.Status
-	7,  // 6: nodepoold.state.v1.Pool.observation:type_name -> nodepoold.state.v1.Observation
-	6,  // 7: nodepoold.state.v1.Native.resolution:type_name -> nodepoold.state.v1.Resolution
-	5,  // 8: nodepoold.state.v1.Native.blueprint:type_name -> nodepoold.state.v1.Blueprint
-	2,  // 9: nodepoold.state.v1.Native.origin:type_name -> nodepoold.state.v1.Origin
-	3,  // 10: nodepoold.state.v1.Native.surge:type_name -> nodepoold.state.v1.Surge
-	4,  // 11: nodepoold.state.v1.Native.larger_nodes:type_name -> nodepoold.state.v1.LargerNodes
-	5,  // 12: nodepoold.state.v1.Origin.blueprint:type_name -> nodepoold.state.v1.Blueprint
-	14, // 13: nodepoold.state.v1.Origin.changes:type_name -> nodepool.v1.Change
-	13, // 14: nodepoold.state.v1.Blueprint.spec:type_name -> nodepool.v1.NodePool
-	13, // 15: nodepoold.state.v1.Resolution.spec:type_name -> nodepool.v1.NodePool
-	17, // 16: nodepoold.state.v1.Resolution.machines:type_name -> nodepool.v1.MachineType
-	18, // 17: nodepoold.state.v1.Resolution.image:type_name -> nodepool.v1.Image
-	19, // 18: nodepoold.state.v1.Resolution.capacity_type:type_name -> nodepool.v1.Allocation.CapacityType
-	13, // 19: nodepoold.state.v1.Resolution.selectors:type_name -> nodepool.v1.NodePool
-	20, // 20: nodepoold.state.v1.Observation.time:type_name -> google.protobuf.Timestamp
-	21, // 21: nodepoold.state.v1.Observation.status:type_name -> nodepool.v1.NodePoolStatus
-	20, // 22: nodepoold.state.v1.Cluster.sync_time:type_name -> google.protobuf.Timestamp
-	16, // 23: nodepoold.state.v1.Cluster.failure:type_name -> google.rpc.Status
-	10, // 24: nodepoold.state.v1.Cluster.sold_out:type_name -> nodepoold.state.v1.Cluster.SoldOut
-	22, // 25: nodepoold.state.v1.Operation.metadata:type_name -> nodepool.v1.OperationMetadata
-	20, // 26: nodepoold.state.v1.Operation.deadline:type_name -> google.protobuf.Timestamp
-	23, // 27: nodepoold.state.v1.Operation.tasks:type_name -> nodepoold.state.v1.Task
-	24, // 28: nodepoold.state.v1.Operation.contract:type_name -> nodepoold.state.v1.Contract
-	16, // 29: nodepoold.state.v1.Operation.stopping:type_name -> google.rpc.Status
-	11, // 30: nodepoold.state.v1.Operation.memo:type_name -> nodepoold.state.v1.Operation.MemoEntry
-	25, // 31: nodepoold.state.v1.Operation.wanted_cluster:type_name -> nodepool.v1.Cluster
-	12, // 32: nodepoold.state.v1.Operation.trace_context:type_name -> nodepoold.state.v1.Operation.TraceContextEntry
-	16, // 33: nodepoold.state.v1.Operation.error:type_name -> google.rpc.Status
-	13, // 34: nodepoold.state.v1.Operation.pool:type_name -> nodepool.v1.NodePool
-	25, // 35: nodepoold.state.v1.Operation.cluster:type_name -> nodepool.v1.Cluster
-	26, // 36: nodepoold.state.v1.Operation.ending:type_name -> nodepool.v1.Node
-	20, // 37: nodepoold.state.v1.Cluster.SoldOut.expire_time:type_name -> google.protobuf.Timestamp
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	15, // 3: nodepoold.state.v1.Pool.pending:type_name -> nodepool.v1.Change
+	16, // 4: nodepoold.state.v1.Pool.verb:type_name -> nodepool.v1.OperationMetadata.Verb
+	17, // 5: nodepoold.state.v1.Pool.failure:type_name -> google.rpc.Status
+	8,  // 6: nodepoold.state.v1.Pool.observation:type_name -> nodepoold.state.v1.Observation
+	7,  // 7: nodepoold.state.v1.Native.resolution:type_name -> nodepoold.state.v1.Resolution
+	6,  // 8: nodepoold.state.v1.Native.blueprint:type_name -> nodepoold.state.v1.Blueprint
+	3,  // 9: nodepoold.state.v1.Native.origin:type_name -> nodepoold.state.v1.Origin
+	4,  // 10: nodepoold.state.v1.Native.surge:type_name -> nodepoold.state.v1.Surge
+	5,  // 11: nodepoold.state.v1.Native.larger_nodes:type_name -> nodepoold.state.v1.LargerNodes
+	2,  // 12: nodepoold.state.v1.Native.count_write:type_name -> nodepoold.state.v1.CountWrite
+	6,  // 13: nodepoold.state.v1.Origin.blueprint:type_name -> nodepoold.state.v1.Blueprint
+	15, // 14: nodepoold.state.v1.Origin.changes:type_name -> nodepool.v1.Change
+	14, // 15: nodepoold.state.v1.Blueprint.spec:type_name -> nodepool.v1.NodePool
+	14, // 16: nodepoold.state.v1.Resolution.spec:type_name -> nodepool.v1.NodePool
+	18, // 17: nodepoold.state.v1.Resolution.machines:type_name -> nodepool.v1.MachineType
+	19, // 18: nodepoold.state.v1.Resolution.image:type_name -> nodepool.v1.Image
+	20, // 19: nodepoold.state.v1.Resolution.capacity_type:type_name -> nodepool.v1.Allocation.CapacityType
+	14, // 20: nodepoold.state.v1.Resolution.selectors:type_name -> nodepool.v1.NodePool
+	21, // 21: nodepoold.state.v1.Observation.time:type_name -> google.protobuf.Timestamp
+	22, // 22: nodepoold.state.v1.Observation.status:type_name -> nodepool.v1.NodePoolStatus
+	21, // 23: nodepoold.state.v1.Cluster.sync_time:type_name -> google.protobuf.Timestamp
+	17, // 24: nodepoold.state.v1.Cluster.failure:type_name -> google.rpc.Status
+	11, // 25: nodepoold.state.v1.Cluster.sold_out:type_name -> nodepoold.state.v1.Cluster.SoldOut
+	23, // 26: nodepoold.state.v1.Operation.metadata:type_name -> nodepool.v1.OperationMetadata
+	21, // 27: nodepoold.state.v1.Operation.deadline:type_name -> google.protobuf.Timestamp
+	24, // 28: nodepoold.state.v1.Operation.tasks:type_name -> nodepoold.state.v1.Task
+	25, // 29: nodepoold.state.v1.Operation.contract:type_name -> nodepoold.state.v1.Contract
+	17, // 30: nodepoold.state.v1.Operation.stopping:type_name -> google.rpc.Status
+	12, // 31: nodepoold.state.v1.Operation.memo:type_name -> nodepoold.state.v1.Operation.MemoEntry
+	26, // 32: nodepoold.state.v1.Operation.wanted_cluster:type_name -> nodepool.v1.Cluster
+	13, // 33: nodepoold.state.v1.Operation.trace_context:type_name -> nodepoold.state.v1.Operation.TraceContextEntry
+	17, // 34: nodepoold.state.v1.Operation.error:type_name -> google.rpc.Status
+	14, // 35: nodepoold.state.v1.Operation.pool:type_name -> nodepool.v1.NodePool
+	26, // 36: nodepoold.state.v1.Operation.cluster:type_name -> nodepool.v1.Cluster
+	27, // 37: nodepoold.state.v1.Operation.ending:type_name -> nodepool.v1.Node
+	21, // 38: nodepoold.state.v1.Cluster.SoldOut.expire_time:type_name -> google.protobuf.Timestamp
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_nodepoold_state_v1_state_proto_init() }
@@ -1514,9 +1607,9 @@ func file_nodepoold_state_v1_state_proto_init() {
 	}
 	file_nodepoold_state_v1_task_proto_init()
 	file_nodepoold_state_v1_state_proto_msgTypes[1].OneofWrappers = []any{}
-	file_nodepoold_state_v1_state_proto_msgTypes[2].OneofWrappers = []any{}
 	file_nodepoold_state_v1_state_proto_msgTypes[3].OneofWrappers = []any{}
-	file_nodepoold_state_v1_state_proto_msgTypes[9].OneofWrappers = []any{
+	file_nodepoold_state_v1_state_proto_msgTypes[4].OneofWrappers = []any{}
+	file_nodepoold_state_v1_state_proto_msgTypes[10].OneofWrappers = []any{
 		(*Operation_Error)(nil),
 		(*Operation_Pool)(nil),
 		(*Operation_Cluster)(nil),
@@ -1527,7 +1620,7 @@ func file_nodepoold_state_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodepoold_state_v1_state_proto_rawDesc), len(file_nodepoold_state_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
