@@ -99,7 +99,7 @@ var keptOnGKEAndOKE = []keptSequence{
 			spec.Upgrade = &pb.Upgrade{MaxSurge: new(int32(0)), MaxUnavailable: new(int32(1))}
 		})
 		m.succeed()
-		for m.beginCloudRoll(); len(m.runningOperations()) > 0; m.turn(poll) {
+		for m.beginRoll(); len(m.runningOperations()) > 0; m.turn(poll) {
 			if !slices.ContainsFunc(m.clouds.VMs.Nodes(sim.ClusterRef{Cloud: m.provider}), func(n sim.KubeNode) bool { return !n.Cordoned }) {
 				m.breaks(endsDrained, "every node is cordoned")
 			}
@@ -109,7 +109,7 @@ var keptOnGKEAndOKE = []keptSequence{
 	{"the cloud's roll leaves no cordon if its new node fails", "gke oke", func(m *machine) {
 		m.given(3)
 		must(m.clouds.AddFault(sim.Fault{Cloud: m.provider, Kind: sim.StockOut}))
-		m.beginCloudRoll()
+		m.beginRoll()
 		m.wantCordons(3)
 		for len(m.runningOperations()) > 0 {
 			m.turn(poll)
@@ -119,7 +119,7 @@ var keptOnGKEAndOKE = []keptSequence{
 	{"a cancel opens no node that the cloud's roll is still draining", "gke oke", func(m *machine) {
 		m.given(3)
 		m.holdPods()
-		for m.beginCloudRoll(); m.clouds.VMs.Refusals() == 0; {
+		for m.beginRoll(); m.clouds.VMs.Refusals() == 0; {
 			m.turn(poll)
 		}
 		must(m.Engine.Cancel(m.ctx, m.runningOperations()[0].id, "test"))
@@ -134,6 +134,36 @@ var keptOnGKEAndOKE = []keptSequence{
 		m.wait(longestWork)
 		m.sync()
 		m.wantCordons(0)
+	}},
+	{"nodes that an autoscaler adds during the first drain of a roll stay", "gke oke oke-burstable", func(m *machine) {
+		m.given(3)
+		m.holdPods()
+		for m.beginRoll(); m.clouds.VMs.Refusals() == 0; {
+			m.turn(poll)
+		}
+		m.theyResize(0, 8)
+		m.calm()
+		m.succeed()
+		m.wantCount(8)
+		m.want("VMs that ended", len(m.clouds.VMs.Ends()), 3)
+	}},
+	{"two cancelled rolls add one surge, which the third takes back", "gke oke oke-burstable", func(m *machine) {
+		m.given(4)
+		m.change(func(spec *pb.NodePool) {
+			spec.Size.Mode, spec.Size.Max, spec.Upgrade = pb.Size_EXTERNAL, new(int32(4)), &pb.Upgrade{MaxSurge: new(int32(4))}
+		})
+		m.succeed()
+		m.beginRoll()
+		for range 2 {
+			m.turn(poll)
+			m.cancelAll()
+			if nodes := m.livePools()[0].target; nodes > 8 {
+				m.breaks(keepsCount, "the pool aims for %d nodes", nodes)
+			}
+			get(send(m, m.RollNodePool, &pb.RollNodePoolRequest{Name: m.name}, consenting()))
+		}
+		m.succeed()
+		m.wantCount(4)
 	}},
 	{"a write that another's resize overtakes is planned again", "oke oke-burstable", func(m *machine) {
 		spec := sized(3)
@@ -238,8 +268,8 @@ func (m *machine) leaveProtectedSuccessor() {
 	m.sync()
 }
 
-// beginCloudRoll returns once the cloud has been told to replace the nodes.
-func (m *machine) beginCloudRoll() {
+// beginRoll returns once a roll has made its first write.
+func (m *machine) beginRoll() {
 	m.change(func(spec *pb.NodePool) { spec.BootDisk = &pb.BootDisk{SizeGib: 120} })
 	if m.provider == "oke" {
 		for len(m.runningOperations()) > 0 {
@@ -247,7 +277,7 @@ func (m *machine) beginCloudRoll() {
 		}
 		get(send(m, m.RollNodePool, &pb.RollNodePoolRequest{Name: m.name}, consenting()))
 	}
-	for op := m.runningOperations()[0]; op.running && !op.sent["UpdateNodePool"]; {
+	for op := m.runningOperations()[0]; op.running && len(op.sent) == 0; {
 		m.turn(poll)
 	}
 }

@@ -76,6 +76,20 @@ func TestWriteThatEndsJustAfterTheReadIsNotRepeated(t *testing.T) {
 	equal(t, "writes", f.writes(), []string{actionSetSize})
 }
 
+func TestUpdateThatAnotherOvertakesIsRefusedAndMadeAnew(t *testing.T) {
+	f := start(t)
+	run := f.runs(f.edit(f.foreign(3), `"labels": {"ours": "1"}`, "labels"))[0]
+	_, err := f.Apply(adapters.Guarded(t.Context(), func(adapters.Call) error {
+		check(t, f.cloud.Tag("theirs", "theirs", "1"))
+		f.world.Advance(10 * bootTime)
+		return nil
+	}), run)
+	mentions(t, err, "etag")
+	equal(t, "class", adapters.ClassOf(err), adapters.Busy)
+	must(f.finish(run))(t)
+	equal(t, "label", f.settings("theirs")["config.labels.ours"], "1")
+}
+
 func TestFailureIsFoundAfterALostReply(t *testing.T) {
 	f := start(t)
 	f.apply("")
