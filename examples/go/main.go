@@ -1,4 +1,4 @@
-// This program makes a node pool through nodepoold's generated Go client, and
+// This program makes a node pool through nodepoold's Go client, and
 // follows the operation until the nodes are up. Start `nodepoold demo`, then:
 //
 //	go run . -cluster gke-demo -pool ml
@@ -6,27 +6,18 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"flag"
 	"fmt"
 	"log"
 	"os"
-	"time"
 
-	"cloud.google.com/go/longrunning/autogen/longrunningpb"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/local"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/durationpb"
-
+	"github.com/nodepoold/nodepoold/client"
 	nodepoolv1 "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 )
 
 var (
-	server  = flag.String("server", "127.0.0.1:9090", "the gRPC address; a token comes from NODEPOOL_TOKEN")
-	useTLS  = flag.Bool("tls", false, "use TLS, as any address but loopback must")
+	server  = flag.String("server", client.DefaultServer, "the gRPC address; a token comes from NODEPOOL_TOKEN")
+	useTLS  = flag.Bool("tls", false, "use TLS on loopback too")
 	cluster = flag.String("cluster", "gke-demo", "the cluster's ID")
 	poolID  = flag.String("pool", "ml", "the new pool's ID")
 )
@@ -39,24 +30,15 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	transport := local.NewCredentials()
-	if *useTLS {
-		transport = credentials.NewTLS(nil)
-	}
-	conn, err := grpc.NewClient(*server, grpc.WithTransportCredentials(transport))
+	c, err := client.New(client.Config{Server: *server, Token: os.Getenv("NODEPOOL_TOKEN"), TLS: *useTLS})
 	if err != nil {
 		return err
 	}
-	defer func() { _ = conn.Close() }()
-	if token := os.Getenv("NODEPOOL_TOKEN"); token != "" {
-		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
-	}
+	defer func() { _ = c.Close() }()
 
-	op, err := nodepoolv1.NewNodePoolServiceClient(conn).CreateNodePool(ctx, &nodepoolv1.CreateNodePoolRequest{
+	op, err := c.CreateNodePool(ctx, &nodepoolv1.CreateNodePoolRequest{
 		Parent:     "clusters/" + *cluster,
 		NodePoolId: *poolID,
-		// Sending the same ID again returns the same operation, so a retry is safe.
-		RequestId: rand.Text(),
 		NodePool: &nodepoolv1.NodePool{
 			Shape:      &nodepoolv1.Shape{Vcpus: 4, MemoryGib: 16},
 			Allocation: &nodepoolv1.Allocation{CapacityType: nodepoolv1.Allocation_SPOT},
@@ -67,30 +49,22 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pool, err := follow(ctx, longrunningpb.NewOperationsClient(conn), op)
-	if err != nil {
+	var said string
+	op, err = c.Wait(ctx, op, func(progress *nodepoolv1.OperationMetadata) {
+		if line := fmt.Sprintf("%d of %d nodes ready", progress.GetNodesDone(), progress.GetNodesTotal()); line != said {
+			said = line
+			fmt.Println(line)
+		}
+	})
+	if client.Reason(err) == "STOCK_OUT" {
+		return fmt.Errorf("try another cluster: %w", err)
+	} else if err != nil {
+		return err
+	}
+	pool := &nodepoolv1.NodePool{}
+	if err := op.GetResponse().UnmarshalTo(pool); err != nil {
 		return err
 	}
 	fmt.Printf("%s is %s, with %d nodes of %v\n", pool.GetName(), pool.GetStatus().GetState(), pool.GetStatus().GetReadyNodes(), pool.GetStatus().GetMachineTypes())
 	return nil
-}
-
-// follow prints an operation's progress until it ends, and returns its pool.
-func follow(ctx context.Context, operations longrunningpb.OperationsClient, op *longrunningpb.Operation) (_ *nodepoolv1.NodePool, err error) {
-	for !op.GetDone() {
-		progress := &nodepoolv1.OperationMetadata{}
-		if err := op.GetMetadata().UnmarshalTo(progress); err != nil {
-			return nil, err
-		}
-		fmt.Printf("%d of %d nodes ready\n", progress.GetNodesDone(), progress.GetNodesTotal())
-		op, err = operations.WaitOperation(ctx, &longrunningpb.WaitOperationRequest{Name: op.GetName(), Timeout: durationpb.New(5 * time.Second)})
-		if err != nil {
-			return nil, err
-		}
-	}
-	if op.GetError() != nil {
-		return nil, status.ErrorProto(op.GetError())
-	}
-	pool := &nodepoolv1.NodePool{}
-	return pool, op.GetResponse().UnmarshalTo(pool)
 }

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/status"
 
+	"github.com/nodepoold/nodepoold/client"
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 )
 
@@ -75,7 +74,7 @@ func (a *app) adopt(ctx context.Context, flags *adoptFlags, args []string) (err 
 func (a *app) adoptOne(ctx context.Context, flags *adoptFlags, name string) (*pb.NodePool, error) {
 	// Ctrl-C waits for the reply, which has the manifest.
 	op, err := a.api.AdoptNodePool(context.WithoutCancel(ctx), &pb.AdoptNodePoolRequest{
-		Name: name, ExternalSize: flags.externalSize, RequestId: uuid.NewString(), ValidateOnly: flags.dryRun,
+		Name: name, ExternalSize: flags.externalSize, ValidateOnly: flags.dryRun,
 	})
 	if err != nil {
 		return nil, err
@@ -86,10 +85,10 @@ func (a *app) adoptOne(ctx context.Context, flags *adoptFlags, name string) (*pb
 	} else if err := a.follow(ctx, ops); !ops[0].GetDone() {
 		return nil, err
 	}
-	if failure := ops[0].GetError(); failure != nil {
-		return nil, status.ErrorProto(failure)
+	if err := client.Failure(ops[0]); err != nil {
+		return nil, err
 	}
-	a.err.warnings(metadataOf(ops[0]).GetWarnings())
+	a.err.warnings(client.Metadata(ops[0]).GetWarnings())
 	pool := &pb.NodePool{}
 	return pool, ops[0].GetResponse().UnmarshalTo(pool)
 }

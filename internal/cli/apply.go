@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"github.com/nodepoold/nodepoold/client"
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 )
 
@@ -106,7 +106,7 @@ func (f *applyFlags) request(p *planned, rehearse bool) *pb.UpdateNodePoolReques
 		AllowDisruption:   f.allowDisruption && p.plan.GetNeedsAllowDisruption(),
 		AllowReplace:      f.allowReplace && p.plan.GetDisruption() == pb.Change_REPLACES_POOL,
 		AllowSettingsLoss: f.allowSettingsLoss && len(p.plan.GetLostSettings()) > 0,
-		RepairDrift:       f.repairDrift, RequestId: uuid.NewString(), ValidateOnly: rehearse,
+		RepairDrift:       f.repairDrift, ValidateOnly: rehearse,
 		Timeout: f.timeout(), MinReadyPercent: &f.minReadyPercent,
 	}
 }
@@ -120,7 +120,7 @@ func (a *app) checkStillAbsent(ctx context.Context, p *planned) error {
 	switch {
 	case err == nil:
 		return errors.New("someone has created it since the plan was made; run the command again to see a new plan")
-	case reasonOf(err) == "NOT_FOUND":
+	case client.Reason(err) == "NOT_FOUND":
 		return nil
 	}
 	return err

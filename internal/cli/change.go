@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/nodepoold/nodepoold/client"
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 )
 
@@ -76,7 +77,7 @@ func (a *app) submit(ctx context.Context, changes []change) ([]*operation, error
 				ops = append(ops, op)
 				continue
 			}
-			if passing(err) && reasonOf(err) == "" {
+			if client.Transient(err) && client.Reason(err) == "" {
 				a.warn("the change to %s may have begun; see nodepoolctl operations list", short(c.pool))
 			}
 			i++
@@ -147,7 +148,7 @@ func (a *app) changePools(ctx context.Context, flags *changeFlags, args []string
 		if err != nil {
 			return a.about(pool.GetName(), err)
 		}
-		m, talk := metadataOf(op), a.talk()
+		m, talk := client.Metadata(op), a.talk()
 		talk.printf("%s: %s\n", bold.of(short(pool.GetName())), c.summary(pool))
 		talk.changes(m.GetChanges())
 		talk.impact(m)

@@ -9,11 +9,9 @@ import (
 	"errors"
 	"fmt"
 
-	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
 
-	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/client"
 	"github.com/nodepoold/nodepoold/internal/buildinfo"
 )
 
@@ -37,9 +35,7 @@ type app struct {
 	noColor  bool
 
 	connection connection
-	conn       *grpc.ClientConn
-	api        pb.NodePoolServiceClient
-	operations longrunningpb.OperationsClient
+	api        *client.Client
 }
 
 // Run runs one command line and returns its exit code. The end of ctx is Ctrl-C.
@@ -51,8 +47,8 @@ func Run(ctx context.Context, env Env, args []string) int {
 	root.SetOut(env.Out)
 	root.SetErr(env.Err)
 	err := root.ExecuteContext(ctx)
-	if a.conn != nil {
-		_ = a.conn.Close() // every call has ended
+	if a.api != nil {
+		_ = a.api.Close() // every call has ended
 	}
 	switch {
 	case a.out.failed != nil:

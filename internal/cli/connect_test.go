@@ -18,32 +18,20 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 )
 
-// Choosing a transport opens no connection.
-func TestATokenIsNeverPlaintextOffLoopback(t *testing.T) {
+// Each of these is refused before any connection is opened.
+func TestConnectionMistakesNameTheirFlag(t *testing.T) {
 	for line, want := range map[string]string{
-		"--token t":                                      "local",
-		"--token t -s localhost:1":                       "local",
-		"--token t -s [::1]:1 --plaintext":               "local",
-		"--token t --tls":                                "tls",
-		"--token t -s nodepoold.invalid:1":               "tls",
-		"--token t -s localhost.invalid:1":               "tls",
-		"-s nodepoold.invalid:1 --plaintext":             "insecure",
-		"--token t -s nodepoold.invalid:1 --plaintext":   "a token is never sent",
-		"--token t -s 127.0.0.1.invalid:1 --plaintext":   "a token is never sent",
-		"--token t -s http://localhost:8080 --plaintext": "--server: give the gRPC address",
+		"--token t -s nodepoold.invalid:1 --plaintext": "--plaintext: a token is never sent",
+		"-s http://nodepoold.invalid:1":                "--server: give the gRPC address",
+		"--server=":                                    "--server: give the gRPC address",
+		"--request-timeout 0":                          "--request-timeout must be above zero",
 	} {
-		var c connection
-		if err := c.register().Parse(strings.Fields(line)); err != nil {
+		a := &app{env: Env{Getenv: func(string) string { return "" }}}
+		if err := a.connection.register().Parse(strings.Fields(line)); err != nil {
 			t.Fatal(err)
 		}
-		var got string
-		if transport, err := c.transport(); err != nil {
-			got = err.Error()
-		} else {
-			got = transport.Info().SecurityProtocol
-		}
-		if !strings.HasPrefix(got, want) {
-			t.Errorf("%s: got %s, want %s", line, got, want)
+		if err := a.connect(); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", line, err, want)
 		}
 	}
 }

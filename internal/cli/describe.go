@@ -109,7 +109,7 @@ func (a *app) describe(ctx context.Context, pool *pb.NodePool) error {
 		out.printf("    %s\n", strings.TrimSuffix(line, "\n"))
 	}
 
-	page, err := a.operations.ListOperations(ctx, &longrunningpb.ListOperationsRequest{Filter: targetFilter(pool.GetName()), PageSize: recentOperations})
+	page, err := a.api.Operations.ListOperations(ctx, &longrunningpb.ListOperationsRequest{Filter: targetFilter(pool.GetName()), PageSize: recentOperations})
 	var rows []row
 	for _, op := range page.GetOperations() {
 		rows = append(rows, operationRow(op))

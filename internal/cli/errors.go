@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/nodepoold/nodepoold/client"
 	"github.com/nodepoold/nodepoold/internal/cli/manifest"
 )
 
@@ -26,42 +26,23 @@ var hints = map[string]string{
 	"PERMISSION_DENIED":      "nodepoolctl whoami shows your roles",
 }
 
-func detail[D any](err error) (found D) {
-	for _, d := range status.Convert(err).Details() {
-		if d, ok := d.(D); ok {
-			return d
-		}
-	}
-	return found
-}
-
-// reasonOf returns the API's reason for an error; there is none if the server
-// did not answer.
-func reasonOf(err error) string { return detail[*errdetails.ErrorInfo](err).GetReason() }
-
 // unreachable reports whether a call failed for want of a server.
-func unreachable(err error) bool { return status.Code(err) == codes.Unavailable && reasonOf(err) == "" }
-
-// passing reports whether the same read may work in a moment.
-func passing(err error) bool {
-	return status.Code(err) == codes.Unavailable || status.Code(err) == codes.DeadlineExceeded || reasonOf(err) == "RATE_LIMITED"
+func unreachable(err error) bool {
+	return status.Code(err) == codes.Unavailable && client.Reason(err) == ""
 }
 
 // explain puts an error into words for people.
 func (a *app) explain(err error) string {
-	s, ok := status.FromError(err)
-	reason := reasonOf(err)
+	e, ok := errors.AsType[*client.Error](err)
 	switch {
 	case !ok:
 		return err.Error()
 	case unreachable(err):
-		return fmt.Sprintf("cannot reach nodepoold at %s; is --server its gRPC address, and do the TLS flags match? (%s)", a.connection.server, s.Message())
-	case reason == "":
-		return fmt.Sprintf("%s (%s)", s.Message(), s.Code())
-	case hints[reason] != "":
-		return fmt.Sprintf("%s (%s; %s)", s.Message(), reason, hints[reason])
+		return fmt.Sprintf("cannot reach nodepoold at %s; is --server its gRPC address, and do the TLS flags match? (%s)", a.connection.Server, e.Message)
+	case hints[e.Reason] != "":
+		return fmt.Sprintf("%s (%s; %s)", e.Message, e.Reason, hints[e.Reason])
 	}
-	return fmt.Sprintf("%s (%s)", s.Message(), reason)
+	return err.Error()
 }
 
 // about says which pool an error is about.
@@ -75,8 +56,10 @@ func (a *app) about(name string, err error) error {
 // inDocument puts the server's objections at their lines of a manifest.
 func (a *app) inDocument(d *manifest.Document, err error) error {
 	var errs []error
-	for _, v := range detail[*errdetails.BadRequest](err).GetFieldViolations() {
-		errs = append(errs, d.Errorf(strings.TrimPrefix(v.GetField(), "nodePool."), "%s", v.GetDescription()))
+	if e, ok := errors.AsType[*client.Error](err); ok {
+		for _, v := range e.Violations {
+			errs = append(errs, d.Errorf(strings.TrimPrefix(v.GetField(), "nodePool."), "%s", v.GetDescription()))
+		}
 	}
 	if len(errs) == 0 {
 		return fmt.Errorf("%s: %s", d.Position(), a.explain(err))

@@ -5,57 +5,30 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"al.essio.dev/pkg/shellescape"
-	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"github.com/spf13/pflag"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/nodepoold/nodepoold/client"
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 )
 
-const (
-	// pollInterval is how often progress is fetched.
-	pollInterval = 500 * time.Millisecond
-	// outagePatience outlasts a restart of the server, which operations survive.
-	outagePatience = 2 * time.Minute
-	barWidth       = 16
-)
+const barWidth = 16
 
-type operation = longrunningpb.Operation
-
-func metadataOf(op *operation) *pb.OperationMetadata {
-	m := &pb.OperationMetadata{}
-	_ = op.GetMetadata().UnmarshalTo(m) // without it, there is only less to show
-	return m
-}
+type operation = client.Operation
 
 // follow shows the progress of operations until they end, and updates them in
 // place. It fails if one does.
 func (a *app) follow(ctx context.Context, ops []*operation) error {
 	p := &progress{app: a, screen: a.talk(), said: map[string]string{}}
 	for _, op := range ops {
-		p.nameWidth = max(p.nameWidth, len(short(metadataOf(op).GetTarget())))
+		p.nameWidth = max(p.nameWidth, len(short(client.Metadata(op).GetTarget())))
 	}
-	for heard := time.Now(); ; {
-		p.show(ops)
-		if len(running(ops)) == 0 {
-			break
-		}
-		err := a.poll(ctx, ops)
-		switch {
-		case err == nil:
-			heard, p.trouble = time.Now(), ""
-		case ctx.Err() == nil && passing(err) && time.Since(heard) < outagePatience:
-			p.trouble = "the server does not answer; trying again"
-			pause(ctx, pollInterval)
-		default:
-			a.err.printf("\nStopped watching. The server carries on. To watch again:\n")
-			a.printResume(a.err, ops)
-			return err
-		}
+	latest, err := a.api.WaitAll(ctx, ops, p.show)
+	if copy(ops, latest); err != nil {
+		a.err.printf("\nStopped watching. The server carries on. To watch again:\n")
+		a.printResume(a.err, ops)
+		return err
 	}
 	failed := slices.DeleteFunc(slices.Clone(ops), func(op *operation) bool { return op.GetError() == nil })
 	if len(failed) > 0 {
@@ -66,27 +39,6 @@ func (a *app) follow(ctx context.Context, ops []*operation) error {
 
 func running(ops []*operation) []*operation {
 	return slices.DeleteFunc(slices.Clone(ops), (*operation).GetDone)
-}
-
-// poll waits a moment for the first running operation, then reads the others.
-func (a *app) poll(ctx context.Context, ops []*operation) (err error) {
-	waited := false
-	for i, op := range ops {
-		switch {
-		case op.GetDone():
-			continue
-		case waited:
-			op, err = a.operations.GetOperation(ctx, &longrunningpb.GetOperationRequest{Name: op.GetName()})
-		default:
-			waited = true
-			op, err = a.operations.WaitOperation(ctx, &longrunningpb.WaitOperationRequest{Name: op.GetName(), Timeout: durationpb.New(pollInterval)})
-		}
-		if err != nil {
-			return err
-		}
-		ops[i] = op
-	}
-	return nil
 }
 
 // printResume prints the command that follows what is still running.
@@ -112,11 +64,10 @@ type progress struct {
 	// said is the last line that was printed for good, by operation.
 	said map[string]string
 	// drawn is how many lines the next frame replaces.
-	drawn   int
-	trouble string
+	drawn int
 }
 
-func (p *progress) show(ops []*operation) {
+func (p *progress) show(ops []*operation, outage error) {
 	var frame strings.Builder
 	if p.drawn > 0 {
 		fmt.Fprintf(&frame, "\x1b[%dA\r\x1b[J", p.drawn)
@@ -134,8 +85,8 @@ func (p *progress) show(ops []*operation) {
 	for _, op := range ops {
 		add(op.GetName(), p.line(op), !op.GetDone())
 	}
-	if p.trouble != "" {
-		add("", p.screen.sprintf("%s\n", yellow.of(p.trouble)), true)
+	if outage != nil {
+		add("", p.screen.sprintf("%s\n", yellow.of("the server does not answer; trying again")), true)
 	}
 	if room := max(1, p.screen.Rows-2); len(live) > room {
 		live = append(live[:room], fmt.Sprintf("and %d more\n", len(live)-room))
@@ -158,12 +109,12 @@ func verbOf(m *pb.OperationMetadata) string {
 }
 
 func (p *progress) line(op *operation) string {
-	m := metadataOf(op)
+	m := client.Metadata(op)
 	name := bold.of(fmt.Sprintf("%-*s", p.nameWidth, short(m.GetTarget())))
 	nodes := nodesOf(m)
 	switch {
 	case op.GetError() != nil:
-		return p.screen.sprintf("%s  %s: %s\n", name, red.of(verbOf(m)+" failed"), p.explain(status.ErrorProto(op.GetError())))
+		return p.screen.sprintf("%s  %s: %s\n", name, red.of(verbOf(m)+" failed"), p.explain(client.Failure(op)))
 	case op.GetDone():
 		return p.screen.sprintf("%s  %s in %s%s\n", name, green.of(pastTense[m.GetVerb()]), took(m), when(nodes != "", ", "+nodes))
 	}

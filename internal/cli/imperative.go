@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -26,7 +25,7 @@ func (a *app) resizeCommand() *cobra.Command {
 				summary: func(*pb.NodePool) string { return "resize to " + count(int(nodes), "node") },
 				send: func(ctx context.Context, pool *pb.NodePool, shown *pb.OperationMetadata) (*operation, error) {
 					return a.api.ResizeNodePool(ctx, &pb.ResizeNodePoolRequest{
-						Name: pool.GetName(), Etag: pool.GetEtag(), RequestId: uuid.NewString(), ValidateOnly: shown == nil,
+						Name: pool.GetName(), Etag: pool.GetEtag(), ValidateOnly: shown == nil,
 						Desired: new(int32(nodes)), AllowDisruption: flags.allowDisruption, Timeout: flags.timeout(), MinReadyPercent: &flags.minReadyPercent,
 					})
 				},
@@ -50,7 +49,7 @@ func (a *app) rollCommand() *cobra.Command {
 				summary: func(*pb.NodePool) string { return "replace the outdated nodes" }, ask: true,
 				send: func(ctx context.Context, pool *pb.NodePool, shown *pb.OperationMetadata) (*operation, error) {
 					return a.api.RollNodePool(ctx, &pb.RollNodePoolRequest{
-						Name: pool.GetName(), Etag: pool.GetEtag(), RequestId: uuid.NewString(), ValidateOnly: shown == nil,
+						Name: pool.GetName(), Etag: pool.GetEtag(), ValidateOnly: shown == nil,
 						LatestImage: latestImage, KubernetesVersion: version, AllowDisruption: flags.allowDisruption, Timeout: flags.timeout(),
 						AllowSettingsLoss: flags.allowSettingsLoss && (shown == nil || len(shown.GetLostSettings()) > 0),
 					})
@@ -78,7 +77,7 @@ func (a *app) deleteCommand() *cobra.Command {
 				ask: true,
 				send: func(ctx context.Context, pool *pb.NodePool, shown *pb.OperationMetadata) (*operation, error) {
 					return a.api.DeleteNodePool(ctx, &pb.DeleteNodePoolRequest{
-						Name: pool.GetName(), Etag: pool.GetEtag(), RequestId: uuid.NewString(), ValidateOnly: shown == nil,
+						Name: pool.GetName(), Etag: pool.GetEtag(), ValidateOnly: shown == nil,
 						AllowDisruption: flags.allowDisruption, Timeout: flags.timeout(),
 					})
 				},
@@ -106,7 +105,7 @@ func (a *app) deleteNodeCommand() *cobra.Command {
 				ask: true,
 				send: func(ctx context.Context, pool *pb.NodePool, shown *pb.OperationMetadata) (*operation, error) {
 					return a.api.DeleteNode(ctx, &pb.DeleteNodeRequest{
-						Name: pool.GetName(), Etag: pool.GetEtag(), RequestId: uuid.NewString(), ValidateOnly: shown == nil,
+						Name: pool.GetName(), Etag: pool.GetEtag(), ValidateOnly: shown == nil,
 						Node: args[1], Replace: replace, AllowDisruption: flags.allowDisruption, Timeout: flags.timeout(),
 					})
 				},
@@ -127,7 +126,7 @@ func (a *app) releaseCommand() *cobra.Command {
 			return a.changePools(ctx, &flags, args, poolChange{
 				summary: func(*pb.NodePool) string { return "stop managing the pool and forget its spec; its nodes stay" }, ask: true,
 				send: func(ctx context.Context, pool *pb.NodePool, shown *pb.OperationMetadata) (*operation, error) {
-					return a.api.ReleaseNodePool(ctx, &pb.ReleaseNodePoolRequest{Name: pool.GetName(), Etag: pool.GetEtag(), RequestId: uuid.NewString(), ValidateOnly: shown == nil})
+					return a.api.ReleaseNodePool(ctx, &pb.ReleaseNodePoolRequest{Name: pool.GetName(), Etag: pool.GetEtag(), ValidateOnly: shown == nil})
 				},
 			})
 		}),

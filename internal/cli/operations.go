@@ -9,7 +9,8 @@ import (
 
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/status"
+
+	"github.com/nodepoold/nodepoold/client"
 )
 
 var operationHeader = []string{"OPERATION", "VERB", "TARGET", "STATE", "NODES", "AGE", "CALLER"}
@@ -17,7 +18,7 @@ var operationHeader = []string{"OPERATION", "VERB", "TARGET", "STATE", "NODES", 
 func operationState(op *operation) span {
 	switch {
 	case op.GetError() != nil:
-		return red.of(cmp.Or(reasonOf(status.ErrorProto(op.GetError())), "FAILED"))
+		return red.of(cmp.Or(client.Reason(client.Failure(op)), "FAILED"))
 	case op.GetDone():
 		return state("DONE")
 	}
@@ -25,7 +26,7 @@ func operationState(op *operation) span {
 }
 
 func operationRow(op *operation) row {
-	m := metadataOf(op)
+	m := client.Metadata(op)
 	return cells(strings.TrimPrefix(op.GetName(), "operations/"), verbOf(m), short(m.GetTarget()), operationState(op),
 		when(m.GetNodesTotal() > 0, fmt.Sprintf("%d/%d", m.GetNodesDone(), m.GetNodesTotal())), age(m.GetCreateTime()), m.GetCaller())
 }
@@ -89,7 +90,7 @@ func (a *app) listOperationsCommand() *cobra.Command {
 
 func (a *app) listOperations(ctx context.Context, filter string, limit int) ([]*operation, error) {
 	return allPages(func(token string) ([]*operation, string, error) {
-		page, err := a.operations.ListOperations(ctx, &longrunningpb.ListOperationsRequest{Filter: filter, PageSize: int32(min(limit, pageSize)), PageToken: token})
+		page, err := a.api.Operations.ListOperations(ctx, &longrunningpb.ListOperationsRequest{Filter: filter, PageSize: int32(min(limit, pageSize)), PageToken: token})
 		limit -= len(page.GetOperations())
 		return page.GetOperations(), when(limit > 0, page.GetNextPageToken()), err
 	})
@@ -99,7 +100,7 @@ func (a *app) getOperations(ctx context.Context, args []string) ([]*operation, e
 	ops := make([]*operation, len(args))
 	for i, arg := range args {
 		var err error
-		if ops[i], err = a.operations.GetOperation(ctx, &longrunningpb.GetOperationRequest{Name: operationName(arg)}); err != nil {
+		if ops[i], err = a.api.Operations.GetOperation(ctx, &longrunningpb.GetOperationRequest{Name: operationName(arg)}); err != nil {
 			return nil, err
 		}
 	}
@@ -111,7 +112,7 @@ func (a *app) showOperation(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	op, m, out := ops[0], metadataOf(ops[0]), a.out
+	op, m, out := ops[0], client.Metadata(ops[0]), a.out
 	if a.format != formatTable {
 		return a.printOne(op)
 	}
@@ -119,7 +120,7 @@ func (a *app) showOperation(ctx context.Context, args []string) error {
 	out.fact("change", verbOf(m)+" "+short(m.GetTarget()))
 	out.fact("state", operationState(op))
 	if op.GetError() != nil {
-		out.fact("error", a.explain(status.ErrorProto(op.GetError())))
+		out.fact("error", a.explain(client.Failure(op)))
 	}
 	out.fact("progress", nodesOf(m))
 	out.fact("doing", when(!op.GetDone(), doing(m)))
@@ -152,7 +153,7 @@ func (a *app) cancelOperations(ctx context.Context, args []string) error {
 			a.talk().printf("%s had already ended.\n", op.GetName())
 			continue
 		}
-		if _, err := a.operations.CancelOperation(ctx, &longrunningpb.CancelOperationRequest{Name: op.GetName()}); err != nil {
+		if _, err := a.api.Operations.CancelOperation(ctx, &longrunningpb.CancelOperationRequest{Name: op.GetName()}); err != nil {
 			return err
 		}
 		a.talk().printf("Asked %s to stop. What it has done so far stays.\n", op.GetName())

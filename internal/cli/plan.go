@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/nodepoold/nodepoold/client"
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/cli/manifest"
 )
@@ -129,7 +130,7 @@ func (a *app) planAll(ctx context.Context, flags *planFlags, args []string, read
 		group.Go(func() error {
 			p, err := a.planOne(ctx, d, flags.repairDrift, readyPercent)
 			switch {
-			case unreachable(err) || reasonOf(err) == "UNAUTHENTICATED":
+			case unreachable(err) || client.Reason(err) == "UNAUTHENTICATED":
 				return err // no document is at fault
 			case err != nil:
 				errs[i] = a.inDocument(d, err)
@@ -148,7 +149,7 @@ func (a *app) planAll(ctx context.Context, flags *planFlags, args []string, read
 func (a *app) planOne(ctx context.Context, d *manifest.Document, repairDrift bool, readyPercent int32) (*planned, error) {
 	p := &planned{document: d, want: manifestOf(d.Pool)}
 	var err error
-	if p.current, err = a.api.GetNodePool(ctx, &pb.GetNodePoolRequest{Name: d.Pool.GetName()}); err != nil && reasonOf(err) != "NOT_FOUND" {
+	if p.current, err = a.api.GetNodePool(ctx, &pb.GetNodePoolRequest{Name: d.Pool.GetName()}); err != nil && client.Reason(err) != "NOT_FOUND" {
 		return nil, err
 	}
 	if shortfall(p.current, readyPercent) != "" {
@@ -203,7 +204,7 @@ func (a *app) compareCommand() *cobra.Command {
 			spec := manifestOf(documents[0].Pool)
 			spec.Name = ""
 			reply, err := a.api.CompareNodePool(ctx, &pb.CompareNodePoolRequest{Parent: allClusters, NodePool: spec})
-			if reasonOf(err) == "INVALID_SPEC" {
+			if client.Reason(err) == "INVALID_SPEC" {
 				return a.inDocument(documents[0], err)
 			} else if err != nil {
 				return err

@@ -76,7 +76,7 @@ func imports(t *testing.T, folders ...string) map[string][]string {
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	all := imports(t, "cmd", "internal")
+	all := imports(t, "cmd", "client", "internal")
 	if !slices.Contains(all["internal/service"], "internal/pools") {
 		t.Fatalf("the handlers' import of pools was not found among %v", all["internal/service"])
 	}
