@@ -51,7 +51,7 @@ func (m *machine) noteGrowth(p *cloudPool, by int) {
 // closeAccounts stops charging VMs to the operations that have ended, once the
 // cloud has had time to finish what they sent.
 func (m *machine) closeAccounts() {
-	if m.heldSince.IsZero() && !m.writeOnItsWay() && time.Since(m.restlessAt) > longestWork {
+	if m.heldSince.IsZero() && !m.writeOnItsWay() && (m.stray == nil || m.stray.arrive == nil) && time.Since(m.restlessAt) > longestWork {
 		for _, op := range m.operations {
 			if !op.running {
 				clear(op.sent)
@@ -63,7 +63,7 @@ func (m *machine) closeAccounts() {
 // checkEnd charges a VM that our call ended to an operation which made that call.
 // The cloud works on after a cancel, so that may be one which has ended.
 func (m *machine) checkEnd(end sim.End) {
-	m.logf("  VM %s ends by %s %s, with %d pods", end.ID[max(len(end.ID)-6, 0):], end.By, end.Action, len(end.Pods))
+	m.logf("  VM %s ends by %s %s, with %d pods", tail(end.ID), end.By, end.Action, len(end.Pods))
 	pools := m.livePools()
 	p := pools[slices.IndexFunc(pools, func(p *cloudPool) bool { return p.ID == end.Pool })]
 	if end.By != sim.Caller {
@@ -71,6 +71,7 @@ func (m *machine) checkEnd(end sim.End) {
 		return
 	}
 	m.reached["VMs ended"]++
+	m.checkTheirEnd(end)
 	senders := slices.DeleteFunc(slices.Clone(m.operations), func(op *operation) bool { return !op.sent[end.Action] || !p.belongsTo(op.uid) })
 	if len(senders) == 0 {
 		m.breaks(ownPoolsOnly, "%s ended a VM of %s, and no operation on that pool sent it", end.Action, p)

@@ -13,6 +13,8 @@ import (
 func (m *machine) checkWayOut() {
 	m.calm()
 	m.finish()
+	m.deliverStray()
+	m.liftSurplusProtection()
 	m.wait(longestWork)
 	for range 2 { // the first may start the removal of a duplicate
 		if !m.sync() {
@@ -112,21 +114,29 @@ func (m *machine) checkApply(spec *pb.NodePool) {
 
 // checkApplied applies a spec, which must end READY, and then again, which must write nothing.
 func (m *machine) checkApplied(spec *pb.NodePool, f flags) {
-	err := m.carryOut(m.apply(spec, "*", f))
+	apply := func() error {
+		op, err := m.apply(spec, "*", f)
+		if m.needsTheirNodes(op, err) {
+			m.giveUpTheirNodes()
+			op, err = m.apply(spec, "*", f)
+		}
+		return m.carryOut(op, err)
+	}
+	err := apply()
 	// These two refusals are meant, and say what to do.
 	if problem.Is(err, problem.PoolMissing) {
 		f["repair_drift"] = yes
-		err = m.carryOut(m.apply(spec, "*", f))
+		err = apply()
 	}
 	if problem.Is(err, problem.DeletionProtected) {
 		m.unprotect()
 		spec = proto.CloneOf(spec)
 		spec.DeletionProtection = false
-		err = m.carryOut(m.apply(spec, "*", f))
+		err = apply()
 	}
 	// Another spec leaves an old pool alone, and says that applying it again ends that.
 	if err == nil && len(m.operations[len(m.operations)-1].asked) > 0 && !m.atRest() {
-		err = m.carryOut(m.apply(spec, "*", f))
+		err = apply()
 	}
 	if err != nil {
 		m.breaks(wayOut, "with no fault, applying the spec fails: %s: %v", problem.From(err).Reason, err)

@@ -24,6 +24,7 @@ const (
 // hazards is what is set to go wrong.
 type hazards struct {
 	traps []*trap
+	stray *strayCreate
 	// heldSince is when a budget began to refuse every eviction, or zero.
 	heldSince, liftedAt time.Time
 	// lateUntil is the number of the call at which the last late write arrives.
@@ -73,6 +74,7 @@ func (m *machine) intercept(call sim.Call, apply func()) (drop bool) {
 		}
 	}
 	if !drop {
+		drop = m.holdsBack(call, apply)
 		note()
 	}
 	m.afterRead, m.unseen = !call.Write, m.unseen && !call.Write
@@ -149,6 +151,7 @@ func (m *machine) fault() {
 		choice{when(m.clouds.Kubernetes, 1), func() {
 			arm(sim.Fault{Cloud: sim.KubernetesAPI, Kind: oneOf(m, sim.Error, sim.Down, sim.LoseReply), Count: oneOf(m, 1, 6)})
 		}},
+		choice{2, m.drawDelayedCreate},
 		choice{2, m.holdPods},
 		choice{1, m.calm},
 	)
@@ -177,18 +180,22 @@ func (m *machine) expireHazards() {
 	}
 }
 
-// calm ends every fault, and lets late writes arrive.
+// calm ends every fault, and lets late writes arrive, bar a stray create.
 func (m *machine) calm() {
 	m.logf("the faults stop")
 	m.clouds.ClearFaults()
 	m.traps, m.lateUntil, m.restlessAt = nil, 0, time.Now()
+	if m.stray != nil && m.stray.arrive == nil {
+		m.stray = nil
+	}
 	m.liftBudget()
 	m.review()
+	m.liftSurplusProtection()
 }
 
 // disturbances counts what may have made a read differ from the cloud as it is now.
 func (m *machine) disturbances() int {
-	n := m.reached["moves between two calls"] + when(m.writeOnItsWay(), m.clouds.Served())
+	n := m.reached["moves between two calls"] + m.reached["stray creates"] + when(m.writeOnItsWay(), m.clouds.Served())
 	for _, kind := range callFaults {
 		n += m.clouds.Struck(kind)
 	}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/emulator/okeemu"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"
@@ -18,16 +19,17 @@ import (
 
 // The invariants, by the names that a failure reports.
 const (
-	endsAsPlanned   = "VMs end only as planned"
-	endsDrained     = "no VM ends with a pod on it"
-	keepsCount      = "the count stays unless asked"
-	successorFirst  = "a pool goes only after its successor is ready"
-	ownPoolsOnly    = "no other pool is touched"
-	keepsSettings   = "no setting differs unless asked"
-	allVisible      = "every marked pool is visible"
-	noneLeft        = "a delete leaves no pool"
-	wayOut          = "applying the spec ends READY"
-	noInternalError = "no internal error"
+	leavesTheirNodes = "no protected or hand-added node is picked"
+	endsAsPlanned    = "VMs end only as planned"
+	endsDrained      = "no VM ends with a pod on it"
+	keepsCount       = "the count stays unless asked"
+	successorFirst   = "a pool goes only after its successor is ready"
+	ownPoolsOnly     = "no other pool is touched"
+	keepsSettings    = "no setting differs unless asked"
+	allVisible       = "every marked pool is visible"
+	noneLeft         = "a delete leaves no pool"
+	wayOut           = "applying the spec ends READY"
+	noInternalError  = "no internal error"
 )
 
 // ledger is what the test knows: what the emulator has shown, what outsiders did,
@@ -43,6 +45,8 @@ type ledger struct {
 	judged int
 	// restlessAt is when the cloud was last given work, or freed to go on with it.
 	restlessAt time.Time
+	// theirNodes are by their VMs' IDs.
+	theirNodes map[string]*theirNode
 	// unfinished is what was asked and has yet to be carried out.
 	unfinished unfinished
 }
@@ -128,7 +132,7 @@ func (m *machine) doomed(p *cloudPool) bool {
 
 // review brings the ledger up to the cloud, and judges the VMs that have ended.
 func (m *machine) review() {
-	shown := m.cloud.Pools()
+	shown := slices.DeleteFunc(m.cloud.Pools(), func(p sim.Pool) bool { return p.ID == okeemu.DetachedPoolID })
 	for _, pool := range shown {
 		i := slices.IndexFunc(m.pools, func(p *cloudPool) bool { return p.ID == pool.ID && !p.gone })
 		if i < 0 {
@@ -149,6 +153,7 @@ func (m *machine) review() {
 		if p.gone = !slices.ContainsFunc(shown, func(s sim.Pool) bool { return s.ID == p.ID }); p.gone {
 			m.logf("  %s is gone", p)
 		}
+		m.checkStayed(p, ends)
 	}
 	m.closeAccounts()
 }
@@ -182,7 +187,11 @@ func (m *machine) noteWrite(call sim.Call) {
 	if p != nil && !p.belongsTo(op.uid) {
 		m.breaks(ownPoolsOnly, "%s sent %s to %s, which is not its pool", op, call.Action, p)
 	}
+	m.checkPick(op, call)
 	if p != nil && slices.Contains(deleteActions, call.Action) {
+		if m.twin(p) != nil && op.verb != pb.OperationMetadata_DELETE {
+			m.reached["duplicates deleted"]++
+		}
 		if !m.unseen {
 			m.checkSuccessor(op, p)
 		}
@@ -241,7 +250,7 @@ func (m *machine) accept(op *operation, id string, before *pb.NodePool) {
 		op.asked = changed(before, pool)
 	}
 	if before.GetUid() != op.uid {
-		if m.specs = nil; op.verb == pb.OperationMetadata_CREATE && m.clouds.Struck(sim.Empty)+m.clouds.Struck(sim.Late) == 0 && !m.synced {
+		if m.specs = nil; op.verb == pb.OperationMetadata_CREATE && m.clouds.Struck(sim.Empty)+m.clouds.Struck(sim.Late)+m.reached["stray creates"] == 0 && !m.synced {
 			m.checkVisible()
 		}
 	}

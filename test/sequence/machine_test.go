@@ -120,6 +120,7 @@ func (m *machine) begin(shared *fixtures, on backing, kubernetes, allowUndrained
 	m.reached["with Kubernetes"] += when(kubernetes, 1)
 
 	m.unfinished = unfinished{topics: topics{}, ever: topics{}}
+	m.theirNodes = map[string]*theirNode{}
 	m.clouds.Intercept(m.intercept)
 	shared.empty.restore(shared.dir)
 	m.start()
@@ -136,6 +137,9 @@ func (m *machine) setUp(shared *fixtures) {
 		m.sync()
 		m.adopt(flags{})
 	} else {
+		if m.chance(8) {
+			m.drawDelayedCreate()
+		}
 		m.create(flags{})
 	}
 	// Most sequences are about a pool that runs, and some about its making.
@@ -280,6 +284,7 @@ func (m *machine) sync() (worked bool) {
 	m.findOperations()
 	if worked = survived && err == nil; worked && disturbed == m.disturbances() && len(m.runningOperations()) == 0 {
 		m.checkVisible()
+		m.checkNoDuplicate()
 	}
 	return worked
 }

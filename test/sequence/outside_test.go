@@ -39,6 +39,14 @@ func (m *machine) drawMove() (move func()) {
 		choice{when(m.provider == "gke", 2), func() {
 			move = on("auto-upgrade", func(p *cloudPool) error { return m.recreating(p, m.cloud.AutoUpgrade(p.ID)) })
 		}},
+		choice{when(m.provider == "tke" || m.provider == "ess", 3), func() {
+			node := m.below(mostNodes)
+			move = on("protect a node", func(p *cloudPool) error { return m.protectNode(p, node) })
+		}},
+		choice{when(m.provider == "tke" || m.provider == "ess" || m.burstable, 3) + when(m.provider == "oke", 1), func() {
+			entrusted := m.chance(50)
+			move = on("add a node", func(p *cloudPool) error { return m.addNode(p, entrusted) })
+		}},
 		choice{2, func() { move = on("delete", m.remove) }},
 		choice{when(m.provider == "gke", 3), func() {
 			move = on("delete and make a namesake", m.makeNamesake)
@@ -66,6 +74,9 @@ func (m *machine) resize(p *cloudPool, size int) error {
 	}
 	m.logf("outside: from %d to %d nodes", p.target, size)
 	m.noteResize(p, size)
+	for _, id := range m.theirNodesIn(p) {
+		m.theirNodes[id].squeezed = m.theirNodes[id].squeezed || size < p.target
+	}
 	return nil
 }
 

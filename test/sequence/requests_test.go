@@ -162,6 +162,9 @@ func send[R proto.Message](m *machine, rpc func(context.Context, R) (*longrunnin
 	if m.writeOnItsWay() && len(m.runningOperations()) == 0 {
 		m.calm()
 	}
+	if len(m.runningOperations()) == 0 {
+		m.deliverStray()
+	}
 	m.wait(time.Second)
 	op, before := m.expect(req), m.pool()
 	var reply *longrunningpb.Operation

@@ -118,6 +118,19 @@ func (c *Cloud) ProtectNode(id, node string) error {
 	})
 }
 
+// UnprotectNode undoes ProtectNode.
+func (c *Cloud) UnprotectNode(id, node string) error {
+	return c.onGroup(id, func(g *group) error {
+		in := find(g.instances, func(in *instance) bool { return in.id == node && in.state == stateProtected })
+		if in == nil {
+			return fmt.Errorf("%s has no protected instance %s", id, node)
+		}
+		in.state = stateInService
+		c.edited(g)
+		return nil
+	})
+}
+
 // AddNode implements sim.Outsider. The desired capacity rises with it, and the
 // maximum if need be.
 func (c *Cloud) AddNode(id string) (string, error) { return c.attach(id, false) }

@@ -107,6 +107,20 @@ func (c *Cloud) ProtectNode(id, node string) error {
 	})
 }
 
+// UnprotectNode undoes ProtectNode.
+func (c *Cloud) UnprotectNode(id, node string) error {
+	return c.edit(id, func(p *pool) error {
+		v, ok := p.member(node)
+		if !ok {
+			return fmt.Errorf("pool %s has no node %s", id, node)
+		}
+		if v.protected = false; c.reached(p.nextAttempt) {
+			p.nextAttempt = c.now // A scale-in that was blocked starts now, not in the past.
+		}
+		return nil
+	})
+}
+
 // AddNode implements sim.Outsider. The VM is ready at once and pay-as-you-go.
 // It is outside the scaling group, and does not count toward the pool's size.
 func (c *Cloud) AddNode(id string) (node string, err error) {
