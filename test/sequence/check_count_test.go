@@ -63,7 +63,11 @@ func (m *machine) noteResize(p *cloudPool, size int) {
 }
 
 // noteRemoval allows for a pool that vanishes before anyone has read its latest count.
+// If it is a copy that has not been judged, the next copy may be one of it as it is.
 func (m *machine) noteRemoval(p *cloudPool) {
+	if now, err := m.cloud.Settings(p.ID); err == nil && p.known == nil && len(p.origins) > 0 {
+		p.origins = append(p.origins, now)
+	}
 	for _, op := range m.watching() {
 		op.found[p] = append(op.found[p], op.former...)
 	}
@@ -139,6 +143,8 @@ func (m *machine) noteEnd(op *operation, succeeded bool) {
 		m.unfinished.counts = m.rightCounts(op)
 	case applied && (len(op.asked) == 0 || op.repairs()):
 		m.unfinished.counts, m.unfinished.topics, m.unfinished.lost = nil, topics{}, nil
+	case applied && len(op.asked) == 1 && op.asked[ofProtection]:
+		// It leaves all that a stopped operation did not finish.
 	case applied:
 		// A change of something else leaves a stopped roll's surge and maximum.
 		maps.DeleteFunc(m.unfinished.topics, func(t topic, _ bool) bool { return t != ofLimits || len(m.unfinished.counts) == 0 })

@@ -138,10 +138,15 @@ func (m *machine) liftSurplusProtection() {
 	}
 }
 
-// needsTheirNodes reports whether a request was refused because it would have to
-// pick such a node. That refusal is the rule itself.
-func (m *machine) needsTheirNodes(op *operation, err error) bool {
-	return op == nil && err != nil && len(m.theirNodes) > 0 && strings.Contains(problem.From(err).Error(), "by hand")
+// insist carries out a request. One that would cost such a node is refused by the
+// rule itself, and is sent again once those are given up.
+func (m *machine) insist(request func() (*operation, error)) error {
+	op, err := request()
+	if op == nil && err != nil && len(m.theirNodes) > 0 && strings.Contains(problem.From(err).Error(), "by hand") {
+		m.giveUpTheirNodes()
+		op, err = request()
+	}
+	return m.carryOut(op, err)
 }
 
 // giveUpTheirNodes does what that refusal leaves to a person.

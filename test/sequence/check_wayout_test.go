@@ -1,6 +1,8 @@
 package sequence
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -71,9 +73,12 @@ func (m *machine) unprotect() {
 	}
 	// Where protection is our own mark, turning it off lifts it from every pool of the family.
 	marked := (m.provider == "oke" || m.provider == "gke") && len(m.pool().GetStatus().GetNatives()) > 1
+	// A restore can also turn that mark into drift.
+	drifted := (m.provider == "oke" || m.provider == "gke") &&
+		slices.ContainsFunc(m.pool().GetStatus().GetDrift(), func(d *pb.Drift) bool { return d.GetField() == "deletionProtection" })
 	for _, on := range []bool{true, false} {
 		spec := plan.SpecOf(m.pool())
-		if spec.GetDeletionProtection() == on || (on && !marked) {
+		if spec.GetDeletionProtection() == on || (on && !marked && !drifted) {
 			continue
 		}
 		spec.DeletionProtection = on
@@ -81,7 +86,12 @@ func (m *machine) unprotect() {
 		if m.pool().GetStatus().GetState() == pb.NodePoolStatus_MISSING {
 			f["repair_drift"] = yes
 		}
-		if err := m.carryOut(m.apply(spec, "deletionProtection", f)); err != nil {
+		request := func() (*operation, error) { return m.apply(spec, "deletionProtection", f) }
+		err := m.carryOut(request())
+		if err != nil && f["repair_drift"].IsValid() {
+			err = m.insist(request) // a repair is about the count too
+		}
+		if err != nil {
 			m.breaks(wayOut, "the protection cannot be lifted: %v", err)
 		}
 	}
@@ -89,14 +99,15 @@ func (m *machine) unprotect() {
 
 func (m *machine) checkDelete() {
 	m.reached["way out: delete"]++
-	err := m.carryOut(m.delete(consenting()))
+	remove := func() error { return m.insist(func() (*operation, error) { return m.delete(consenting()) }) }
+	err := remove()
 	if problem.Is(err, problem.DeletionProtected) {
 		m.unprotect()
-		err = m.carryOut(m.delete(consenting()))
+		err = remove()
 	}
 	// It ends no pool that its plan did not count, and says to delete again.
 	if problem.Is(err, problem.PlanOutdated) && m.unfinished.restored {
-		err = m.carryOut(m.delete(consenting()))
+		err = remove()
 	}
 	if err != nil {
 		m.breaks(wayOut, "with no fault, a delete fails: %v", err)
@@ -114,14 +125,7 @@ func (m *machine) checkApply(spec *pb.NodePool) {
 
 // checkApplied applies a spec, which must end READY, and then again, which must write nothing.
 func (m *machine) checkApplied(spec *pb.NodePool, f flags) {
-	apply := func() error {
-		op, err := m.apply(spec, "*", f)
-		if m.needsTheirNodes(op, err) {
-			m.giveUpTheirNodes()
-			op, err = m.apply(spec, "*", f)
-		}
-		return m.carryOut(op, err)
-	}
+	apply := func() error { return m.insist(func() (*operation, error) { return m.apply(spec, "*", f) }) }
 	err := apply()
 	// These two refusals are meant, and say what to do.
 	if problem.Is(err, problem.PoolMissing) {

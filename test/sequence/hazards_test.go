@@ -206,12 +206,14 @@ func (m *machine) disturbances() int {
 type backup struct {
 	files   database
 	running map[*operation]int
+	// forgotten are the pools that it no longer knew for ours.
+	forgotten []*cloudPool
 }
 
 func (m *machine) backUp() {
 	m.review()
 	m.logf("backup %d", len(m.backups))
-	b := backup{copyDatabase(m.shared.dir), map[*operation]int{}}
+	b := backup{copyDatabase(m.shared.dir), map[*operation]int{}, slices.DeleteFunc(m.livePools(), func(p *cloudPool) bool { return !p.forgotten })}
 	for _, op := range m.runningOperations() {
 		b.running[op] = op.spent
 	}
@@ -231,5 +233,8 @@ func (m *machine) restoreTo(n int) {
 	m.kill()
 	m.backups[n].files.restore(m.shared.dir)
 	m.start()
+	for _, p := range m.pools {
+		p.forgotten = slices.Contains(m.backups[n].forgotten, p)
+	}
 	m.noteRestore(maps.Clone(m.backups[n].running))
 }

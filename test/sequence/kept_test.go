@@ -125,6 +125,44 @@ var kept = []keptSequence{
 			m.breaks(keepsSettings, "no pool that fell back was compared")
 		}
 	}},
+	{"a half-made successor that takes over keeps the old pool's count", "tke gke", func(m *machine) {
+		m.given(1)
+		m.theyResize(0, 2)
+		m.wait(bootTime)
+		m.change(func(spec *pb.NodePool) {
+			if editShape(spec); m.provider == "gke" {
+				spec.Allocation = &pb.Allocation{CapacityType: pb.Allocation_SPOT}
+			}
+		})
+		m.turn(poll)
+		m.cancelAll()
+		m.outside("delete", m.livePools()[0], m.remove)
+		m.checkApplied(plan.SpecOf(m.pool()), consenting())
+		m.wantCount(2)
+	}},
+	{"protection can be changed while a shrink is pending", "tke ess", func(m *machine) {
+		m.given(2)
+		m.resizeTo(0)
+		m.cancelAll()
+		m.outside("protect a node", m.livePools()[0], func(p *cloudPool) error { return m.protectNode(p, 0) })
+		m.change(func(spec *pb.NodePool) { spec.DeletionProtection = true })
+		m.finish()
+		m.wantCount(2)
+	}},
+	{"a sync removes a duplicate that arrives after its create has ended", "tke", func(m *machine) {
+		m.delayCreate(1000)
+		m.given(2)
+		m.deliverStray()
+		m.wait(2 * bootTime)
+		m.sync()
+		m.finish()
+		m.wantCount(2)
+	}},
+	{"a create removes its own duplicate", "tke", func(m *machine) {
+		m.delayCreate(0)
+		m.given(2)
+		m.wantCount(2)
+	}},
 	{"a half-made pool that was grown past its maximum can be finished", "tke", func(m *machine) {
 		spec := sized(1)
 		spec.Size.Min, spec.Size.Max, spec.Size.Mode = new(int32(1)), new(int32(2)), pb.Size_EXTERNAL

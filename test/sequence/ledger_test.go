@@ -59,8 +59,11 @@ type cloudPool struct {
 	// marker is the uid on it, and owners those that callers adopted it under.
 	marker string
 	owners []string
-	born   time.Time
-	maker  *operation
+	// forgotten says that it has no marker, and that the record which knew it for ours
+	// was released or lost. Nothing in the cloud then ties it to a later adoption.
+	forgotten bool
+	born      time.Time
+	maker     *operation
 	// deletedAt is when it was last sent a delete, which the cloud may have refused.
 	deletedAt time.Time
 	gone      bool
@@ -117,7 +120,7 @@ func (m *machine) watching() []*operation {
 
 // family returns the pools in the cloud that belong to a uid, oldest first.
 func (m *machine) family(uid string) []*cloudPool {
-	return slices.DeleteFunc(m.livePools(), func(p *cloudPool) bool { return !p.belongsTo(uid) })
+	return slices.DeleteFunc(m.livePools(), func(p *cloudPool) bool { return !p.belongsTo(uid) || p.forgotten })
 }
 
 // serving is family without the pools that are being deleted.
@@ -264,7 +267,9 @@ func (m *machine) accept(op *operation, id string, before *pb.NodePool) {
 func (m *machine) noteAdoption(op *operation, nativeID string) {
 	for _, p := range m.livePools() {
 		if p.ID == nativeID {
-			p.owners = append(p.owners, op.uid)
+			p.owners, p.forgotten = append(p.owners, op.uid), false
+		} else if p.belongsTo(op.uid) && p.marker != op.uid {
+			p.forgotten = true
 		}
 	}
 }

@@ -207,7 +207,8 @@ func (w *write) checkPicks() error {
 // checkRemovals holds the nodes that end to the number that the plan gave.
 func (w *write) checkRemovals() error {
 	contract := w.op.GetContract()
-	ends := w.impact.Picked
+	// A cloud may take its time to choose, and a node that is launching runs by then.
+	ends := w.impact.Picked + w.impact.Launching
 	for _, node := range w.impact.Ending {
 		if _, counted := contract.GetEnded()[node.GetNativeId()]; !counted {
 			ends++

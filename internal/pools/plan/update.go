@@ -28,14 +28,15 @@ func (s *Planner) Update(sub Subject, spec *pb.NodePool, repair bool) (*Plan, er
 	}
 	stored := SpecOf(sub.Pool.GetSpec())
 	same := proto.Equal(stored, spec)
-	if stored.DeletionProtection = spec.GetDeletionProtection(); !same && !repair && proto.Equal(stored, spec) && len(sub.Pool.GetOthers()) > 0 && sub.Current() != nil {
+	stopped := len(sub.Pool.GetOthers()) > 0 || (sub.Pool.GetCurrent().GetCreated() && len(sub.Pool.GetPending()) > 0)
+	if stored.DeletionProtection = spec.GetDeletionProtection(); !same && !repair && proto.Equal(stored, spec) && stopped && sub.Current() != nil {
 		return s.protect(sub, spec)
 	}
 	return s.apply(sub, spec, &state.Contract_Apply{Repair: repair, Tidy: same || repair})
 }
 
-// protect plans a change of deletion protection alone, leaving a stopped
-// replacement as it is, so that a pool can always be protected or deleted.
+// protect plans a change of deletion protection alone, leaving the work of a
+// stopped operation as it is, so that a pool can always be protected or deleted.
 func (s *Planner) protect(sub Subject, spec *pb.NodePool) (*Plan, error) {
 	b := s.begin(sub, &state.Contract{})
 	setSpec(b.pool, spec)
@@ -112,9 +113,15 @@ func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, 
 	newLimits := was.GetMin() != is.GetMin() || was.GetMax() != is.GetMax() || (was.Max == nil) != (is.Max == nil) ||
 		touches(changes, minPath) || touches(changes, maxPath) || touches(sub.Pool.GetPending(), desiredPath)
 	owed, owes := native.Owed(sub.Current().Target())
+	// A half-made successor whose old pool has vanished is still owed that pool's count.
+	inherits := !native.GetCreated() && native.GetOrigin() != nil && native.GetOrigin().Count != nil
 	switch limited := withinLimits(live.Target(), spec); {
-	case ownsCount(spec) && (repair || !ownsCount(stored) || touches(asked, desiredPath) || !native.GetCreated()):
+	case ownsCount(spec) && (repair || !ownsCount(stored) || touches(asked, desiredPath) || (!native.GetCreated() && !inherits)):
 		return changes, res.GetSpec().GetSize().Desired
+	case ownsCount(spec) && inherits && newLimits:
+		return changes, new(withinLimits(max(StartCount(native), live.Target()), spec))
+	case ownsCount(spec) && inherits:
+		return changes, new(max(StartCount(native), live.Target()))
 	case owes && (owed > sub.Current().Target() || request.GetTidy()):
 		return changes, new(withinLimits(owed, spec))
 	case limited != live.Target() && (repair || newLimits):
