@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/fields"
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
@@ -33,7 +34,7 @@ func (b *builder) replace(res *state.Resolution, changes []*pb.Change, count *in
 	b.setCount(count)
 	b.contract.GetApply().Tidy, old.SuccessorCount = true, count
 	b.warnOfDowngrade(changes)
-	next := b.usableSuccessor(res)
+	next := b.usableSuccessor(res, changes)
 	if _, err := b.dropOthers(func(other *state.Native) bool {
 		return other != next && (b.live(other) == nil || b.pool.Role(other) != pb.NativePool_PREDECESSOR)
 	}); err != nil {
@@ -76,7 +77,7 @@ func (b *builder) replace(res *state.Resolution, changes []*pb.Change, count *in
 
 // usableSuccessor returns an earlier attempt's successor if it is still the one
 // that the spec calls for, or nil.
-func (b *builder) usableSuccessor(res *state.Resolution) *state.Native {
+func (b *builder) usableSuccessor(res *state.Resolution, changes []*pb.Change) *state.Native {
 	old := b.pool.GetCurrent()
 	for _, other := range b.pool.InRole(pb.NativePool_SUCCESSOR) {
 		live := b.live(other)
@@ -89,7 +90,7 @@ func (b *builder) usableSuccessor(res *state.Resolution) *state.Native {
 		}
 		// It may have fallen back to other choices than res has.
 		again, err := b.Resolve(b.pool.GetSpec(), other.GetResolution())
-		if err != nil || !proto.Equal(again.GetSelectors(), res.GetSelectors()) {
+		if err != nil || !proto.Equal(again.GetSelectors(), res.GetSelectors()) || b.keepsDrift(other, again, changes) {
 			continue
 		}
 		if !slices.ContainsFunc(Diff(b.Traits(), other.GetResolution().GetSpec(), again.GetSpec()), func(c *pb.Change) bool { return c.GetField() != desiredPath }) {
@@ -98,6 +99,16 @@ func (b *builder) usableSuccessor(res *state.Resolution) *state.Native {
 		}
 	}
 	return nil
+}
+
+// keepsDrift reports whether an earlier attempt's successor has drift that this request
+// is to repair. One that is half made has it only if it was copied with it.
+func (b *builder) keepsDrift(successor *state.Native, res *state.Resolution, changes []*pb.Change) bool {
+	live := b.live(successor)
+	return live != nil && b.contract.GetApply().GetRepair() && slices.ContainsFunc(Diff(b.Traits(), live.Spec, res.GetSpec()), func(c *pb.Change) bool {
+		copied := among(changes, c) && !among(successor.GetOrigin().GetChanges(), c)
+		return !fields.Within(c.GetField(), "size") && isDrift(b.pool.GetSpec(), c) && (successor.GetCreated() || copied)
+	})
 }
 
 // Outgrown reports whether someone has changed a setting of a pool since its
