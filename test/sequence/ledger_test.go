@@ -185,7 +185,7 @@ func (m *machine) noteWrite(call sim.Call) {
 		m.breaks(endsAsPlanned, "%s was sent outside any operation", call.Action)
 		return
 	}
-	op.sent[call.Action], op.raced, m.restlessAt = true, op.raced || m.unseen, time.Now()
+	op.sent[call.Action], op.raced, m.restlessAt = true, op.raced || (m.unseen && !m.conditional(call)), time.Now()
 	m.reached["writes that raced a move"] += when(m.unseen, 1)
 	if p != nil && !p.belongsTo(op.uid) {
 		m.breaks(ownPoolsOnly, "%s sent %s to %s, which is not its pool", op, call.Action, p)
@@ -200,6 +200,11 @@ func (m *machine) noteWrite(call sim.Call) {
 		}
 		p.deletedAt = time.Now()
 	}
+}
+
+// conditional reports whether the cloud refuses a write if its pool has changed since it was read.
+func (m *machine) conditional(call sim.Call) bool {
+	return m.provider == "oke" && slices.Contains([]string{"UpdateNodePool", "UpdateInstancePool", "DeleteNode", "DeleteNodePool", "TerminateInstancePool"}, call.Action)
 }
 
 // addressee returns the pool that a write names, or nil.
