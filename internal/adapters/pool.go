@@ -29,9 +29,13 @@ type Pool struct {
 	Spec    *pb.NodePool
 	Phase   Phase
 	Backing pb.NodePoolStatus_Backing
+	// HalfMade says that a create of ours has yet to make writes without which the
+	// pool launches nothing. Its Spec may have no shape.
+	HalfMade bool
 	// Revision is the cloud's etag, if it has one.
 	Revision string
 	// Notes are the adapter's own, for Steps, which can read nothing itself.
+	// The functions Notes and NotesOf write and read them.
 	Notes string
 	// Blueprint is all of the pool's settings that may be stored. Get and List
 	// return the same bytes for as long as nobody changes a setting.
@@ -174,12 +178,19 @@ type Run struct {
 	// Change has Live read just before the call. Live is nil only in a Create
 	// or a Delete.
 	Change
-	Step *pb.Step
+	// Step is the one to advance, and Later are the change's steps after it. They
+	// have only their actions and fields: a purpose is for people.
+	Step  *pb.Step
+	Later []*pb.Step
+	// Attempted says that an earlier call for this step may have got a write to the
+	// cloud. It is stored before the write, so it outlives a crash that loses the memo.
+	Attempted bool
 	// Key is the same in every call for this step, and in no other: at most 48
 	// letters, digits and hyphens. It suits an idempotency token.
 	Key string
 	// Memo is the adapter's to write. It is stored after each call, also one
-	// that fails, and lasts through all the steps of one Change.
+	// that fails, and lasts through all the steps of one Change. The types Memo and
+	// Write read and write it.
 	Memo map[string]string
 }
 

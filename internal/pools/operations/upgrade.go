@@ -140,7 +140,7 @@ func keepRemoval(op *state.Operation, tasks []*state.Schema1Task) {
 	if first.GetKind() == state.Schema1Task_REMOVE_NODE && (len(op.GetMemo()) > 0 || meta.GetSteps()[first.GetStep()].GetState() == pb.Step_RUNNING) {
 		for _, task := range tasks[:slices.IndexFunc(tasks, (*state.Schema1Task).GetLast)+1] {
 			op.Tasks = append(op.Tasks, &state.Task{
-				Generation: task.GetGeneration(), Step: &state.Task_Step{Index: task.GetStep(), Last: task.GetLast()},
+				Generation: task.GetGeneration(), Step: &state.Task_Step{Index: task.GetStep(), Last: task.GetLast(), Sent: task == first},
 				Kind: &state.Task_RemoveNode_{RemoveNode: &state.Task_RemoveNode{Node: task.GetNodes()[0], Replace: task.GetReplace()}},
 			})
 		}

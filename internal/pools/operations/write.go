@@ -96,8 +96,9 @@ func (r *run) call(ctx context.Context, task *state.Task, live *adapters.Pool) (
 	if err != nil {
 		return nil, err
 	}
+	steps := r.stepsFrom(task)
 	return &adapters.Run{
-		Change: *plan.ChangeFor(r.pool, task, live, from, catalog), Step: r.stepOf(task),
+		Change: *plan.ChangeFor(r.pool, task, live, from, catalog), Step: steps[0], Later: steps[1:], Attempted: task.GetStep().GetSent(),
 		Key: fmt.Sprintf("%s-%d", r.op.GetId(), task.GetStep().GetIndex()), Memo: r.copyMemo(),
 	}, nil
 }
@@ -108,6 +109,17 @@ func (r *run) copyMemo() map[string]string {
 	memo := map[string]string{}
 	maps.Copy(memo, r.op.GetMemo())
 	return memo
+}
+
+// stepsFrom returns a task's step and the rest of its change, without the texts for people.
+func (r *run) stepsFrom(task *state.Task) (steps []*pb.Step) {
+	for _, next := range r.op.GetTasks()[slices.Index(r.op.GetTasks(), task):] {
+		step := r.stepOf(next)
+		if steps = append(steps, &pb.Step{Action: step.GetAction(), Fields: step.GetFields()}); next.GetStep().GetLast() {
+			break
+		}
+	}
+	return steps
 }
 
 // admit is the guard's hook, called just before a write is sent. A write that is

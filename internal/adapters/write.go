@@ -1,0 +1,124 @@
+package adapters
+
+import (
+	"errors"
+	"time"
+)
+
+// Patience says how long one cloud's writes are waited for.
+type Patience struct {
+	// Cloud is its name, for messages.
+	Cloud string
+	// A write that the cloud accepted is overdue once it has been looked for Looks
+	// times, and for longer than Within.
+	Looks  int
+	Within time.Duration
+	// Doubt is asked about an error of class Unavailable. It says whether the write
+	// may have been made, and for how many polls it may still arrive. It is not sent
+	// again before then: if both tries arrived, the slower could undo a later step.
+	Doubt func(*Error) (polls int, mayBeMade bool)
+}
+
+// Write is the one write of a step: it is made once, and then waited for until
+// reads show it. What became of it is kept in the run's memo.
+type Write struct {
+	*Patience
+	run *Run
+	key string
+}
+
+// Write returns the write of the run's step.
+func (p *Patience) Write(run *Run) Write { return Write{p, run, run.Key} }
+
+// Aside returns a further write of the same step, which is followed apart from it.
+func (w Write) Aside(name string) Write { return Write{w.Patience, w.run, w.key + "/" + name} }
+
+func (w Write) accepted() Memo[bool]   { return Memo[bool](w.key) }
+func (w Write) doubt() Memo[int]       { return Memo[int](w.key + "/doubt") }
+func (w Write) looks() Memo[int]       { return Memo[int](w.key + "/looks") }
+func (w Write) since() Memo[time.Time] { return Memo[time.Time](w.key + "/since") }
+
+// Once is Done if the pool shows the write. Otherwise it sends it, or waits for one
+// that was sent, and fails when that is overdue. The error names what does not show.
+func (w Write) Once(shown bool, what string, send func() error) (Progress, error) {
+	switch {
+	case shown:
+		return Progress{State: Done}, nil
+	case w.Accepted():
+		return Progress{}, w.Look(what)
+	}
+	_, err := w.Send(send)
+	return Progress{}, err
+}
+
+// Send is Try, and notes that the cloud has accepted the write.
+func (w Write) Send(send func() error) (made bool, err error) {
+	if made, err = w.Try(send); made {
+		w.Accept()
+	}
+	return made, err
+}
+
+// Try calls send, unless an earlier try that got no answer may still arrive. It is
+// for a write whose caller can tell by other means that it has been made.
+func (w Write) Try(send func() error) (made bool, err error) {
+	if w.AwaitsLateArrival() {
+		return false, nil
+	}
+	err = send()
+	if e, ok := errors.AsType[*Error](err); ok && e.Class == Unavailable {
+		if polls, mayBeMade := w.Doubt(e); mayBeMade {
+			w.doubt().Set(w.run, polls)
+		}
+	}
+	return err == nil, err
+}
+
+// AwaitsLateArrival reports whether it is too early to repeat a try that got no
+// answer, and counts the poll.
+func (w Write) AwaitsLateArrival() bool {
+	left := w.doubt().Get(w.run)
+	if left > 0 {
+		w.doubt().Set(w.run, left-1)
+	}
+	return left > 0
+}
+
+// Accept notes that the cloud has the write.
+func (w Write) Accept() { w.accepted().Set(w.run, true) }
+
+// Accepted reports whether the cloud is known to have the write.
+func (w Write) Accepted() bool { return w.accepted().Has(w.run) }
+
+// InDoubt reports whether a try has had an unknown outcome.
+func (w Write) InDoubt() bool { return w.doubt().Has(w.run) }
+
+// DropDoubt lets the next try be sent at once.
+func (w Write) DropDoubt() { w.doubt().Clear(w.run) }
+
+// Renew lets a write that was accepted be made again, with other values.
+func (w Write) Renew() {
+	w.accepted().Clear(w.run)
+	w.looks().Clear(w.run)
+	w.since().Clear(w.run)
+}
+
+// Look counts a read that did not show what is waited for, and fails once that is overdue.
+func (w Write) Look(what string) error {
+	if w.Overdue() {
+		return &Error{Class: Refused, Action: w.run.Step.GetAction(), Message: w.Cloud + " accepted the call, but does not show " + what}
+	}
+	if !w.since().Has(w.run) {
+		w.since().Set(w.run, time.Now().UTC())
+	}
+	// A memo that stays as it is costs the store no write.
+	if looks := w.looks().Get(w.run); looks < w.Looks {
+		w.looks().Set(w.run, looks+1)
+	}
+	return nil
+}
+
+// Overdue reports whether Look has been called for as long as the cloud is waited for.
+func (w Write) Overdue() bool {
+	return w.since().Has(w.run) && w.looks().Get(w.run) >= w.Looks && time.Since(w.since().Get(w.run)) >= w.Within
+}
