@@ -283,6 +283,9 @@ const (
 	// The spec asks for spot, and the pool runs on demand because there was
 	// none. An update with `repair_drift` returns it to spot.
 	Condition_FELL_BACK Condition_Type = 4
+	// The cloud has a second pool with this one's marker. The message says what
+	// removes it.
+	Condition_DUPLICATE Condition_Type = 5
 )
 
 // Enum value maps for Condition_Type.
@@ -293,6 +296,7 @@ var (
 		2: "CLOUD_FAULT",
 		3: "OPERATION_FAILED",
 		4: "FELL_BACK",
+		5: "DUPLICATE",
 	}
 	Condition_Type_value = map[string]int32{
 		"TYPE_UNSPECIFIED": 0,
@@ -300,6 +304,7 @@ var (
 		"CLOUD_FAULT":      2,
 		"OPERATION_FAILED": 3,
 		"FELL_BACK":        4,
+		"DUPLICATE":        5,
 	}
 )
 
@@ -1070,17 +1075,18 @@ const file_nodepool_v1_status_proto_rawDesc = "" +
 	"\tSUCCESSOR\x10\x02\x12\x0f\n" +
 	"\vPREDECESSOR\x10\x03\x12\r\n" +
 	"\tDUPLICATE\x10\x04B\b\n" +
-	"\x06_nodes\"\xcd\x01\n" +
+	"\x06_nodes\"\xdc\x01\n" +
 	"\tCondition\x12/\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x1b.nodepool.v1.Condition.TypeR\x04type\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"]\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"l\n" +
 	"\x04Type\x12\x14\n" +
 	"\x10TYPE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05STALE\x10\x01\x12\x0f\n" +
 	"\vCLOUD_FAULT\x10\x02\x12\x14\n" +
 	"\x10OPERATION_FAILED\x10\x03\x12\r\n" +
-	"\tFELL_BACK\x10\x04\"K\n" +
+	"\tFELL_BACK\x10\x04\x12\r\n" +
+	"\tDUPLICATE\x10\x05\"K\n" +
 	"\x05Drift\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x16\n" +
 	"\x06wanted\x18\x02 \x01(\tR\x06wanted\x12\x14\n" +

@@ -103,6 +103,11 @@ func View(pool *state.Pool) *pb.NodePool {
 		fellBack := problem.New(problem.StockOut, "there was no spot capacity, so the pool runs on demand; an update with repairDrift returns it to spot")
 		status.Conditions = append(slices.Clip(status.GetConditions()), condition(pb.Condition_FELL_BACK, fellBack))
 	}
+	if pool.GetOperation() == "" && len(pool.GetOthers()) > 0 {
+		for _, native := range pool.InRole(pb.NativePool_DUPLICATE) {
+			status.Conditions = append(slices.Clip(status.GetConditions()), duplicateCondition(pool, native))
+		}
+	}
 	if pool.GetOperation() != "" {
 		status.Operation, status.Drift = "operations/"+pool.GetOperation(), nil
 	} else if pool.GetFailure() != nil {
@@ -112,6 +117,21 @@ func View(pool *state.Pool) *pb.NodePool {
 	view.Status = status
 	view.Reconciling = status.GetState() == pb.NodePoolStatus_CREATING || status.GetState() == pb.NodePoolStatus_UPDATING || status.GetState() == pb.NodePoolStatus_DELETING
 	return view
+}
+
+// duplicateCondition says what removes a duplicate. Its nodes may run pods, so
+// ending them can take consent.
+func duplicateCondition(pool *state.Pool, native *state.Native) *pb.Condition {
+	consent := ""
+	switch {
+	case native.GetNodes() == 0:
+	case pool.OwnDuplicate(native):
+		consent = ", with allowDisruption if nobody can drain its nodes"
+	default:
+		consent = ", with allowReplace, and allowDisruption if nobody can drain its nodes"
+	}
+	return condition(pb.Condition_DUPLICATE, problem.New(problem.AlreadyExists,
+		"%s is a second pool with this one's marker, and has %d nodes; to remove it, apply the same spec again%s", native.GetId(), native.GetNodes(), consent))
 }
 
 var stateDuring = map[pb.OperationMetadata_Verb]pb.NodePoolStatus_State{
