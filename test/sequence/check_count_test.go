@@ -55,10 +55,6 @@ func (m *machine) noteResize(p *cloudPool, size int) {
 			op.found[p] = nil
 		}
 		op.found[p], op.moved = append(op.found[p], size), true
-		// TKE replaces a node by removing it and then adding one to whatever the count is.
-		if node, ok := op.request.(*pb.DeleteNodeRequest); ok && node.GetReplace() && op.sent["DeleteClusterInstances"] {
-			op.found[p] = append(op.found[p], size+1)
-		}
 	}
 }
 

@@ -128,7 +128,8 @@ var dayTwoCases = []testCase{
 		equal(h, "state", h.Get("a").GetStatus().GetState(), pb.NodePoolStatus_MISSING)
 		req := h.UpdateRequest("a", "*", Small)
 		h.Refused(req, problem.PoolMissing, "repairDrift")
-		req.RepairDrift = true
+		// What was attached to a TKE or ESS group went with it, and cannot be read any more.
+		req.RepairDrift, req.AllowSettingsLoss = true, h.Provider == "tke" || h.Provider == "ess"
 		h.Apply("a", req)
 		equal(h, "VMs", len(h.VMs("a")), 3)
 	}},

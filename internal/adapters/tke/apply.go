@@ -2,9 +2,7 @@ package tke
 
 import (
 	"context"
-	"fmt"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -26,58 +24,43 @@ func doneUnless(err error) (adapters.Progress, error) {
 // Apply implements adapters.Adapter. No TKE call takes an idempotency token, so
 // each step first looks whether its write has been made.
 func (a *Adapter) Apply(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	switch {
-	case run.Step.GetAction() == createPool:
+	switch kind := kindOfRun(run); {
+	case kind == stepCreate:
 		return a.create(ctx, run)
-	case run.Kind == adapters.Delete:
+	case kind == stepDelete:
 		return a.delete(ctx, run)
+	case kind == stepPassNameOn:
+		return a.confirmGone(ctx, run)
 	case run.Live == nil && run.Kind == adapters.Create:
-		return working, lookAgain(run, "the pool")
+		return working, patience.Write(run).Aside("pool").Look("the pool")
 	case run.Live == nil || run.Live.Phase == adapters.Deleting:
 		return working, adapters.Errorf(adapters.Refused, "the node pool is being deleted")
 	case run.Live.Phase != adapters.Settled:
 		return working, nil
-	}
-	goal, err := goalOf(run)
-	switch {
-	case goal == nil:
-		return working, err
 	case run.Kind == adapters.RemoveNode:
-		return removal{a, run, run.Live.Spec.GetSize(), goal.GetSize().GetMin()}.advance(ctx)
+		return a.removalOf(run).advance(ctx)
 	}
-	return a.modify(ctx, run, goal)
+	if goal := goalOf(run); goal != nil {
+		return a.modify(ctx, run, goal)
+	}
+	return working, nil
 }
 
 // goalOf returns the spec that a step works toward.
 //
-// Two changes pass through a state that hides where they lead: a new way to buy
-// spot reads as on-demand half way, and a node's replacement may lower the minimum.
-// For these the first call only notes the goal and returns nil, so that the
-// note is stored before anything is written.
-func goalOf(run *adapters.Run) (*pb.NodePool, error) {
-	var goal, note *pb.NodePool
+// A new way to buy spot reads as on-demand half way, which hides where it leads.
+// So the first call only notes the allocation and returns nil, and the note is
+// stored before anything is written.
+func goalOf(run *adapters.Run) *pb.NodePool {
+	want := run.Want.GetSpec()
 	switch {
-	case run.Kind == adapters.RemoveNode && run.Replace:
-		goal, note = proto.CloneOf(run.Live.Spec), &pb.NodePool{Size: run.Live.Spec.GetSize()}
-	case run.Kind == adapters.RemoveNode:
-		return run.Live.Spec, nil
-	case run.Kind == adapters.Update && (run.Memo[goalMemo] != "" || len(run.Changed(purchaseFields...)) > 0):
-		goal, note = proto.CloneOf(run.Want.GetSpec()), &pb.NodePool{Allocation: run.Want.GetSpec().GetAllocation()}
-	default:
-		return run.Want.GetSpec(), nil
+	case goalMemo.Has(run):
+		goal := proto.CloneOf(want)
+		goal.Allocation = goalMemo.Get(run).GetAllocation()
+		return goal
+	case run.Kind == adapters.Update && len(run.Changed(purchaseFields...)) > 0:
+		goalMemo.Set(run, &pb.NodePool{Allocation: want.GetAllocation()})
+		return nil
 	}
-	if run.Memo[goalMemo] == "" {
-		text, err := protojson.Marshal(note)
-		run.Memo[goalMemo] = string(text)
-		return nil, err
-	}
-	if err := protojson.Unmarshal([]byte(run.Memo[goalMemo]), note); err != nil {
-		return nil, fmt.Errorf("read the change's memo: %w", err)
-	}
-	if run.Kind == adapters.RemoveNode {
-		goal.Size = note.GetSize()
-	} else {
-		goal.Allocation = note.GetAllocation()
-	}
-	return goal, nil
+	return want
 }

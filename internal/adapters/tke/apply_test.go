@@ -168,6 +168,26 @@ func TestRemoveNode(t *testing.T) {
 	}
 }
 
+// The first release stored only the size that a replacement began with, and the key
+// of each step that it had sent. It is taken up after each of its writes in turn.
+func TestReplacementThatTheFirstReleaseBeganIsFinished(t *testing.T) {
+	r := newRig(t, sim.Options{})
+	for written := range 4 {
+		ref := r.create(`"size":{"min":3,"desired":3}`)
+		before, change := r.settings(ref), adapters.Change{Kind: adapters.RemoveNode, Ref: ref, Node: r.nodes(ref)[0], Replace: true}
+		steps, memo := must(r.Steps(new(r.afresh(change))))(t), map[string]string{}
+		for i := range written + 1 {
+			must(i, r.runStep(&change, steps[i:], fmt.Sprint("step-", i), memo))(t)
+		}
+		memo = map[string]string{"goal": `{"size":{"desired":3,"min":3,"max":2000,"mode":"FIXED"}}`, fmt.Sprint("step-", written): "0"}
+		for i := written; i < len(steps); i++ {
+			must(i, r.runStep(&change, steps[i:], fmt.Sprint("step-", i), memo))(t)
+		}
+		same(t, fmt.Sprint("the count after step ", written), r.target(ref), 3)
+		same(t, fmt.Sprint("the settings after step ", written), r.settings(ref), before)
+	}
+}
+
 func TestRemoveNodeRefusals(t *testing.T) {
 	r := newRig(t, sim.Options{})
 	ours, other := r.create(`"size":{"min":2,"desired":2}`), r.create(``)
@@ -176,7 +196,7 @@ func TestRemoveNodeRefusals(t *testing.T) {
 	}
 
 	// The emulator's refusal hides in a reply that is no error.
-	remove := &pb.Step{Action: deleteNode}
+	remove := []*pb.Step{{Action: deleteNode}}
 	change := adapters.Change{Kind: adapters.RemoveNode, Ref: ours, Node: r.nodes(ours)[0]}
 	if err := r.runStep(&change, remove, "key", map[string]string{}); adapters.ClassOf(err) != adapters.Refused {
 		t.Errorf("a failed ID: got %v", err)

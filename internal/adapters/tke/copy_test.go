@@ -87,7 +87,7 @@ func TestAnyPoolOfOursIsCopiedWhole(t *testing.T) {
 		before, change := r.settings(origin), r.copyOf(origin, ``)
 		must(origin, r.cloud.Remove(origin.NativeID))(t)
 		change.From.Live = nil
-		same(t, "what is lost", r.Effect(&change).Lost, nil)
+		same(t, "what is lost", r.Effect(&change).Lost, []string{"AutoScalingNotification", "LifecycleHook", "ScalingPolicy", "ScheduledAction"})
 		same(t, "the settings", r.settings(must(r.carryOut(change))(t)), before)
 	})
 }
@@ -146,7 +146,8 @@ func TestLostNamesExactlyWhatACopyLacks(t *testing.T) {
 	change.From.Live = nil
 	change.Want.Spec.Tke.NodeConfig.BootScript = ""
 	same(t, "once it is gone", r.Effect(&change).Lost, []string{
-		"LaunchConfiguration.ImageId", "LaunchConfiguration.LoginSettings.Password", "NodePool.PreStartUserScript", "NodePool.UserScript",
+		"AutoScalingNotification", "LaunchConfiguration.ImageId", "LaunchConfiguration.LoginSettings.Password", "LifecycleHook",
+		"NodePool.PreStartUserScript", "NodePool.UserScript", "ScalingPolicy", "ScheduledAction",
 	})
 	same(t, "what differs", changedSettings(before, r.settings(must(r.carryOut(change))(t))), map[string]string{
 		"LaunchConfiguration.ImageId": "img-487zeit5", "NodePool.PreStartUserScript": "", "NodePool.UserScript": "",

@@ -16,9 +16,10 @@ import (
 const bootScriptField = "tke.nodeConfig.bootScript"
 
 func (a *Adapter) create(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+	write := patience.Write(run)
 	switch live := run.Live; {
-	case live == nil && wasSent(run):
-		return working, lookAgain(run, "the pool")
+	case live == nil && write.Accepted():
+		return working, write.Look("the pool")
 	case live == nil:
 	case live.Phase == adapters.Deleting:
 		return working, adapters.Errorf(adapters.Refused, "node pool %s was deleted while it was being made", live.NativeID)
@@ -26,7 +27,7 @@ func (a *Adapter) create(ctx context.Context, run *adapters.Run) (adapters.Progr
 		return adapters.Progress{State: adapters.Done, NativeID: live.NativeID}, nil
 	default:
 		// From here on, a read that misses the pool must not lead to a second one.
-		markSent(run)
+		write.Accept()
 		return adapters.Progress{NativeID: live.NativeID}, nil
 	}
 	request, err := a.createRequest(ctx, run)
@@ -37,7 +38,7 @@ func (a *Adapter) create(ctx context.Context, run *adapters.Run) (adapters.Progr
 	if err := a.client.call(ctx, tkeAPI, createPool, request, &out); err != nil {
 		return working, err
 	}
-	markSent(run)
+	write.Accept()
 	return adapters.Progress{NativeID: out.NodePoolID}, nil
 }
 
@@ -53,10 +54,7 @@ func (a *Adapter) createRequest(ctx context.Context, run *adapters.Run) (documen
 		return nil, err
 	}
 	notes = append(notes, nameValue{uidAnnotation, run.Ref.UID}, nameValue{idAnnotation, run.Ref.ID})
-	d := draft{spec: want, settings: settings{}, changed: slices.Concat(poolFields, groupFields, launchFields, purchaseFields)}
-	if run.Step.GetPurpose() == toStartEmpty {
-		d.spec = emptySpec(want)
-	}
+	d := draft{spec: emptySpec(want), settings: settings{}, changed: slices.Concat(poolFields, groupFields, launchFields, purchaseFields)}
 	if isCopy(&run.Change) {
 		d.origin, d.changed = run.From.Blueprint.GetSpec(), run.Fields
 		if d.settings, err = a.originSettings(ctx, run.From); err != nil {

@@ -8,22 +8,19 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// delete advances a step of a Delete.
 func (a *Adapter) delete(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	if run.Step.GetAction() == modifyGroup {
-		return a.confirmGone(ctx, run)
-	}
+	write := patience.Write(run)
 	switch live := run.Live; {
-	case live == nil && (run.Ref.NativeID == "" || wasSent(run)):
+	case live == nil && (run.Ref.NativeID == "" || write.Accepted()):
 		return a.confirmGone(ctx, run)
 	case live == nil:
 		return a.deleteUnseen(ctx, run)
 	case live.Phase == adapters.Deleting:
-		markSent(run)
+		write.Accept()
 		return working, nil
-	case wasSent(run):
-		return working, lookAgain(run, "that the pool is being deleted")
-	case live.Phase != adapters.Settled || awaitsLateWrite(run):
+	case write.Accepted():
+		return working, write.Look("that the pool is being deleted")
+	case live.Phase != adapters.Settled || write.AwaitsLateArrival():
 		return working, nil
 	case live.Spec.GetDeletionProtection():
 		return working, protectedError(live)
@@ -57,14 +54,14 @@ func (a *Adapter) spareHandAdded(ctx context.Context, run *adapters.Run, v *view
 		return true, nil
 	}
 	ids = ids[:min(len(ids), pageSize)]
-	if len(ids) == 0 || run.Memo[sparedMemo] == ids[0] {
-		return false, countLook(run, sparedMemo+"/looks", "the pool without the nodes that were added by hand")
+	if len(ids) == 0 || sparedMemo.Get(run) == ids[0] {
+		return false, patience.Write(run).Aside("spare").Look("the pool without the nodes that were added by hand")
 	}
 	in := params{"ClusterId": a.cfg.GetClusterId(), "NodePoolId": v.pool.NodePoolID, "InstanceIds": ids}
 	if err := a.client.call(ctx, tkeAPI, releaseNodes, in, nil); err != nil {
 		return false, err
 	}
-	run.Memo[sparedMemo] = ids[0]
+	sparedMemo.Set(run, ids[0])
 	return false, nil
 }
 
@@ -80,7 +77,7 @@ func (a *Adapter) deleteUnseen(ctx context.Context, run *adapters.Run) (adapters
 
 func (a *Adapter) sendDelete(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	in := params{"ClusterId": a.cfg.GetClusterId(), "NodePoolIds": []string{nativeID(run)}, "KeepInstance": false}
-	err := noteOutcome(run, a.client.call(ctx, tkeAPI, deletePool, in, nil))
+	_, err := patience.Write(run).Send(func() error { return a.client.call(ctx, tkeAPI, deletePool, in, nil) })
 	if !saysGone(err) {
 		return working, err
 	}
@@ -88,7 +85,7 @@ func (a *Adapter) sendDelete(ctx context.Context, run *adapters.Run) (adapters.P
 	if listErr != nil || slices.ContainsFunc(pools, isPool(run)) {
 		return working, cmp.Or(listErr, err)
 	}
-	markSent(run)
+	patience.Write(run).Accept()
 	return a.afterDelete(ctx, run, pools)
 }
 
@@ -104,7 +101,7 @@ func (a *Adapter) confirmGone(ctx context.Context, run *adapters.Run) (adapters.
 // afterDelete passes the group's name on. That is a step of its own if the plan
 // knew of the name.
 func (a *Adapter) afterDelete(ctx context.Context, run *adapters.Run, pools []*nodePool) (adapters.Progress, error) {
-	if run.Step.GetAction() == deletePool && run.Want.GetSpec().GetTke().GetScalingGroupName() != "" {
+	if len(run.Later) > 0 {
 		return done, nil
 	}
 	return a.passNameOn(ctx, run, pools)

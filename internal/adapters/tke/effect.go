@@ -52,6 +52,10 @@ func lostByCopy(change *adapters.Change) []string {
 		}
 	}
 	if from.Live == nil {
+		// They went with the group, and one may have been made a moment before that.
+		for _, kind := range attachmentKinds {
+			lost = append(lost, kind.name)
+		}
 		scripted := change.Want.GetSpec().GetTke().GetNodeConfig().GetBootScript() != "" || len(change.Changed(bootScriptField)) > 0
 		for _, path := range from.Blueprint.GetWithheld() {
 			if path != poolPart+".UserScript" || !scripted {

@@ -82,16 +82,12 @@ func (a *Adapter) passNameOn(ctx context.Context, run *adapters.Run, pools []*no
 	if err != nil || len(views) == 0 {
 		return doneUnless(err)
 	}
-	switch v := views[len(views)-1]; {
-	case !v.whole() || !strings.HasPrefix(v.group.Name, groupNamePrefix):
-		return done, nil
-	case v.nameHolder != nil || run.Memo[renamedMemo] != "":
-		return working, lookAgain(run, "the group name "+v.pool.bequest().name+" on the new pool")
-	default:
-		if err := a.client.call(ctx, asAPI, modifyGroup, groupParams{ID: v.group.ID, Name: v.pool.bequest().name}, nil); err != nil {
-			return working, err
-		}
-		run.Memo[renamedMemo] = "true"
-		return working, nil
+	v, rename := views[len(views)-1], patience.Write(run).Aside("rename")
+	renamed, what := !v.whole() || !strings.HasPrefix(v.group.Name, groupNamePrefix), "the group name "+v.pool.bequest().name+" on the new pool"
+	if !renamed && v.nameHolder != nil {
+		return working, rename.Look(what)
 	}
+	return rename.Once(renamed, what, func() error {
+		return a.client.call(ctx, asAPI, modifyGroup, groupParams{ID: v.group.ID, Name: v.pool.bequest().name}, nil)
+	})
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -26,44 +25,29 @@ func (a *Adapter) modify(ctx context.Context, run *adapters.Run, goal *pb.NodePo
 	if err != nil {
 		return working, err
 	}
-	return advance(ctx, run, w)
-}
-
-// advance makes a write once, and is Done when the pool shows it.
-func advance(ctx context.Context, run *adapters.Run, w write) (adapters.Progress, error) {
-	switch {
-	case w.shown:
-		return done, nil
-	case wasSent(run):
-		err := lookAgain(run, "the new "+strings.Join(run.Step.GetFields(), ", "))
-		if err != nil && run.Step.GetAction() == modifyCount {
-			// An autoscaler has taken the count back since.
-			return done, nil
-		}
-		return working, err
-	case awaitsLateWrite(run):
-		return working, nil
-	}
-	return working, noteOutcome(run, w.send(ctx))
+	return patience.Write(run).Once(w.shown, "the new "+strings.Join(run.Step.GetFields(), ", "), func() error { return w.send(ctx) })
 }
 
 func (a *Adapter) writeOf(ctx context.Context, run *adapters.Run, goal *pb.NodePool) (write, error) {
-	switch action := run.Step.GetAction(); {
-	case run.Step.GetPurpose() == toNoteCap:
+	switch kind := kindOfRun(run); {
+	case kind == stepNoteCap:
 		return a.capWrite(ctx, run, goal)
-	case action == modifyPool:
+	case kind == stepSetPool:
 		return a.poolWrite(run, goal), nil
-	case action == modifyCount:
+	case kind == stepWidenBounds:
+		now, size := run.Live.Spec.GetSize(), goal.GetSize()
+		return a.poolWrite(run, &pb.NodePool{Size: &pb.Size{Min: new(min(now.GetMin(), size.GetMin())), Max: new(max(now.GetMax(), size.GetMax()))}}), nil
+	case kind == stepSetCount:
 		return a.countWrite(run, goal), nil
 	case primaryType(run.Live.Spec) == "":
 		// AS did not describe the pool, so nothing says whether the write has been made.
 		_, err := a.wholeView(ctx, run.Live.Ref)
 		return write{}, cmp.Or[error](err, adapters.Errorf(adapters.Busy, "Auto Scaling did not list the pool's group"))
-	case action == modifyTypes:
+	case kind == stepSetTypes:
 		return a.typesWrite(run, goal), nil
-	case action == modifyGroup:
+	case kind == stepSetGroup:
 		return a.groupWrite(run, goal), nil
-	case action == modifyLaunch:
+	case kind == stepSetLaunch:
 		return a.launchWrite(run, goal), nil
 	}
 	return write{}, fmt.Errorf("the TKE adapter has no step %q", run.Step.GetAction())
@@ -71,9 +55,6 @@ func (a *Adapter) writeOf(ctx context.Context, run *adapters.Run, goal *pb.NodeP
 
 func (a *Adapter) poolWrite(run *adapters.Run, goal *pb.NodePool) write {
 	live, carried := run.Live.Spec, run.Step.GetFields()
-	if now, size := live.GetSize(), goal.GetSize(); run.Step.GetPurpose() == toWiden {
-		goal = &pb.NodePool{Size: &pb.Size{Min: new(min(now.GetMin(), size.GetMin())), Max: new(max(now.GetMax(), size.GetMax()))}}
-	}
 	return write{
 		shown: len(differing(live, goal, carried)) == 0,
 		send: func(ctx context.Context) error {
@@ -132,17 +113,18 @@ func (a *Adapter) typesWrite(run *adapters.Run, goal *pb.NodePool) write {
 	}
 }
 
-// countWrite also sends an unchanged count, to a group that had given up on it.
-// If that call goes unanswered, a group that is trying again shows that it arrived.
+// countWrite also sends an unchanged count to a group that is short of VMs, since
+// it may have given up on them. If that call goes unanswered, a group that is
+// trying again shows that it arrived.
 func (a *Adapter) countWrite(run *adapters.Run, goal *pb.NodePool) write {
-	count, now, from := goal.GetSize().GetDesired(), strconv.Itoa(int(run.Live.Target())), run.Memo[fromKey(run)]
-	again := run.Step.GetPurpose() == toRetry && !wasSent(run) && (run.Live.GaveUp || !inDoubt(run))
-	// TKE accepted the count, and someone has moved it on since.
-	overtaken := wasSent(run) && from != "" && from != now
+	live, count, sent, from := run.Live, goal.GetSize().GetDesired(), patience.Write(run), fromMemo.ForStep(run)
+	again := !sent.Accepted() && (live.GaveUp || (live.Existing < live.Target() && !sent.InDoubt() && !run.Attempted))
+	// TKE accepted the count, and someone has moved it on since, or has taken it back.
+	overtaken := sent.Accepted() && (from.Get(run) != live.Target() || sent.Overdue())
 	return write{
-		shown: (run.Live.Target() == count && !again) || overtaken,
+		shown: (live.Target() == count && !again) || overtaken,
 		send: func(ctx context.Context) error {
-			run.Memo[fromKey(run)] = now
+			from.Set(run, live.Target())
 			return a.sendCount(ctx, run.Live, count)
 		},
 	}

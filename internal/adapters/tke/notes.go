@@ -1,14 +1,13 @@
 package tke
 
 import (
-	"encoding/json"
 	"slices"
 
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
-// notes is what Steps must know of a pool besides its spec. Its JSON is Pool.Notes.
+// notes is what Steps must know of a pool besides its spec. It travels in Pool.Notes.
 type notes struct {
 	// Prepaid is the charge type of new VMs, if they are paid for in advance.
 	Prepaid string `json:",omitempty"`
@@ -37,18 +36,7 @@ func (v *view) notes() notes {
 	return n
 }
 
-func (n notes) String() string {
-	text, _ := json.Marshal(n) // it holds only strings
-	return string(text)
-}
-
-func notesOf(pool *adapters.Pool) notes {
-	var n notes
-	if pool != nil {
-		_ = json.Unmarshal([]byte(pool.Notes), &n) // a pool that Get did not read has none
-	}
-	return n
-}
+func notesOf(pool *adapters.Pool) notes { return adapters.NotesOf[notes](pool) }
 
 // refusePrepaid refuses to swap VMs for new ones, if either would be prepaid: the
 // old ones would run on, and the new ones be bought for months. With no ID it is

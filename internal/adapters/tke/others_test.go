@@ -16,34 +16,36 @@ func (r *rig) target(ref adapters.Ref) int {
 	return must(r.cloud.Target(ref.NativeID))(r.t)
 }
 
-// An autoscaler adds four nodes before one call of Apply, each in turn.
-func TestReplacingANodeKeepsWhatAnAutoscalerAdds(t *testing.T) {
-	for _, size := range []string{`{"desired":3}`, `{"min":3,"desired":3}`} {
+// Someone sets the count before one call of Apply, each in turn.
+func TestReplacingANodeKeepsACountThatSomeoneSets(t *testing.T) {
+	for _, tc := range []struct {
+		size  string
+		count int
+	}{{`{"desired":3}`, 7}, {`{"min":3,"desired":3}`, 7}, {`{"desired":3}`, 3}, {`{"desired":3}`, 4}, {`{"desired":4}`, 2}} {
 		for _, crashes := range []bool{false, true} {
 			r := newRig(t, sim.Options{})
 			r.extraWrites = true
 			for at, calls := 1, 0; ; at++ {
 				r.beforeApply, r.loseReplies = nil, false
 				r.world.ClearFaults()
-				ref := r.create(`"size":` + size)
-				before, victim, ended := r.settings(ref), r.nodes(ref)[0], r.ended()
+				ref := r.create(`"size":` + tc.size)
+				// The group removes its oldest nodes first, and so not this one.
+				before, victim := r.settings(ref), r.cloud.Pools()[0].Nodes[r.target(ref)-1].ID
 				calls, r.loseReplies = 0, crashes
 				r.beforeApply = func() {
 					if calls++; calls == at {
-						must(ref, r.cloud.Resize(ref.NativeID, r.target(ref)+4))(t)
+						must(ref, r.cloud.Resize(ref.NativeID, tc.count))(t)
 					}
 				}
-				must(r.carryOut(adapters.Change{Kind: adapters.RemoveNode, Ref: ref, Node: victim, Replace: true}))(t)
+				must(r.carryOut(adapters.Change{Kind: adapters.RemoveNode, Ref: ref, Node: &pb.Node{NativeId: victim}, Replace: true}))(t)
 				if calls < at {
 					break
 				}
-				what := fmt.Sprintf("%s, crashing %t, grown before call %d", size, crashes, at)
-				// A crash that hides our write, just as the count moves, may add a node and never loses one.
-				if got := r.target(ref); got != 7 && (!crashes || got != 8) {
-					t.Errorf("%s: the count is %d", what, got)
-				}
-				same(t, what+": the VMs that ended", r.ended(), append(ended, victim.GetNativeId()))
+				what := fmt.Sprintf("%s, crashing %t, set to %d before call %d", tc.size, crashes, tc.count, at)
+				same(t, what+": the count", r.target(ref), tc.count)
+				same(t, what+": the node ended", slices.Contains(r.ended(), victim), true)
 				same(t, what+": the settings", r.settings(ref), before)
+				must(ref, r.cloud.Remove(ref.NativeID))(t)
 			}
 		}
 	}
@@ -112,7 +114,7 @@ func TestReplacementThatIsGivenUpKeepsTheCountAndTheMinimum(t *testing.T) {
 			before, change := r.settings(ref), adapters.Change{Kind: adapters.RemoveNode, Ref: ref, Node: r.nodes(ref)[0], Replace: true}
 			steps, memo := must(r.Steps(new(r.afresh(change))))(t), map[string]string{}
 			next := func() *adapters.Run {
-				return &adapters.Run{Change: r.afresh(change), Step: steps[0], Key: fmt.Sprint(len(steps)), Memo: memo}
+				return &adapters.Run{Change: r.afresh(change), Step: steps[0], Later: steps[1:], Key: fmt.Sprint(len(steps)), Memo: memo}
 			}
 			for i := 0; i < calls && !finished; i++ {
 				r.world.Advance(bootTime / 8)

@@ -180,7 +180,7 @@ func (v *view) asPool(currency string) *adapters.Pool {
 		Ready:     counts.Normal,
 		Readiness: pb.NodePoolStatus_CLOUD,
 		Existing:  counts.Total,
-		Notes:     v.notes().String(),
+		Notes:     adapters.Notes(v.notes()),
 	}
 	pool.Blueprint = v.blueprint(pool.Spec)
 	if v.whole() {

@@ -3,7 +3,6 @@ package tke
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -12,9 +11,8 @@ import (
 )
 
 // TKE lowers the count when it removes a node, and will not go below the minimum.
-// So a replacement lowers the minimum if it must, removes the node, adds one to
-// the count and restores the minimum. An autoscaler may move the count at any
-// point, so each write starts from the count as it is then.
+// So a replacement lowers the minimum if it must, removes the node, and
+// restores the count and the minimum.
 
 func removalSteps(change *adapters.Change) ([]*pb.Step, error) {
 	id, size, notes := change.Node.GetNativeId(), change.Live.Spec.GetSize(), notesOf(change.Live)
@@ -34,15 +32,15 @@ func removalSteps(change *adapters.Change) ([]*pb.Step, error) {
 	if err := notes.refusePrepaid("replace a node", id); err != nil {
 		return nil, err
 	}
-	restore := &pb.Step{Action: modifyCount, Purpose: toRestoreCount, Fields: []string{"size.desired"}}
+	restore := &pb.Step{Action: modifyCount, Fields: []string{"size.desired"}}
 	if !atMinimum(size) {
 		return []*pb.Step{remove, restore}, nil
 	}
 	return []*pb.Step{
-		{Action: modifyPool, Purpose: toLowerMin, Fields: []string{"size.min"}},
+		{Action: modifyPool, Fields: []string{"size.min"}},
 		remove,
 		restore,
-		{Action: modifyPool, Purpose: toRestoreMin, Fields: []string{"size.min"}},
+		{Action: modifyPool, Fields: []string{"size.min"}},
 	}, nil
 }
 
@@ -51,73 +49,76 @@ func atMinimum(size *pb.Size) bool { return size.GetMin() > 0 && size.GetDesired
 // removal is one call of Apply for a RemoveNode.
 type removal struct {
 	*Adapter
-	run *adapters.Run
-	// size is the pool's now, and firstMin its minimum when the change began.
-	size     *pb.Size
-	firstMin int32
+	run   *adapters.Run
+	write adapters.Write
+	// size is the pool's now.
+	size *pb.Size
+	// kept goes back into the memo after the call. stored is what that held before, if anything.
+	kept, stored *replacement
+}
+
+func (a *Adapter) removalOf(run *adapters.Run) removal {
+	kept, stored := replacementOf(run)
+	r := removal{Adapter: a, run: run, write: patience.Write(run), size: run.Live.Spec.GetSize(), kept: &kept}
+	if stored {
+		r.stored = new(kept)
+	}
+	return r
+}
+
+// isStored reports whether the store has all that is kept. If not, a write waits for
+// the next call, so that a crash after it cannot lose the sizes to return to.
+func (r removal) isStored() bool { return r.stored != nil && *r.stored == *r.kept }
+
+func (r removal) keep() {
+	if r.run.Replace {
+		replacementMemo.Set(r.run, *r.kept)
+	}
 }
 
 func (r removal) advance(ctx context.Context) (adapters.Progress, error) {
-	switch step := r.run.Step; {
-	case step.GetAction() == deleteNode:
-		return r.removeNode(ctx)
-	case step.GetAction() == modifyCount:
+	defer r.keep()
+	switch kindOfRun(r.run) {
+	case stepLowerMin:
+		return r.lowerMin(ctx, r.write)
+	case stepRestoreCount:
 		return r.restoreCount(ctx)
-	case step.GetPurpose() == toLowerMin:
-		r.run.Memo[minStepMemo] = "true"
-		return r.lowerMin(ctx, r.run)
+	case stepRestoreMin:
+		return r.restoreMin(ctx, r.write)
+	default:
+		return r.removeNode(ctx)
 	}
-	if r.run.Memo[loweredMemo] == "" && r.run.Memo[minStepMemo] == "" {
-		// The memo of an operation that ef019e5 began has only the goal.
-		r.run.Memo[loweredMemo] = strconv.Itoa(int(r.firstMin - 1))
-	}
-	return r.restoreMin(ctx, r.run)
 }
 
-// aside returns the run for a write that the plan did not foresee, which has its own notes.
-func (r removal) aside(name string) *adapters.Run {
-	run := *r.run
-	run.Key += "/" + name
-	return &run
-}
-
-func (r removal) lowerMin(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+func (r removal) lowerMin(ctx context.Context, write adapters.Write) (adapters.Progress, error) {
 	if !atMinimum(r.size) {
 		return done, nil
 	}
-	lowered := r.size.GetMin() - 1
-	if run.Memo[loweredMemo] != strconv.Itoa(int(lowered)) {
+	if r.kept.lower(r.size.GetMin()) {
 		// A minimum that was lowered once may have been reached again.
-		delete(run.Memo, run.Key)
+		write.Renew()
 	}
-	if !noted(run, loweredMemo, strconv.Itoa(int(lowered))) {
+	if !r.isStored() {
 		return working, nil
 	}
-	return advance(ctx, run, r.minWrite(lowered))
+	return write.Once(false, "the new size.min", func() error { return r.sendMin(ctx, r.kept.Lowered) })
 }
 
-// minIsLowered reports whether the minimum is the one that we put in. Anyone else's stays.
-func (r removal) minIsLowered() bool {
-	return r.size.GetMin() < r.firstMin && r.run.Memo[loweredMemo] == strconv.Itoa(int(r.size.GetMin()))
-}
-
-func (r removal) restoreMin(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	least := min(r.firstMin, r.size.GetMax())
+func (r removal) restoreMin(ctx context.Context, write adapters.Write) (adapters.Progress, error) {
+	least := min(r.kept.Min, r.size.GetMax())
 	switch {
-	case !r.minIsLowered() || least == r.size.GetMin():
+	case !r.kept.isLowered(r.size.GetMin()) || least == r.size.GetMin():
 		return done, nil
 	case r.size.GetDesired() < least:
 		// An autoscaler has made use of the lower minimum.
 		return working, r.sendCount(ctx, r.run.Live, least)
 	}
-	return advance(ctx, run, r.minWrite(least))
+	return write.Once(false, "the new size.min", func() error { return r.sendMin(ctx, least) })
 }
 
-func (r removal) minWrite(least int32) write {
-	return write{send: func(ctx context.Context) error {
-		request := modifyPoolRequest{poolRef: r.poolRef(r.run.Live.NativeID), MinNodesNum: &least, MaxNodesNum: new(r.size.GetMax())}
-		return r.client.call(ctx, tkeAPI, modifyPool, request, nil)
-	}}
+func (r removal) sendMin(ctx context.Context, least int32) error {
+	request := modifyPoolRequest{poolRef: r.poolRef(r.run.Live.NativeID), MinNodesNum: &least, MaxNodesNum: new(r.size.GetMax())}
+	return r.client.call(ctx, tkeAPI, modifyPool, request, nil)
 }
 
 func (r removal) removeNode(ctx context.Context) (adapters.Progress, error) {
@@ -133,15 +134,13 @@ func (r removal) removeNode(ctx context.Context) (adapters.Progress, error) {
 	// The call takes no pool ID, so only a node that is in this list is named in it.
 	i := slices.IndexFunc(nodes, func(n *pb.Node) bool { return n.GetNativeId() == id })
 	leaving := i < 0 || nodes[i].GetState() == pb.Node_DELETING
-	if leaving && !wasSent(run) && run.Memo[removalMemo] == "" {
-		run.Memo[removalMemo] = byOthers
-	}
+	r.kept.follow(r.size.GetDesired(), leaving, run)
 	switch {
 	case i < 0:
 		return done, nil
-	case wasSent(run) && strings.HasSuffix(nodes[i].GetError(), "TERMINATION_FAILED"):
+	case r.write.Accepted() && strings.HasSuffix(nodes[i].GetError(), "TERMINATION_FAILED"):
 		return working, adapters.Errorf(adapters.Refused, "node %s could not be terminated: %s", id, nodes[i].GetError())
-	case wasSent(run) || leaving || awaitsLateWrite(run):
+	case r.write.Accepted() || leaving || r.write.AwaitsLateArrival():
 		return working, nil
 	case nodes[i].GetScaleInProtected() && !run.Node.GetScaleInProtected():
 		return working, adapters.Errorf(adapters.Refused, "node %s has been protected from scale-in since it was chosen", id)
@@ -152,14 +151,16 @@ func (r removal) removeNode(ctx context.Context) (adapters.Progress, error) {
 			return working, err
 		}
 		if atMinimum(r.size) {
-			_, err := r.lowerMin(ctx, r.aside("lower"))
+			_, err := r.lowerMin(ctx, r.write.Aside("lower"))
 			return working, err
 		}
-		if !noted(run, removalMemo, byUs) {
+		if !r.isStored() || v.pool.DesiredNodesNum != r.kept.Count {
 			return working, nil
 		}
 	}
-	return working, r.sendRemoval(ctx, nodes[i], nodes[i].GetHandAdded() || slices.Contains(notes.PrepaidVMs, id))
+	retain := nodes[i].GetHandAdded() || slices.Contains(notes.PrepaidVMs, id)
+	_, err = r.write.Send(func() error { return r.sendRemoval(ctx, nodes[i], retain) })
+	return working, err
 }
 
 func (r removal) sendRemoval(ctx context.Context, node *pb.Node, retain bool) error {
@@ -183,54 +184,19 @@ func (r removal) sendRemoval(ctx context.Context, node *pb.Node, retain bool) er
 			err = &adapters.Error{Class: adapters.Refused, Action: deleteNode, Message: "TKE could not remove " + id + "; the VM may be protected from deletion, or the pool at its minimum"}
 		}
 	}
-	if noteOutcome(r.run, err) == nil {
-		return nil
-	}
-	if !inDoubt(r.run) {
-		// Should the node go now, it is someone else's doing.
-		delete(r.run.Memo, removalMemo)
-	}
 	return err
 }
 
 func (r removal) restoreCount(ctx context.Context) (adapters.Progress, error) {
-	progress, err := r.addOne(ctx)
-	if progress.State != adapters.Done || r.run.Memo[minStepMemo] != "" {
-		return progress, err
+	// If a count that TKE accepted never shows, an autoscaler has taken it back.
+	if r.kept.owes(r.size.GetDesired(), r.size.GetMax()) && !r.write.Overdue() {
+		return r.write.Once(false, "the new count", func() error { return r.sendCount(ctx, r.run.Live, r.kept.Count) })
 	}
-	return r.restoreMin(ctx, r.aside("restore"))
-}
-
-// addOne gives back the one that our removal took off the count. TKE takes only
-// absolute counts, so the count to start from is noted first.
-func (r removal) addOne(ctx context.Context) (adapters.Progress, error) {
-	run, count := r.run, r.size.GetDesired()
-	switch {
-	case !r.mayOweOne() || r.addedOne():
-	case wasSent(run):
-		// The count does not show yet, or an autoscaler has taken it back.
-		if lookAgain(run, "the new count") == nil {
-			return working, nil
-		}
-	case !noted(run, fromKey(run), strconv.Itoa(int(count))) || awaitsLateWrite(run):
-		return working, nil
-	default:
-		return working, noteOutcome(run, r.sendCount(ctx, run.Live, count+1))
+	if r.kept.Settled = true; len(r.run.Later) > 0 {
+		return done, nil
 	}
-	run.Memo[addedMemo] = "true"
-	return done, nil
-}
-
-func (r removal) mayOweOne() bool {
-	return r.run.Memo[addedMemo] == "" && r.run.Memo[removalMemo] != byOthers && r.size.GetDesired() < r.size.GetMax()
-}
-
-// addedOne reports whether the count has moved on from addOne's write. One more than
-// was noted shows that the write was made, even if a crash kept that from the memo.
-func (r removal) addedOne() bool {
-	from, err := strconv.Atoi(r.run.Memo[fromKey(r.run)])
-	rise := int(r.size.GetDesired()) - from
-	return (err == nil && rise == 1) || ((err != nil || rise != 0) && (wasSent(r.run) || inDoubt(r.run)))
+	// The pool may have come to its minimum after the plan.
+	return r.restoreMin(ctx, r.write.Aside("restore"))
 }
 
 var _ adapters.Unwinder = (*Adapter)(nil)
@@ -238,32 +204,28 @@ var _ adapters.Unwinder = (*Adapter)(nil)
 // Unwind implements adapters.Unwinder. It gives back the count and the minimum
 // that a node's replacement has taken.
 func (a *Adapter) Unwind(ctx context.Context, run *adapters.Run) error {
-	if !run.Replace || run.Memo[goalMemo] == "" || run.Live.Phase == adapters.Deleting {
+	r := a.removalOf(run)
+	if !run.Replace || r.stored == nil || run.Live.Phase == adapters.Deleting {
 		return nil
 	}
-	goal, err := goalOf(run)
-	if err != nil {
-		return err
-	}
-	r := removal{a, run, run.Live.Spec.GetSize(), goal.GetSize().GetMin()}
-	count := r.size.GetDesired()
-	if r.mayOweOne() && r.tookOne() {
+	defer r.keep()
+	count, least, lowered := r.size.GetDesired(), min(r.kept.Min, r.size.GetMax()), r.kept.isLowered(r.size.GetMin())
+	if r.tookOne() {
 		count++
 	}
-	least := min(r.firstMin, r.size.GetMax())
-	if r.minIsLowered() {
+	if lowered {
 		count = max(count, least)
 	}
 	if count != r.size.GetDesired() {
 		if err := a.sendCount(ctx, run.Live, count); err != nil {
 			return err
 		}
-		run.Memo[addedMemo] = "true"
+		r.kept.Settled = true
 	}
-	if !r.minIsLowered() {
+	if !lowered {
 		return nil
 	}
-	if err := r.minWrite(least).send(ctx); adapters.ClassOf(err) != adapters.Busy {
+	if err := r.sendMin(ctx, least); adapters.ClassOf(err) != adapters.Busy {
 		return err
 	}
 	// TKE is still busy with the lower minimum, and there may be no later call.
@@ -277,14 +239,14 @@ func (a *Adapter) Unwind(ctx context.Context, run *adapters.Run) error {
 // tookOne reports whether, as of this step, our removal has lowered the count and
 // nothing has given that back.
 func (r removal) tookOne() bool {
-	switch r.run.Step.GetAction() {
-	case deleteNode:
+	switch kind := kindOfRun(r.run); {
+	case kind == stepRemoveNode && len(r.run.Later) > 0:
 		stays := slices.ContainsFunc(r.run.Live.Members, func(m adapters.Member) bool {
 			return m.ID == r.run.Node.GetNativeId() && m.State != pb.Node_DELETING
 		})
-		return r.run.Memo[removalMemo] == byUs && (wasSent(r.run) || !stays)
-	case modifyCount:
-		return !wasSent(r.run) && !r.addedOne()
+		r.kept.follow(r.size.GetDesired(), !stays, r.run)
+	case kind != stepRestoreCount || r.write.Accepted():
+		return false
 	}
-	return false
+	return r.kept.owes(r.size.GetDesired(), r.size.GetMax())
 }

@@ -229,7 +229,7 @@ func (r *rig) carryOut(change adapters.Change) (adapters.Ref, error) {
 	var planned []string
 	for i, step := range steps {
 		planned = append(planned, step.GetAction())
-		if err := r.runStep(&change, step, fmt.Sprint("step-", i), memo); err != nil {
+		if err := r.runStep(&change, steps[i:], fmt.Sprint("step-", i), memo); err != nil {
 			return change.Ref, err
 		}
 	}
@@ -239,8 +239,10 @@ func (r *rig) carryOut(change adapters.Change) (adapters.Ref, error) {
 	return change.Ref, nil
 }
 
-func (r *rig) runStep(change *adapters.Change, step *pb.Step, key string, memo map[string]string) error {
+// runStep runs the first of the steps.
+func (r *rig) runStep(change *adapters.Change, steps []*pb.Step, key string, memo map[string]string) error {
 	r.t.Helper()
+	step, written := &pb.Step{Action: steps[0].GetAction(), Fields: steps[0].GetFields()}, len(r.writes())
 	if r.loseReplies {
 		r.fault(sim.Fault{Kind: sim.LoseReply, Count: 1})
 	}
@@ -248,7 +250,7 @@ func (r *rig) runStep(change *adapters.Change, step *pb.Step, key string, memo m
 		if r.beforeApply != nil {
 			r.beforeApply()
 		}
-		run := &adapters.Run{Change: r.afresh(*change), Step: step, Key: key, Memo: maps.Clone(memo)}
+		run := &adapters.Run{Change: r.afresh(*change), Step: step, Later: steps[1:], Attempted: len(r.writes()) > written, Key: key, Memo: maps.Clone(memo)}
 		progress, err := r.Apply(r.ctx, run)
 		change.Ref.NativeID = cmp.Or(progress.NativeID, change.Ref.NativeID)
 		switch {

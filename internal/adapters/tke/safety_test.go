@@ -142,14 +142,20 @@ func TestRemakingAnAdoptedPoolNamesItsScript(t *testing.T) {
 	equal(s.Harness, "the settings", s.settings(), before)
 }
 
-func TestRemakingOurOwnPoolLosesNothing(t *testing.T) {
+func TestRemakingOurOwnPoolLosesOnlyWhatWasAttached(t *testing.T) {
 	s := stage(t, false)
 	s.Create("p", plain, `{"tke":{"scalingGroupName":"workers","nodeConfig":{"bootScript":"date"}}}`)
 	before := s.settings()
+	// No sync comes between the two, so no stored list could name the hook.
+	attach(s.Harness, "p", tkeemu.LifecycleHook)
 	s.ok(s.cloud.Remove(s.CloudPool("p").ID))
 	s.ok(s.Sync())
 	s.ok(s.Sync())
-	s.Apply("p", &pb.UpdateNodePoolRequest{NodePool: s.Get("p"), RepairDrift: true})
+	repair := &pb.UpdateNodePoolRequest{NodePool: s.Get("p"), RepairDrift: true}
+	s.Refused(repair, problem.SettingsWouldBeLost, "LifecycleHook")
+	repair.AllowSettingsLoss = true
+	equal(s.Harness, "what is lost", s.Do(repair).GetLostSettings(), []string{"AutoScalingNotification", "LifecycleHook", "ScalingPolicy", "ScheduledAction"})
+	s.Settled("p")
 	equal(s.Harness, "the settings", s.settings(), before)
 }
 
@@ -227,6 +233,71 @@ func TestCreateThatShowsLateLeavesOnePool(t *testing.T) {
 			s.Delete("p")
 			equal(s.Harness, "the pools after the delete", len(s.CloudPools()), 0)
 		})
+	}
+}
+
+// createTwice makes the pool "p". The first create gets no answer, and reaches the
+// cloud only after the operation has ended. It returns the duplicate's ID.
+func (s scene) createTwice() string {
+	s.T.Helper()
+	var late atomic.Pointer[func()]
+	s.Emulator.Intercept(func(call sim.Call, apply func()) (drop bool) {
+		return call.Action == "CreateClusterNodePool" && late.CompareAndSwap(nil, &apply)
+	})
+	s.Do(s.CreateRequest("p", plain))
+	(*late.Load())()
+	s.Emulator.Advance(3 * adaptertest.Delay)
+	pools := s.CloudPools()
+	return pools[len(pools)-1].ID
+}
+
+func TestDuplicateLaunchesNothingAndGoesWithNoConsent(t *testing.T) {
+	s := stage(t, false)
+	duplicate := s.createTwice()
+	nodes, err := s.cloud.Target(duplicate)
+	if s.ok(err); nodes != 0 {
+		t.Fatalf("the duplicate has %d nodes", nodes)
+	}
+	s.Eventually("the duplicate to go", func() bool {
+		s.ok(s.Sync())
+		return len(s.CloudPools()) == 1 && s.Get("p").GetStatus().GetState() == pb.NodePoolStatus_READY
+	})
+	equal(s.Harness, "the VMs that ended", s.ended(), nil)
+	equal(s.Harness, "the VMs", len(s.VMs("p")), 2)
+}
+
+func TestDuplicateThatSomeoneScaledSaysWhatRemovesIt(t *testing.T) {
+	s := stage(t, false)
+	duplicate := s.createTwice()
+	s.ok(s.cloud.Resize(duplicate, 2))
+	s.Emulator.Advance(3 * adaptertest.Delay)
+	s.ok(s.Sync())
+	s.ok(s.Sync())
+	equal(s.Harness, "the VMs that ended unasked", s.ended(), nil)
+	conditions := s.Get("p").GetStatus().GetConditions()
+	if len(conditions) != 1 || conditions[0].GetType() != pb.Condition_DUPLICATE ||
+		!strings.Contains(conditions[0].GetMessage(), duplicate) || !strings.Contains(conditions[0].GetMessage(), "allowDisruption") {
+		t.Fatalf("the conditions are %v", conditions)
+	}
+
+	s.Do(&pb.UpdateNodePoolRequest{NodePool: s.Get("p"), AllowDisruption: true})
+	equal(s.Harness, "the VMs that ended", len(s.ended()), 2)
+	equal(s.Harness, "the conditions afterwards", s.Settled("p").GetStatus().GetConditions(), nil)
+}
+
+func TestRemovedZoneKeepsItsNodesUntilARollDrainsThem(t *testing.T) {
+	s := stage(t, true)
+	s.Create("p", three)
+	vms := s.VMs("p")
+	s.Update("p", "", `{"allocation":{"zones":["`+vms[0].Zone+`"]}}`)
+	equal(s.Harness, "the VMs that ended with their zone", s.ended(), nil)
+	for _, vm := range vms {
+		s.ok(s.Emulator.VMs.AddPod(sim.Pod{Cloud: "tke", VM: vm.ID, Name: "on-" + vm.ID}))
+	}
+	s.Do(&pb.RollNodePoolRequest{Name: s.Name("p")})
+	equal(s.Harness, "the VMs that the roll ended", s.ended(), idsOf(vms[1:]...))
+	for _, end := range s.Emulator.Ends() {
+		equal(s.Harness, "the pods killed on "+end.ID, len(end.Pods), 0)
 	}
 }
 
@@ -328,7 +399,7 @@ func TestOnePrepaidVMIsNotReplaced(t *testing.T) {
 }
 
 // The service restarts at each write of the replacement, before the reply, and an
-// autoscaler adds four nodes after the node has gone.
+// autoscaler sets the count after the node has gone.
 func TestNodeReplacementSurvivesCrashesAndAnAutoscaler(t *testing.T) {
 	s := stage(t, true)
 	s.Create("p", plain, `{"size":{"mode":"EXTERNAL","min":3,"desired":3,"max":20}}`)
@@ -343,7 +414,8 @@ func TestNodeReplacementSurvivesCrashesAndAnAutoscaler(t *testing.T) {
 		return call.Write
 	})
 	op := s.Begin(&pb.DeleteNodeRequest{Name: s.Name("p"), Node: victim.ID, Replace: true})
-	for range s.Metadata(op).GetSteps() {
+	// Their count stands, so the step that restores ours has nothing to write.
+	for range len(s.Metadata(op).GetSteps()) - 1 {
 		s.AsPolled("the next write", adaptertest.Delay/3, func() bool { return len(written) > 0 })
 		s.Stop()
 		if strings.HasPrefix(<-written, "Delete") {
@@ -354,7 +426,7 @@ func TestNodeReplacementSurvivesCrashesAndAnAutoscaler(t *testing.T) {
 	}
 	s.ok(s.Finish(op))
 	equal(s.Harness, "the VMs that ended", s.ended(), idsOf(victim))
-	equal(s.Harness, "the VMs", len(s.VMs("p")), 7)
+	equal(s.Harness, "the VMs", len(s.VMs("p")), 6)
 	equal(s.Harness, "the settings", s.settings(), before)
 }
 

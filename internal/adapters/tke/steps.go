@@ -27,19 +27,6 @@ const (
 	releaseNodes = "RemoveNodeFromNodePool"
 )
 
-// Purposes tell apart the steps that share an action. They are stored with
-// running operations, so their wording is fixed.
-const (
-	toStartEmpty   = "start with no nodes, so that the first ones get every setting"
-	toWiden        = "widen the bounds to hold both the old and the new count"
-	toNoteCap      = "note whether the spot price cap is the default one"
-	toRetry        = "send the same count, so that a group that gave up tries again"
-	toLowerMin     = "lower the minimum until the node is replaced"
-	toRestoreCount = "restore the count, which launches the replacement"
-	toRestoreMin   = "restore the minimum"
-	toPassNameOn   = "pass the group's name on, if a new pool replaces this one"
-)
-
 // The fields, by the write that carries them.
 var (
 	poolFields   = []string{"image", "labels", "taints", "tags", "deletionProtection", "tke.osType", bootScriptField, "tke.nodeConfig.kubeletArgs"}
@@ -55,6 +42,12 @@ var (
 
 // Steps implements adapters.Planner.
 func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
+	steps, err := stepsOf(change)
+	explain(change.Kind, steps)
+	return steps, err
+}
+
+func stepsOf(change *adapters.Change) ([]*pb.Step, error) {
 	switch change.Kind {
 	case adapters.Create:
 		return createSteps(change)
@@ -67,7 +60,7 @@ func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
 	case adapters.Delete:
 		steps := []*pb.Step{{Action: deletePool}}
 		if change.Want.GetSpec().GetTke().GetScalingGroupName() != "" {
-			steps = append(steps, &pb.Step{Action: modifyGroup, Purpose: toPassNameOn})
+			steps = append(steps, &pb.Step{Action: modifyGroup})
 		}
 		return steps, nil
 	case adapters.RemoveNode:
@@ -83,15 +76,11 @@ func protectedError(pool *adapters.Pool) *adapters.Error {
 	return adapters.Errorf(adapters.Protected, "node pool %s has deletion protection on in TKE; turn it off first", pool.NativeID)
 }
 
-// startsEmpty reports whether a pool needs more than the create call. That takes
-// no fallback types or group name, and TKE does not promise to pass on a spot mix.
-// Such a pool is made with no nodes, and then updated to want.
-func startsEmpty(change *adapters.Change, want *pb.NodePool) bool {
-	name := want.GetTke().GetScalingGroupName()
-	return len(want.GetShape().GetMachineTypes()) > 1 || isMixed(want.GetAllocation()) || (name != "" && !inheritsName(change, name))
-}
-
-// emptySpec returns what the create call makes of a pool that starts empty.
+// emptySpec returns what the create call makes of a pool: one with no nodes, which
+// later steps complete and fill. The call takes no fallback types or group name, and
+// TKE does not promise to pass on a spot mix. It takes no idempotency token either,
+// so one that got no answer may arrive after its repeat. That duplicate then has
+// nothing to drain, and can be removed without consent.
 func emptySpec(want *pb.NodePool) *pb.NodePool {
 	first, alloc := proto.CloneOf(want), want.GetAllocation()
 	first.Shape.MachineTypes = []string{primaryType(want)}
@@ -120,15 +109,12 @@ func createSteps(change *adapters.Change) ([]*pb.Step, error) {
 	if err := cmp.Or(checkNewLabels(origin, want), checkBounds(want.GetSize(), want.GetSize().GetDesired())); err != nil {
 		return nil, err
 	}
-	if !startsEmpty(change, want) {
-		return []*pb.Step{{Action: createPool}}, nil
-	}
 	first := emptySpec(want)
 	if !inheritsName(change, want.GetTke().GetScalingGroupName()) {
 		first.Tke.ScalingGroupName = ""
 	}
 	rest, err := updateSteps(first, want, differing(first, want, append([]string{"size.desired"}, laterFields...)))
-	return append([]*pb.Step{{Action: createPool, Purpose: toStartEmpty}}, rest...), err
+	return append([]*pb.Step{{Action: createPool}}, rest...), err
 }
 
 // resumesCount reports whether the rest of a create sets the count. Once the
@@ -166,11 +152,11 @@ func among(changed []string, paths ...string) []string {
 	return (&adapters.Change{Fields: changed}).Changed(paths...)
 }
 
-func step(action, purpose string, carried []string) []*pb.Step {
+func step(action string, carried []string) []*pb.Step {
 	if len(carried) == 0 {
 		return nil
 	}
-	return []*pb.Step{{Action: action, Purpose: purpose, Fields: carried}}
+	return []*pb.Step{{Action: action, Fields: carried}}
 }
 
 // updateSteps orders the writes so that min <= desired <= max holds after each,
@@ -180,14 +166,14 @@ func updateSteps(from, want *pb.NodePool, changed []string) ([]*pb.Step, error) 
 		return nil, err
 	}
 	first, bounds := among(changed, poolFields...), among(changed, boundsFields...)
-	var why string
-	if from.GetSize().GetDesired() == want.GetSize().GetDesired() {
-		why = toRetry
+	count := step(modifyCount, among(changed, "size.desired"))
+	if count != nil && from.GetSize().GetDesired() == want.GetSize().GetDesired() {
+		count[0].Purpose = "send the same count, so that a group that gave up tries again"
 	}
 	middle := slices.Concat(
-		step(modifyTypes, "", among(changed, "shape.machineTypes")),
+		step(modifyTypes, among(changed, "shape.machineTypes")),
 		scalingSteps(from.GetAllocation(), want.GetAllocation(), changed),
-		step(modifyCount, why, among(changed, "size.desired")),
+		count,
 	)
 	var widen, last []string
 	switch {
@@ -204,7 +190,7 @@ func updateSteps(from, want *pb.NodePool, changed []string) ([]*pb.Step, error) 
 	} else {
 		first = append(first, mode...)
 	}
-	return slices.Concat(step(modifyPool, "", first), step(modifyPool, toWiden, widen), middle, step(modifyPool, "", last)), nil
+	return slices.Concat(step(modifyPool, first), step(modifyPool, widen), middle, step(modifyPool, last)), nil
 }
 
 // holds reports whether AS would accept these bounds on a pool with this spec.
@@ -227,9 +213,9 @@ func scalingSteps(from, want *pb.Allocation, changed []string) []*pb.Step {
 	}
 	var note []*pb.Step
 	if hasDefaultCap(from) != hasDefaultCap(want) {
-		note = step(modifyPool, toNoteCap, purchase)
+		note = step(modifyPool, purchase)
 	}
-	groupStep, launchStep := step(modifyGroup, "", toGroup), step(modifyLaunch, "", toLaunch)
+	groupStep, launchStep := step(modifyGroup, toGroup), step(modifyLaunch, toLaunch)
 	if isMixed(want) {
 		return slices.Concat(note, launchStep, groupStep)
 	}

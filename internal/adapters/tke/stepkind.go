@@ -1,0 +1,77 @@
+package tke
+
+import (
+	"slices"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+)
+
+// stepKind is what a step does. Several kinds share an action.
+type stepKind int
+
+const (
+	stepUnknown stepKind = iota
+	stepCreate
+	stepSetPool
+	stepWidenBounds
+	stepNoteCap
+	stepSetTypes
+	stepSetGroup
+	stepSetLaunch
+	stepSetCount
+	stepDelete
+	stepPassNameOn
+	stepLowerMin
+	stepRemoveNode
+	stepRestoreCount
+	stepRestoreMin
+)
+
+var kindOfAction = map[string]stepKind{
+	createPool: stepCreate, modifyPool: stepSetPool, modifyTypes: stepSetTypes, modifyGroup: stepSetGroup,
+	modifyLaunch: stepSetLaunch, modifyCount: stepSetCount, deletePool: stepDelete, deleteNode: stepRemoveNode,
+}
+
+// kindOf tells a step's kind from its action, its fields and the steps after it.
+func kindOf(change adapters.Kind, step *pb.Step, later []*pb.Step) stepKind {
+	carries := func(s *pb.Step, paths []string) bool { return len(among(s.GetFields(), paths...)) > 0 }
+	switch kind := kindOfAction[step.GetAction()]; {
+	case change == adapters.Delete && kind == stepSetGroup:
+		return stepPassNameOn
+	case change == adapters.RemoveNode && kind == stepSetCount:
+		return stepRestoreCount
+	case kind != stepSetPool:
+		return kind
+	case change == adapters.RemoveNode && len(later) > 0:
+		return stepLowerMin
+	case change == adapters.RemoveNode:
+		return stepRestoreMin
+	case carries(step, purchaseFields):
+		return stepNoteCap
+	case carries(step, boundsFields) && slices.ContainsFunc(later, func(s *pb.Step) bool { return carries(s, boundsFields) }):
+		return stepWidenBounds
+	}
+	return stepSetPool
+}
+
+func kindOfRun(run *adapters.Run) stepKind { return kindOf(run.Kind, run.Step, run.Later) }
+
+var purposes = map[stepKind]string{
+	stepCreate:       "start with no nodes, so that the first ones get every setting",
+	stepWidenBounds:  "widen the bounds to hold both the old and the new count",
+	stepNoteCap:      "note whether the spot price cap is the default one",
+	stepPassNameOn:   "pass the group's name on, if a new pool replaces this one",
+	stepLowerMin:     "lower the minimum until the node is replaced",
+	stepRestoreCount: "restore the count, which launches the replacement",
+	stepRestoreMin:   "restore the minimum",
+}
+
+// explain gives steps the purposes of their kinds, so that a plan says what Apply will do.
+func explain(change adapters.Kind, steps []*pb.Step) {
+	for i, step := range steps {
+		if purpose, ok := purposes[kindOf(change, step, steps[i+1:])]; ok {
+			step.Purpose = purpose
+		}
+	}
+}
