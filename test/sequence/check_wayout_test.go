@@ -29,12 +29,6 @@ func (m *machine) checkWayOut() {
 	}
 	if pool := m.pool(); pool != nil && !pool.GetStatus().GetManaged() {
 		m.adopt(flags{})
-		// Known gap: an ESS group with no scaling configuration yet has no spec. If the
-		// database has lost its record, it can only be deleted in the cloud.
-		if m.provider == "ess" && m.unfinished.restored && !m.pool().GetStatus().GetManaged() && len(pool.GetShape().GetMachineTypes()) == 0 {
-			m.reached["known gap: a half-made ESS group that a restore forgot"]++
-			return
-		}
 		m.sync() // it finds the other pools with the same marker
 	}
 	if m.broken != nil {
@@ -115,6 +109,11 @@ func (m *machine) checkDelete() {
 }
 
 func (m *machine) checkApply(spec *pb.NodePool) {
+	// A pool that was adopted half made has no shape until the caller's own spec gives it one.
+	if proto.Size(spec.GetShape()) == 0 {
+		m.reached["way out: a half-made pool is given a spec"]++
+		spec = m.newSpec()
+	}
 	m.reached["way out: apply"]++
 	f := consenting()
 	if m.chance(30) {

@@ -23,6 +23,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first sequence; each further one has the next")
 	sequences = flag.Int("sequences", 150, "how many sequences to run")
+	clouds    = flag.String("clouds", "", "run only on these providers, such as tke,ess; a seed then means another sequence")
 	failures  = flag.Int("failures", 3, "stop after this many sequences have failed")
 	report    = flag.Bool("report", false, "print what the sequences reached")
 	showAll   = flag.Bool("steps", false, "print the steps of sequences that pass, too")
@@ -46,6 +47,9 @@ func TestMain(m *testing.M) {
 // TestSequences gives each sequence a seed and a subtest of its own, so that one
 // run reports several faults and each can be replayed alone.
 func TestSequences(t *testing.T) {
+	if *clouds != "" {
+		backings = slices.DeleteFunc(backings, func(b backing) bool { return !strings.Contains(*clouds, b.provider) })
+	}
 	shared, total, failed := newFixtures(t), tally{}, 0
 	for seed := *firstSeed; seed < *firstSeed+uint64(*sequences) && failed < *failures; seed++ {
 		if !t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) { runSequence(t, shared, seed, total) }) {
@@ -70,7 +74,7 @@ func runSequence(t *testing.T, shared *fixtures, seed uint64, total tally) {
 		}
 		if shortest != nil {
 			fmt.Printf("FAULT\t%d\t%s\t%s\n", seed, shortest.broken.invariant, shortest.broken.text)
-			fmt.Printf("    %s\nReplay: go test ./test/sequence -run TestSequences -sequences 1 -seed %d -calls\n", strings.Join(shortest.trace, "\n    "), seed)
+			fmt.Printf("    %s\nReplay: go test ./test/sequence -run TestSequences -sequences 1 -seed %d -clouds=%s -calls\n", strings.Join(shortest.trace, "\n    "), seed, *clouds)
 		} else if *showAll {
 			fmt.Printf("seed %d\n    %s\n", seed, strings.Join(first.trace, "\n    "))
 		}

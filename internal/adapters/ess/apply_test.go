@@ -119,7 +119,7 @@ func TestShutdownUndoesNothing(t *testing.T) {
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
 	_, err := r.Apply(stopped, &adapters.Run{Change: *change, Step: &pb.Step{Action: createConfiguration}, Key: "k", Memo: memo})
-	if err == nil || memo[memoFailure] != "" {
+	if err == nil || memo[string(failureMemo)] != "" {
 		t.Errorf("got %v, and the memo %v", err, memo)
 	}
 }
@@ -150,8 +150,9 @@ func TestGroupWithNodesIsNeverCleanedUp(t *testing.T) {
 	r.ok(r.run(change))
 	r.ok(r.disable(change.Ref))
 	r.fault(sim.Fault{Kind: sim.Denied, Action: enableGroup})
-	longAgo := map[string]string{memoEnabling: time.Now().Add(-time.Hour).Format(time.RFC3339)}
-	wantError(t, r.step(change, &pb.Step{Action: enableGroup}, longAgo), "UserNotAuthorizeEss")
+	longAgo := &adapters.Run{Memo: map[string]string{}}
+	enablingMemo.Set(longAgo, time.Now().Add(-time.Hour))
+	wantError(t, r.step(change, &pb.Step{Action: enableGroup}, longAgo.Memo), "UserNotAuthorizeEss")
 	if len(r.cloud.Pools()) != 1 {
 		t.Error("a group with nodes was deleted")
 	}
@@ -190,7 +191,7 @@ func TestIgnoredWriteFails(t *testing.T) {
 			t.Fatalf("got %+v, %v", progress, err)
 		}
 	}
-	run.Memo[memoSent+"k"] = time.Now().Add(-time.Hour).Format(time.RFC3339)
+	adapters.Memo[time.Time]("since").ForStep(run).Set(run, time.Now().Add(-time.Hour))
 	_, err = r.Apply(t.Context(), run)
 	wantError(t, err, "does not show")
 

@@ -30,8 +30,6 @@ type blueprint struct {
 	Unpropagated []string `json:",omitempty"`
 	// OwnScript says that the user data came from the cluster's template.
 	OwnScript bool `json:",omitempty"`
-	// Foreign says that another tool made the group.
-	Foreign bool `json:",omitempty"`
 	// Suspended says that someone has suspended some of the group's processes.
 	Suspended bool `json:",omitempty"`
 
@@ -40,7 +38,7 @@ type blueprint struct {
 
 // blueprint returns nil for a group that is half made or half deleted.
 func (v *view) blueprint(spec *pb.NodePool) *state.Blueprint {
-	b := blueprint{Group: v.settings, Foreign: !v.marked(), Suspended: len(v.SuspendedProcesses.SuspendedProcess) > 0}
+	b := blueprint{Group: v.settings, Suspended: len(v.SuspendedProcesses.SuspendedProcess) > 0}
 	if c := v.current(); c != nil {
 		b.Launch, b.OwnScript = maps.Clone(c.settings), fromTemplate(c.UserData)
 		delete(b.Launch, "UserData")

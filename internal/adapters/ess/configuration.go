@@ -136,32 +136,32 @@ func (a *Adapter) applyConfiguration(ctx context.Context, run *adapters.Run) (ad
 	}
 	for _, c := range all {
 		if c.Name == configurationName(run) {
-			run.Memo[memoConfiguration] = c.ID
+			configurationMemo.Set(run, c.ID)
 			return doneIf(true, nil)
 		}
 	}
-	return doneIf(attempt(run, func() error {
+	return doneIf(patience.Write(run).Try(func() error {
 		request, err := a.nextConfiguration(ctx, run, all)
 		if err != nil {
 			return err
 		}
 		if !creates {
-			run.Memo[memoSource] = launchDigest(run.Live)
+			sourceMemo.Set(run, launchDigest(run.Live))
 		}
 		var reply configurationID
 		err = a.client.call(ctx, essAPI, createConfiguration, &reply, scope, request)
-		run.Memo[memoConfiguration] = reply.ID
+		configurationMemo.Set(run, reply.ID)
 		return err
 	}))
 }
 
 // applyCollect deletes one of our configurations that nothing uses, if one is left.
 func (a *Adapter) applyCollect(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	unused, key := without(layoutOf(run.Live).Unused, run.Memo[memoConfiguration]), memoCollected+run.Key
-	if run.Memo[key] == "" && len(unused) > 0 {
-		run.Memo[key] = unused[0]
+	unused, collected := without(layoutOf(run.Live).Unused, configurationMemo.Get(run)), collectedMemo.ForStep(run)
+	if !collected.Has(run) && len(unused) > 0 {
+		collected.Set(run, unused[0])
 	}
-	if id := run.Memo[key]; slices.Contains(unused, id) {
+	if id := collected.Get(run); slices.Contains(unused, id) {
 		err := a.client.call(ctx, essAPI, deleteConfiguration, nil, configurationID{id})
 		if err != nil && adapters.ClassOf(err) != adapters.Refused {
 			return adapters.Progress{}, err

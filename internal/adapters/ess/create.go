@@ -3,6 +3,7 @@ package ess
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
@@ -18,12 +19,12 @@ func (a *Adapter) applyCreate(ctx context.Context, run *adapters.Run) (adapters.
 		}
 	}
 	switch {
-	case run.Memo[memoFailure] != "":
+	case failureMemo.Has(run):
 		return adapters.Progress{}, a.undoCreate(ctx, run)
 	case run.Live == nil || run.Live.Phase == adapters.Deleting:
 		return adapters.Progress{}, adapters.Errorf(adapters.Refused, "someone deleted the scaling group while it was being made")
 	case action == protectGroup:
-		return writeOnce(run, run.Reached(), func() error {
+		return patience.Write(run).Once(run.Reached(), "the protection", func() error {
 			return a.client.call(ctx, essAPI, protectGroup, nil, inGroup{run.Live.NativeID}, struct{ GroupDeletionProtection bool }{true})
 		})
 	}
@@ -37,7 +38,8 @@ func (a *Adapter) applyCreate(ctx context.Context, run *adapters.Run) (adapters.
 	if !failedForGood(ctx, err) || run.Live.UID != run.Ref.UID || run.Live.Existing > 0 {
 		return progress, err
 	}
-	return progress, noteFailure(run, err)
+	noteFailure(run, err)
+	return progress, nil
 }
 
 // undoCreate deletes a half-made group. It returns nil until the group is gone,
@@ -66,9 +68,10 @@ func (a *Adapter) applyGroup(ctx context.Context, run *adapters.Run) (adapters.P
 	case run.Live != nil:
 		return adapters.Progress{State: adapters.Done, NativeID: run.Live.NativeID}, nil
 	}
-	delete(run.Memo, memoDoubt+run.Key) // the engine has waited, and the client token makes a repeat safe
+	write := patience.Write(run)
+	write.DropDoubt() // the engine has waited, and the client token makes a repeat safe
 	var reply inGroup
-	progress, err := writeOnce(run, false, func() error {
+	progress, err := write.Once(false, "the group", func() error {
 		copied, request, err := a.groupRequest(ctx, run)
 		if err != nil {
 			return err
@@ -120,21 +123,23 @@ func (a *Adapter) groupRequest(ctx context.Context, run *adapters.Run) (params, 
 // enabling already, since ESS has no state for that, and asks again only if it
 // stays so.
 func (a *Adapter) applyEnable(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	l := layoutOf(run.Live)
-	if l.State == groupInactive && l.Active != "" && !sent(run) {
-		run.Memo[memoEnabling] = cmp.Or(run.Memo[memoEnabling], now())
-		if !overdue(run.Memo[memoEnabling]) {
+	l, write := layoutOf(run.Live), patience.Write(run)
+	if l.State == groupInactive && l.Active != "" && !write.Accepted() {
+		if !enablingMemo.Has(run) {
+			enablingMemo.Set(run, time.Now().UTC())
+		}
+		if time.Since(enablingMemo.Get(run)) <= showWithin {
 			return adapters.Progress{}, nil
 		}
 	}
-	progress, err := writeOnce(run, l.State == groupActive, func() error {
-		id := cmp.Or(run.Memo[memoConfiguration], l.Current)
+	progress, err := write.Once(l.State == groupActive, "the group as enabled", func() error {
+		id := cmp.Or(configurationMemo.Get(run), l.Current)
 		if id == "" {
 			return adapters.Errorf(adapters.Busy, "the group's scaling configuration does not show")
 		}
 		return a.client.call(ctx, essAPI, enableGroup, nil, inGroup{run.Live.NativeID}, activation{id})
 	})
-	if err == nil && progress.State == adapters.Working && sent(run) {
+	if err == nil && progress.State == adapters.Working && write.Accepted() {
 		progress.State = adapters.Launching
 	}
 	return progress, err

@@ -6,7 +6,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// attachments belong to a group, but no list of groups shows them.
+// attachments belong to a group, but no list of groups shows them. They go with the
+// group, and anyone may have made one a moment before that, so a copy lists them all.
 var attachments = []string{"Alarm", "LifecycleHook", "NotificationConfiguration", "ScalingRule", "ScheduledTask"}
 
 // Effect implements adapters.Planner.
@@ -33,10 +34,7 @@ func lostByCreate(change *adapters.Change) []string {
 	if origin.fresh() {
 		return nil
 	}
-	lost := lostByConfiguration(change, origin, change.From.Live != nil)
-	if origin.Foreign {
-		lost = append(lost, attachments...)
-	}
+	lost := append(lostByConfiguration(change, origin, change.From.Live != nil), attachments...)
 	if origin.Suspended {
 		lost = append(lost, "SuspendedProcesses")
 	}

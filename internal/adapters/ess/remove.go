@@ -3,7 +3,6 @@ package ess
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -45,19 +44,19 @@ func errProtected(id string) *adapters.Error {
 func minOf(pool *adapters.Pool) int32 { return pool.Spec.GetSize().GetMin() }
 
 func (a *Adapter) applyRemoveNode(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	if run.Memo[memoFailure] != "" {
-		return adapters.Progress{}, a.undoRemove(ctx, run)
-	}
-	if run.Memo[memoRemoved] != "" {
-		return doneIf(a.restoreMin(ctx, run))
-	}
 	apply := a.applyRemove
-	if run.Step.GetAction() == modifyGroup {
+	switch setsSizes := run.Step.GetAction() == modifyGroup; {
+	case failureMemo.Has(run):
+		return adapters.Progress{}, a.undoRemove(ctx, run)
+	case setsSizes && len(run.Later) == 0:
+		return doneIf(a.restoreMin(ctx, run))
+	case setsSizes:
 		apply = a.applyRoom
 	}
 	progress, err := apply(ctx, run)
-	if run.Memo[memoMin] != "" && failedForGood(ctx, err) {
-		return adapters.Progress{}, noteFailure(run, err)
+	if minMemo.Has(run) && failedForGood(ctx, err) {
+		noteFailure(run, err)
+		return adapters.Progress{}, nil
 	}
 	return progress, err
 }
@@ -80,16 +79,13 @@ func (a *Adapter) undoRemove(ctx context.Context, run *adapters.Run) error {
 
 // Unwind implements adapters.Unwinder.
 func (a *Adapter) Unwind(ctx context.Context, run *adapters.Run) error {
-	delete(run.Memo, memoDoubt+run.Key) // there is no later call to wait for
+	patience.Write(run).DropDoubt() // there is no later call to wait for
 	_, err := a.restoreMin(ctx, run)
 	return err
 }
 
 // applyRoom is the step before the removal.
 func (a *Adapter) applyRoom(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	if len(run.Step.GetFields()) > 0 {
-		run.Memo[memoRestoresLater] = "true"
-	}
 	if member := memberOf(run); member == nil || member.State == pb.Node_DELETING {
 		return doneIf(true, nil)
 	}
@@ -105,9 +101,8 @@ func memberOf(run *adapters.Run) *adapters.Member {
 
 // formerMin returns the minimum before we lowered it, unless someone has set another since.
 func formerMin(run *adapters.Run) (was int32, ours bool) {
-	var lowered int32
-	_, err := fmt.Sscan(run.Memo[memoMin], &was, &lowered)
-	return was, err == nil && lowered <= minOf(run.Live) && minOf(run.Live) <= was
+	noted := minMemo.Get(run)
+	return noted.Was, minMemo.Has(run) && noted.Lowered <= minOf(run.Live) && minOf(run.Live) <= noted.Was
 }
 
 // makeRoom reports whether ESS would let one instance go, and else works towards that.
@@ -124,8 +119,8 @@ func (a *Adapter) makeRoom(ctx context.Context, run *adapters.Run) (ready bool, 
 			was = minOf(live)
 		}
 		// The old minimum is stored before it is overwritten, so a crash cannot lose it.
-		if note := fmt.Sprint(was, left); run.Memo[memoMin] != note {
-			run.Memo[memoMin] = note
+		if note := (loweredMin{was, left}); minMemo.Get(run) != note {
+			minMemo.Set(run, note)
 			return false, nil
 		}
 		request.MinSize = &left
@@ -149,7 +144,7 @@ func (a *Adapter) restoreMin(ctx context.Context, run *adapters.Run) (restored b
 
 // resize sends sizes that follow from run.Live, and so are worked out anew if ESS finds them in conflict.
 func (a *Adapter) resize(ctx context.Context, run *adapters.Run, sizes groupSettings) error {
-	_, err := attempt(run, func() error {
+	_, err := patience.Write(run).Try(func() error {
 		return a.client.call(ctx, essAPI, modifyGroup, nil, inGroup{run.Live.NativeID}, sizes)
 	})
 	if codeOf(err) == "InvalidParameter.Conflict" {
@@ -169,7 +164,7 @@ func (a *Adapter) applyRemove(ctx context.Context, run *adapters.Run) (adapters.
 	// The activity is read first: if it failed and the node is still there
 	// afterwards, the removal did fail.
 	var removal activity
-	if id := run.Memo[memoRemoval]; id != "" {
+	if id := removalMemo.Get(run); id != "" {
 		var err error
 		if removal, err = a.latestActivity(ctx, activityFilter{IDs: []string{id}}); err != nil {
 			return adapters.Progress{}, err
@@ -183,15 +178,14 @@ func (a *Adapter) applyRemove(ctx context.Context, run *adapters.Run) (adapters.
 	case len(found) == 0 && memberOf(run) != nil:
 		return adapters.Progress{}, nil // it is gone only when both reads agree
 	case len(found) == 0:
-		run.Memo[memoRemoved] = "true"
-		if run.Memo[memoRestoresLater] != "" {
+		if len(run.Later) > 0 {
 			return doneIf(true, nil)
 		}
 		return doneIf(a.restoreMin(ctx, run)) // the group came to its minimum only after the plan
 	case failure != nil:
 		failure.Class, failure.Action = adapters.Refused, run.Step.GetAction()
 		return adapters.Progress{}, failure
-	case run.Memo[memoRemoval] != "" || nodeStates[found[0].LifecycleState] == pb.Node_DELETING:
+	case removalMemo.Has(run) || nodeStates[found[0].LifecycleState] == pb.Node_DELETING:
 		return removing(run), nil
 	}
 	return a.startRemoval(ctx, run, found[0])
@@ -199,7 +193,7 @@ func (a *Adapter) applyRemove(ctx context.Context, run *adapters.Run) (adapters.
 
 // removing lets a caller stop waiting only if no write is left to make.
 func removing(run *adapters.Run) adapters.Progress {
-	if run.Memo[memoMin] != "" {
+	if minMemo.Has(run) {
 		return adapters.Progress{}
 	}
 	return adapters.Progress{State: adapters.Launching}
@@ -224,13 +218,13 @@ func (a *Adapter) startRemoval(ctx context.Context, run *adapters.Run, node *ins
 		action, request.RemovePolicy = detachInstances, "" // RemoveInstances would release an entrusted one
 	}
 	var reply activity
-	made, err := attempt(run, func() error { return a.client.call(ctx, essAPI, action, &reply, request) })
+	made, err := patience.Write(run).Try(func() error { return a.client.call(ctx, essAPI, action, &reply, request) })
 	if codeOf(err) == "IncorrectCapacity.MinSize" && run.Replace {
 		return adapters.Progress{}, adapters.Errorf(adapters.Busy, "the group shrank while it was read")
 	}
 	if !made {
 		return adapters.Progress{}, err
 	}
-	run.Memo[memoRemoval] = reply.ID
+	removalMemo.Set(run, reply.ID)
 	return removing(run), nil
 }

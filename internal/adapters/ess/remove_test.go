@@ -52,7 +52,7 @@ func (r *rig) drive(change *adapters.Change, crashes func(call int) bool) (calls
 			r.t.Fatalf("%s never finished", steps[i].GetAction())
 		}
 		crash := crashes(calls)
-		run := &adapters.Run{Change: *change, Step: steps[i], Key: fmt.Sprint("key-", r.serial, "-", i), Memo: maps.Clone(memo)}
+		run := &adapters.Run{Change: *change, Step: steps[i], Later: steps[i+1:], Key: fmt.Sprint("key-", r.serial, "-", i), Memo: maps.Clone(memo)}
 		var progress adapters.Progress
 		if run.Live, err = r.Get(r.t.Context(), change.Ref); err == nil || change.Kind == adapters.Create || change.Kind == adapters.Delete {
 			progress, err = r.Apply(r.t.Context(), run)

@@ -138,9 +138,9 @@ func (r *rig) run(change *adapters.Change) error {
 	r.world.ClearCalls()
 	var planned []string
 	memo := map[string]string{}
-	for _, step := range steps {
+	for i, step := range steps {
 		planned = append(planned, step.GetAction())
-		if err := r.step(change, step, memo); err != nil {
+		if err := r.step(change, step, memo, steps[i+1:]...); err != nil {
 			return err
 		}
 	}
@@ -151,12 +151,12 @@ func (r *rig) run(change *adapters.Change) error {
 	return nil
 }
 
-func (r *rig) step(change *adapters.Change, step *pb.Step, memo map[string]string) error {
+func (r *rig) step(change *adapters.Change, step *pb.Step, memo map[string]string, later ...*pb.Step) error {
 	r.t.Helper()
 	r.serial++
 	for range 100 {
 		change.Live = r.get(change.Ref)
-		progress, err := r.Apply(r.t.Context(), &adapters.Run{Change: *change, Step: step, Key: fmt.Sprint("key-", r.serial), Memo: memo})
+		progress, err := r.Apply(r.t.Context(), &adapters.Run{Change: *change, Step: step, Later: later, Key: fmt.Sprint("key-", r.serial), Memo: memo})
 		change.Ref.NativeID = cmp.Or(change.Ref.NativeID, progress.NativeID)
 		if progress.State == adapters.Done || (err != nil && !adapters.ClassOf(err).Passing()) {
 			return err

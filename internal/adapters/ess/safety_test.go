@@ -2,6 +2,7 @@ package ess_test
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
@@ -161,6 +163,97 @@ func TestAdoptedGroupIsMadeAgainWithItsSettings(t *testing.T) {
 	g.wantSettings(before, userData, "LifecycleHook")
 }
 
+func TestOurGroupIsMadeAgainOnlyWithConsentToLoseWhatWasAttached(t *testing.T) {
+	g := ours(start(t))
+	before := g.settings()
+	ok(t, g.cloud.Remove(g.id))
+	g.Eventually("the pool to be missed", func() bool { return g.Refresh("a").GetStatus().GetState() == pb.NodePoolStatus_MISSING })
+	req := &pb.UpdateNodePoolRequest{NodePool: g.Get("a"), RepairDrift: true}
+	g.Refused(req, problem.SettingsWouldBeLost, "Alarm", "LifecycleHook", "NotificationConfiguration", "ScalingRule", "ScheduledTask")
+
+	req.AllowSettingsLoss = true
+	g.Do(req)
+	g.id = g.Settled("a").GetStatus().GetNativeId()
+	g.wantSettings(before)
+}
+
+// stopAt has a create fail at one call, and leave its group behind.
+func stopAt(h *adaptertest.Harness, action string, req proto.Message) {
+	h.T.Helper()
+	h.Fault(sim.Fault{Kind: sim.Denied, Action: action})
+	h.Fault(sim.Fault{Kind: sim.Denied, Action: "DeleteScalingGroup"})
+	h.WantError(h.Try(req), problem.CloudAuth, "is left")
+	h.Emulator.ClearFaults()
+}
+
+func TestHalfMadeGroupThatARestoreForgotHasEveryWayOut(t *testing.T) {
+	for _, action := range []string{"CreateScalingConfiguration", "EnableScalingGroup"} {
+		for name, leave := range map[string]func(*adaptertest.Harness) (pools int){
+			"delete": func(h *adaptertest.Harness) int {
+				h.Do(&pb.DeleteNodePoolRequest{Name: h.Name("a")})
+				return 0
+			},
+			"apply": func(h *adaptertest.Harness) int {
+				if action == "CreateScalingConfiguration" {
+					h.Refused(&pb.ResizeNodePoolRequest{Name: h.Name("a"), Desired: new(int32(1))}, problem.InvalidSpec, "shape")
+				}
+				h.Do(h.UpdateRequest("a", "*", g7))
+				if ready := h.Settled("a").GetStatus().GetReadyNodes(); ready != 3 {
+					h.T.Errorf("%d nodes are ready", ready)
+				}
+				return 1
+			},
+		} {
+			t.Run(name+" before "+action, func(t *testing.T) {
+				h := start(t)
+				stopAt(h, action, h.CreateRequest("a", g7))
+				h.Start.DataDir = t.TempDir()
+				h.Restart()
+				ok(t, h.Sync())
+				h.Do(&pb.AdoptNodePoolRequest{Name: h.Name("a")})
+				if want := leave(h); len(h.CloudPools()) != want {
+					t.Errorf("the cloud has %v, want %d groups", h.CloudPools(), want)
+				}
+			})
+		}
+	}
+}
+
+func TestHalfMadeCopyThatARestoreForgotDoesNotServe(t *testing.T) {
+	g := adopted(start(t))
+	before, backup := g.settings(), t.TempDir()
+	g.Stop()
+	ok(t, os.CopyFS(backup, os.DirFS(g.Start.DataDir)))
+	g.Restart()
+	ok(t, g.cloud.Remove(g.id))
+	repair := g.UpdateRequest("a1", "deletionProtection", `{}`)
+	repair.RepairDrift, repair.AllowSettingsLoss = true, true
+	stopAt(g.Harness, "CreateScalingConfiguration", repair)
+	g.Start.DataDir = backup
+	g.Restart()
+	ok(t, g.Sync())
+	if status := g.Get("a1").GetStatus(); status.GetState() != pb.NodePoolStatus_MISSING || len(status.GetNatives()) != 1 {
+		t.Fatalf("the status is %v", status)
+	}
+
+	g.Do(repair)
+	g.id = g.Settled("a1").GetStatus().GetNativeId()
+	g.wantSettings(before, userData, "LifecycleHook")
+	if pools := g.CloudPools(); len(pools) != 1 {
+		t.Errorf("the cloud has %v", pools)
+	}
+}
+
+func TestRemovedZoneKeepsItsNodesUntilARollDrainsThem(t *testing.T) {
+	g := ours(withKubernetes(t))
+	old := g.vms()
+	g.addPods()
+	g.Update("a", "allocation.zones", `{"allocation":{"zones":["`+g.VMs("a")[0].Zone+`"]}}`)
+	g.want(3)
+	g.Do(&pb.RollNodePoolRequest{Name: g.Name("a")})
+	g.want(3, old[1:]...)
+}
+
 func TestPinnedGroupReplacesItsNodes(t *testing.T) {
 	t.Run("roll", func(t *testing.T) {
 		g := ours(withKubernetes(t), pinned)
@@ -264,6 +357,15 @@ func TestHandAddedNodesOutliveTheirPool(t *testing.T) {
 	g.Update("a", "size.min,size.desired", `{"size":{"min":5,"desired":5}}`)
 	g.Do(&pb.DeleteNodePoolRequest{Name: g.Name("a")})
 	g.want(0, old...)
+}
+
+func TestDeleteThatCannotSpareAHandAddedNodeIsRefusedBeforeTheDrain(t *testing.T) {
+	g := ours(withKubernetes(t), `{"size":{"desired":3,"mode":"EXTERNAL"}}`)
+	added, err := g.cloud.(*essemu.Cloud).AddEntrustedNode(g.id)
+	ok(t, err)
+	ok(t, g.cloud.ProtectNode(g.id, added))
+	g.Refused(&pb.DeleteNodePoolRequest{Name: g.Name("a")}, problem.CloudRefused, added, "added by hand")
+	g.want(4)
 }
 
 func TestNodeProtectedHalfWayLeavesTheMinimumAsItWas(t *testing.T) {

@@ -2,7 +2,6 @@ package ess
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,6 +24,8 @@ type layout struct {
 	CurrentUnused bool
 	// Entrusted are the hand-added instances that ESS would release with the group.
 	Entrusted []string `json:",omitempty"`
+	// Pinned is one of them that is protected from scale-in, and so cannot be detached.
+	Pinned string `json:",omitempty"`
 	// NoDesired says that the group has only bounds, and no desired capacity.
 	NoDesired bool
 }
@@ -46,26 +47,17 @@ func (v *view) layout() layout {
 	}
 	for _, i := range v.instances {
 		if i.handAdded() && i.Entrusted {
-			l.Entrusted = append(l.Entrusted, i.ID)
+			if l.Entrusted = append(l.Entrusted, i.ID); i.protected() {
+				l.Pinned = i.ID
+			}
 		}
 	}
 	slices.Sort(l.Unused)
 	return l
 }
 
-func (l layout) String() string {
-	text, _ := json.Marshal(l) // plain data cannot fail
-	return string(text)
-}
-
 // layoutOf returns the empty layout for a pool that does not exist.
-func layoutOf(pool *adapters.Pool) layout {
-	var l layout
-	if pool != nil {
-		_ = json.Unmarshal([]byte(pool.Notes), &l) // layout.String wrote it
-	}
-	return l
-}
+func layoutOf(pool *adapters.Pool) layout { return adapters.NotesOf[layout](pool) }
 
 // Steps implements adapters.Planner.
 func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
@@ -75,11 +67,16 @@ func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
 			if err := checkCopy(change, origin); err != nil {
 				return nil, err
 			}
+		} else if layoutOf(change.Live).Current == "" && len(change.Want.GetSpec().GetShape().GetMachineTypes()) == 0 {
+			return nil, problem.Field(problem.InvalidSpec, "shape", "the group was adopted before it had a scaling configuration; apply a spec with a shape, or delete it")
 		}
 		return createSteps(change), nil
 	case adapters.Update:
 		return updateSteps(change)
 	case adapters.Delete:
+		if err := layoutOf(change.Live).checkDetachable(); err != nil {
+			return nil, err
+		}
 		return []*pb.Step{{Action: deleteGroup, Purpose: "delete the group, its configurations and its nodes"}}, nil
 	case adapters.RemoveNode:
 		return removeSteps(change)

@@ -76,7 +76,7 @@ func (a *Adapter) applyTags(ctx context.Context, run *adapters.Run) (adapters.Pr
 	} else {
 		request.TagKey = remove
 	}
-	return writeOnce(run, len(request.Tag)+len(request.TagKey) == 0, func() error {
+	return patience.Write(run).Once(len(request.Tag)+len(request.TagKey) == 0, "the new tags", func() error {
 		return a.client.call(ctx, essAPI, run.Step.GetAction(), nil, request)
 	})
 }

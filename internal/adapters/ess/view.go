@@ -102,7 +102,7 @@ func (a *Adapter) pool(v *view) *adapters.Pool {
 		Ref:       adapters.Ref{Marker: adapters.Marker{UID: tags[uidTag], ID: tags[poolTag]}, NativeName: v.Name, NativeID: v.ID},
 		Spec:      a.spec(v),
 		Backing:   pb.NodePoolStatus_SCALING_GROUP,
-		Notes:     v.layout().String(),
+		Notes:     adapters.Notes(v.layout()),
 		Ready:     v.ready(),
 		Readiness: pb.NodePoolStatus_VM,
 		Existing:  v.existing(),
@@ -112,7 +112,8 @@ func (a *Adapter) pool(v *view) *adapters.Pool {
 	case v.LifecycleState == groupDeleting:
 		pool.Phase = adapters.Deleting
 	case v.LifecycleState == groupInactive && !v.disabled():
-		pool.Phase = adapters.Creating
+		// A group that names its active configuration is being enabled, and needs no more.
+		pool.Phase, pool.HalfMade = adapters.Creating, v.ActiveID == ""
 	}
 	if strings.HasPrefix(v.Name, ackNamePrefix) || belongsToACK(tags) || slices.ContainsFunc(v.configurations, func(c *configuration) bool { return belongsToACK(c.tags()) }) {
 		pool.Owner = "ACK"

@@ -63,18 +63,18 @@ func (s *Planner) Adopt(sub Subject, uid string, externalSize bool) (*Plan, erro
 	if externalSize && spec.GetSize().GetMode() != pb.Size_AUTOSCALED {
 		spec.Size.Mode = pb.Size_EXTERNAL
 	}
-	if err := Validate(spec, s.Traits()); err != nil {
-		return nil, unadoptable(name, err)
-	}
-	res, err := s.Resolve(spec, s.standing(spec, live))
+	res, err := s.resolveFound(spec, live)
 	if err != nil {
 		return nil, unadoptable(name, err)
 	}
 	b := s.begin(sub, &state.Contract{})
 	b.pool.Spec.Uid = cmp.Or(live.UID, uid)
 	setSpec(b.pool, spec)
-	b.pool.Current.Resolution, b.pool.Current.Created, b.pool.ImageFound = res, true, true
+	b.pool.Current.Resolution, b.pool.Current.Created, b.pool.ImageFound = res, !live.HalfMade, true
 	Note(b.pool.GetCurrent(), live)
+	if live.HalfMade {
+		b.warn("the create of %s stopped half way; apply a spec with a shape to finish it, or delete the pool", live.NativeName)
+	}
 	if live.Outdated == nil || *live.Outdated > 0 {
 		if b.pool.Current.LargerNodes, err = b.largerNodes(live, res); err != nil {
 			return nil, err
@@ -87,6 +87,18 @@ func (s *Planner) Adopt(sub Subject, uid string, externalSize bool) (*Plan, erro
 		}
 	}
 	return b.plan(pb.OperationMetadata_ADOPT, res, live.Target()), nil
+}
+
+// resolveFound resolves the spec of a live pool. A create that stopped before the
+// cloud was told what to launch leaves no shape, and the next spec chooses one.
+func (s *Planner) resolveFound(spec *pb.NodePool, live *adapters.Pool) (*state.Resolution, error) {
+	if live.HalfMade && len(spec.GetShape().GetMachineTypes()) == 0 {
+		return &state.Resolution{Spec: proto.CloneOf(live.Spec), Zones: spec.GetAllocation().GetZones(), CapacityType: capacityOf(spec), Version: resolutionVersion}, nil
+	}
+	if err := Validate(spec, s.Traits()); err != nil {
+		return nil, err
+	}
+	return s.Resolve(spec, s.standing(spec, live))
 }
 
 // largerNodes finds the nodes that are larger than a pool's new ones, or returns nil.

@@ -92,7 +92,7 @@ func (b *builder) remake(res *state.Resolution, repair bool) (*Plan, error) {
 		if !ownsCount(b.pool.GetSpec()) && old.GetNodes() > 0 {
 			next.Origin.Count = new(withinLimits(old.GetNodes(), b.pool.GetSpec()))
 		}
-		if old.GetBlueprint() == nil && old.GetGeneration() == 0 {
+		if old.GetBlueprint() == nil {
 			b.Lost = []string{"all that the spec does not model (the pool vanished before a copy was stored)"}
 		}
 		b.pool.Current, b.pool.Others = next, append(b.pool.Others, old)

@@ -45,6 +45,10 @@ func Note(native *state.Native, live *adapters.Pool) {
 func Attach(traits *adapters.Traits, pool *state.Pool, live *adapters.Pool) {
 	// What it was made from is not known, so whatever differs from the spec is drift.
 	native := &state.Native{Name: live.NativeName, Created: true, Found: true, Resolution: proto.CloneOf(pool.GetCurrent().GetResolution())}
+	if live.HalfMade {
+		// Its create cannot be finished without knowing that, so it never serves.
+		native.SuccessorCount = new(int32(0))
+	}
 	Note(native, live)
 	ref := RefOf(pool, native)
 	for _, other := range pool.Natives() {
@@ -69,7 +73,8 @@ const maxGenerationsLost = 100
 func Regroup(pool *state.Pool, live map[int32]*adapters.Pool) bool {
 	gone := pool.GetCurrent()
 	alive := keep(pool.GetOthers(), func(n *state.Native) bool {
-		return live[n.GetGeneration()] != nil && live[n.GetGeneration()].Phase != adapters.Deleting && (gone.GetCreated() || !givenUp(n))
+		other := live[n.GetGeneration()]
+		return other != nil && other.Phase != adapters.Deleting && (!givenUp(n) || (gone.GetCreated() && !other.HalfMade))
 	})
 	if live[gone.GetGeneration()] != nil || gone.GetLooksLeft() > 0 || len(alive) == 0 {
 		return false
@@ -84,7 +89,8 @@ func Regroup(pool *state.Pool, live map[int32]*adapters.Pool) bool {
 	return true
 }
 
-// givenUp reports whether a native is a try that a fallback has moved on from.
+// givenUp reports whether a native is a try that a fallback has moved on from, or
+// that a restore has forgotten half made.
 func givenUp(native *state.Native) bool {
 	return native.SuccessorCount != nil && native.GetSuccessorCount() == 0
 }
