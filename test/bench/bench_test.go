@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"testing"
@@ -12,7 +13,7 @@ import (
 )
 
 // patience only ends a benchmark that would otherwise hang.
-const patience = 5 * time.Minute
+const patience = 15 * time.Minute
 
 func TestMain(m *testing.M) {
 	if pool := os.Getenv(bareVariable); pool != "" {
@@ -21,14 +22,14 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func must(b *testing.B, err error) {
+func must(b testing.TB, err error) {
 	b.Helper()
 	if err != nil {
 		b.Fatal(err)
 	}
 }
 
-func want[T comparable](b *testing.B, what string, got, want T) {
+func want[T comparable](b testing.TB, what string, got, want T) {
 	b.Helper()
 	if got != want {
 		b.Fatalf("%s: got %v, want %v", what, got, want)
@@ -63,11 +64,25 @@ func ms(d time.Duration) float64 { return d.Seconds() * 1000 }
 // figure prints a measurement.
 func figure(format string, args ...any) { fmt.Printf("    "+format+"\n", args...) }
 
-// atMost and atLeast print a measurement beside its target.
-func atMost(what string, got, target float64) { verdict(what, got, "at most", target, got <= target) }
+// atMost and atLeast print a measurement beside its target. A miss fails the
+// benchmark, which goes on to its other figures.
+func atMost(b testing.TB, what string, got, target float64) {
+	b.Helper()
+	verdict(b, what, got, "at most", target, got <= target)
+}
 
-func atLeast(what string, got, target float64) { verdict(what, got, "at least", target, got >= target) }
+func atLeast(b testing.TB, what string, got, target float64) {
+	b.Helper()
+	verdict(b, what, got, "at least", target, got >= target)
+}
 
-func verdict(what string, got float64, bound string, target float64, met bool) {
-	fmt.Printf("  %-6s %s: %.3g (target %s %.3g)\n", map[bool]string{true: "met", false: "MISSED"}[met], what, got, bound, target)
+func verdict(b testing.TB, what string, got float64, bound string, target float64, met bool) {
+	b.Helper()
+	line := fmt.Sprintf("%s: %.4g (target %s %.4g)", what, got, bound, target)
+	// Zero and infinity come only from a measurement that found nothing.
+	if !met || got == 0 || math.IsInf(got, 0) {
+		b.Errorf("MISSED %s", line)
+		return
+	}
+	fmt.Println("  met    " + line)
 }

@@ -52,11 +52,11 @@ func createAll(b *testing.B, database string) {
 		// No client could do with less than the writes alone, and then the last node's boot.
 		floor = max(floor, time.Duration(float64(len(writes)-limit.Burst)/limit.RequestsPerSecond*float64(time.Second))+delay)
 		figure("%s: %d writes and %d reads, the last write after %.0f s", cloud, len(writes), len(its)-len(writes), writes[len(writes)-1].Time.Sub(began).Seconds())
-		atMost(cloud+", calls in the busiest second", busiest(its, time.Second), limit.RequestsPerSecond+float64(limit.Burst))
-		atMost(cloud+", calls in the busiest ten", busiest(its, 10*time.Second), 10*limit.RequestsPerSecond+float64(limit.Burst))
+		atMost(b, cloud+", calls in the busiest second", busiest(its, time.Second), limit.RequestsPerSecond+float64(limit.Burst))
+		atMost(b, cloud+", calls in the busiest ten", busiest(its, 10*time.Second), 10*limit.RequestsPerSecond+float64(limit.Burst))
 	}
-	figure("all succeeded in %.1f s, against a floor of %.1f s; %.0f s of CPU, peak %.0f MB", took.Seconds(), floor.Seconds(), (s.cpu() - cpu).Seconds(), s.memory("VmHWM"))
-	atMost("times the floor", float64(took)/float64(floor), 1.25)
+	figure("all succeeded in %.1f s, against a floor of %.1f s; %.0f s of CPU, peak %.0f MB", took.Seconds(), floor.Seconds(), (s.cpu() - cpu).Seconds(), s.memory.sample())
+	atMost(b, "times the floor", float64(took)/float64(floor), 1.25)
 }
 
 // busiest returns the most calls that reached a cloud in any window of that length.

@@ -43,27 +43,31 @@ func BenchmarkFreshRead(b *testing.B) {
 	want(b, "pools whose count OpenTofu saw change", strings.Count(out, "= 1 -> 2"), drifted)
 	figure("OpenTofu: %.1f s, %d calls, %.0f MB", peerTime.Seconds(), peerCalls, peerMemory)
 
-	s := c.serve(database)
-	read(s)
-	cold := time.Since(s.started)
-	var times []time.Duration
+	var cold, running []time.Duration
+	var memory float64
 	calls, coldCalls := 0, 0
-	for round := range rounds {
-		time.Sleep(2 * time.Second) // the rate limit's burst refills
-		if round == 0 {
-			coldCalls = len(c.takeCalls())
-		}
+	for range rounds {
 		drift()
-		times = append(times, timed(func() { read(s) }))
-		calls = max(calls, len(c.takeCalls()))
+		s := c.serve(database)
+		read(s)
+		cold = append(cold, time.Since(s.started))
+		time.Sleep(2 * time.Second) // the catalogs load, and the rate limit's burst refills
+		coldCalls = max(coldCalls, len(c.takeCalls()))
+		for range 2 {
+			drift()
+			running = append(running, timed(func() { read(s) }))
+			calls = max(calls, len(c.takeCalls()))
+			time.Sleep(2 * time.Second)
+		}
+		memory = max(memory, s.memory.sample())
+		s.stop()
 	}
-	memory := s.memory("VmHWM")
-	figure("nodepoold: %.2f s, %d calls, %.0f MB", median(times).Seconds(), calls, memory)
-	figure("nodepoold afterwards: %.0f MB of heap and stacks, %.0f MB of the program's own pages", s.memory("RssAnon"), s.memory("RssFile"))
-	figure("nodepoold from a cold start, with its own first sync and catalogs: %.2f s, %d calls", cold.Seconds(), coldCalls)
-	atLeast("times faster", float64(peerTime)/float64(median(times)), 20)
-	atMost("share of its memory", memory/peerMemory, 1.0/3)
-	atMost("share of its calls", float64(calls)/float64(peerCalls), 1.0/5)
+	figure("nodepoold: %.2f s, %d calls, %.0f MB", median(running).Seconds(), calls, memory)
+	figure("nodepoold from a cold start, with its own first sync and catalogs: %.2f s, %d calls", median(cold).Seconds(), coldCalls)
+	atLeast(b, "times faster", float64(peerTime)/float64(median(running)), 30)
+	atLeast(b, "times faster from a cold start", float64(peerTime)/float64(median(cold)), 20)
+	atMost(b, "share of its memory", memory/peerMemory, 1.0/3)
+	atMost(b, "share of its calls", float64(calls)/float64(peerCalls), 1.0/5)
 }
 
 // adoptAll has a service adopt every pool, and stops it.

@@ -78,7 +78,7 @@ func BenchmarkGetNodePool(b *testing.B) {
 		for i, who := range []string{"bare", "nodepoold"} {
 			figure("%s, %s: %.0f calls a second, %.0f µs of the server's CPU each", protocol, who, median(rates[i]), median(costs[i]))
 		}
-		atLeast(protocol+", share of the bare throughput", median(rates[1])/median(rates[0]), 0.7)
+		atLeast(b, protocol+", share of the bare throughput", median(rates[1])/median(rates[0]), 0.8)
 	}
 }
 

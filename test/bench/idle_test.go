@@ -19,7 +19,7 @@ func BenchmarkIdle(b *testing.B) {
 		starts = append(starts, time.Since(s.started))
 		s.stop()
 	}
-	atMost("ms to the first answer, with a cloud hanging", ms(median(starts)), 1000)
+	atMost(b, "ms to the first answer, with a cloud hanging", ms(median(starts)), 1000)
 
 	c.control(http.MethodDelete, "/faults", "")
 	s := c.serve(sqlite(b))
@@ -29,9 +29,8 @@ func BenchmarkIdle(b *testing.B) {
 	const seconds = 90
 	for range seconds {
 		time.Sleep(time.Second)
-		resident = append(resident, s.memory("VmRSS"))
+		resident = append(resident, anonymous(s.cmd.Process.Pid))
 	}
-	figure("peak %.0f MB; now %.0f MB of heap and stacks, %.0f MB of the program's own pages; %.1f%% of a core",
-		s.memory("VmHWM"), s.memory("RssAnon"), s.memory("RssFile"), 100*(s.cpu()-cpu).Seconds()/seconds)
-	atMost("most MB resident while idle", percentile(resident[seconds/9:], 100), 60)
+	figure("peak %.0f MB, and %.1f%% of a core", s.memory.sample(), 100*(s.cpu()-cpu).Seconds()/seconds)
+	atMost(b, "most MB while idle", percentile(resident[seconds/9:], 100), 60)
 }

@@ -29,6 +29,7 @@ type process struct {
 	cmd     *exec.Cmd
 	log     string
 	started time.Time
+	memory  *meter
 }
 
 // start returns once the program's output matches ready, with the submatches.
@@ -42,6 +43,7 @@ func start(b *testing.B, ready string, env []string, program string, args ...str
 	p := &process{b: b, cmd: exec.CommandContext(context.Background(), program, args...), log: log.Name(), started: time.Now()}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append([]string{"HOME=" + b.TempDir()}, env...), log, log
 	must(b, p.cmd.Start())
+	p.memory = startMeter(func() []int { return []int{p.cmd.Process.Pid} })
 	must(b, log.Close())
 	b.Cleanup(p.stop)
 	pattern := regexp.MustCompile(ready)
@@ -51,7 +53,7 @@ func start(b *testing.B, ready string, env []string, program string, args ...str
 		if found := pattern.FindStringSubmatch(string(text)); found != nil {
 			return p, found[1:]
 		}
-		if time.Since(p.started) > time.Minute {
+		if ended := anonymous(p.cmd.Process.Pid) == 0 && len(text) > 0; ended || time.Since(p.started) > patience {
 			b.Fatalf("%s did not start:\n%s", program, text)
 		}
 		time.Sleep(5 * time.Millisecond)
@@ -59,22 +61,12 @@ func start(b *testing.B, ready string, env []string, program string, args ...str
 }
 
 func (p *process) stop() {
+	p.memory.stop()
 	if p.cmd.ProcessState == nil {
 		_ = p.cmd.Process.Signal(syscall.SIGTERM) // fails only if it has already gone
 		_ = p.cmd.Wait()
 	}
 }
-
-// memory returns a line of /proc/PID/status, such as VmHWM for the peak, in MB.
-func (p *process) memory(line string) float64 {
-	_, rest, _ := strings.Cut(p.proc("status"), line+":")
-	var kib float64
-	_, err := fmt.Sscan(rest, &kib)
-	must(p.b, err)
-	return megabytes(kib)
-}
-
-func megabytes(kib float64) float64 { return kib * 1024 / 1e6 }
 
 // cpu returns the user and system time so far.
 func (p *process) cpu() (total time.Duration) {

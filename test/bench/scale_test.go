@@ -15,20 +15,35 @@ import (
 // 50 pools a cluster and 10 nodes a pool. The two take turns, since the small
 // fleet's sync is too short for one sample to say much.
 func BenchmarkScale(b *testing.B) {
-	const rounds = 5
+	const rounds, syncs = 5, 5
 	var peaks, memory, first, sync, page []float64
 	for range rounds {
-		small, large := measureFleet(b, 5), measureFleet(b, 50)
+		small, large := measureFleet(b, 5, 50, syncs), measureFleet(b, 50, 50, syncs)
 		peaks, memory = append(peaks, large.memory), append(memory, large.memory/small.memory)
 		first = append(first, float64(large.first)/float64(small.first))
 		sync = append(sync, float64(large.sync)/float64(small.sync))
 		page = append(page, float64(large.page)/float64(small.page))
 	}
-	atMost("peak MB with 10,000 pools", slices.Max(peaks), 300)
-	atMost("times the memory", median(memory), 12)
-	atMost("times the first sync", median(first), 12)
-	atMost("times a later sync", median(sync), 12)
-	atMost("times a page", median(page), 2)
+	atMost(b, "peak MB with 10,000 pools", slices.Max(peaks), 300)
+	atMost(b, "times the memory", median(memory), 12)
+	atMost(b, "times the first sync", median(first), 12)
+	atMost(b, "times a later sync", median(sync), 12)
+	atMost(b, "times a page", median(page), 2)
+}
+
+// BenchmarkLargeScale sets 100,000 pools beside 10,000. They have 100 pools a
+// cluster, since an emulator has room for 250 clusters. Later syncs are not timed: a
+// list with refresh, which starts them, waits only 30 s.
+func BenchmarkLargeScale(b *testing.B) {
+	var first, page, memory []float64
+	for range 3 {
+		small := measureFleet(b, 25, 100, 0)
+		first, page, memory = append(first, float64(small.first)), append(page, float64(small.page)), append(memory, small.memory)
+	}
+	large := measureFleet(b, 250, 100, 0)
+	atMost(b, "times the memory", large.memory/median(memory), 12)
+	atMost(b, "times the first sync", float64(large.first)/median(first), 12)
+	atMost(b, "times a page", float64(large.page)/median(page), 12)
 }
 
 type fleetFigures struct {
@@ -36,8 +51,8 @@ type fleetFigures struct {
 	memory            float64
 }
 
-func measureFleet(b *testing.B, clustersPerCloud int) (f fleetFigures) {
-	c := emulate(b, fmt.Sprintf("--clusters %d --foreign-pools 50 --foreign-nodes 10", clustersPerCloud))
+func measureFleet(b *testing.B, clustersPerCloud, poolsPerCluster, laterSyncs int) (f fleetFigures) {
+	c := emulate(b, fmt.Sprintf("--clusters %d --foreign-pools %d --foreign-nodes 10", clustersPerCloud, poolsPerCluster))
 	defer c.stop()
 	// Only the syncs that are timed run, and no rate limit hides our own time.
 	c.config.SyncInterval = durationpb.New(time.Hour)
@@ -52,7 +67,7 @@ func measureFleet(b *testing.B, clustersPerCloud int) (f fleetFigures) {
 
 	var syncs []time.Duration
 	var calls int
-	for range 5 {
+	for range laterSyncs {
 		c.takeCalls()
 		syncs = append(syncs, timed(func() {
 			reply, err := s.ListNodePools(b.Context(), &pb.ListNodePoolsRequest{Parent: everywhere, PageSize: 1, Refresh: true})
@@ -64,7 +79,7 @@ func measureFleet(b *testing.B, clustersPerCloud int) (f fleetFigures) {
 
 	var pages []time.Duration
 	pools, nodes := 0, 0
-	for req := (&pb.ListNodePoolsRequest{Parent: everywhere}); len(pages) < 500; {
+	for req := (&pb.ListNodePoolsRequest{Parent: everywhere}); len(pages) < 500 || req.GetPageToken() != ""; {
 		var reply *pb.ListNodePoolsResponse
 		var err error
 		pages = append(pages, timed(func() { reply, err = s.ListNodePools(b.Context(), req) }))
@@ -77,9 +92,13 @@ func measureFleet(b *testing.B, clustersPerCloud int) (f fleetFigures) {
 		}
 		req.PageToken = reply.GetNextPageToken()
 	}
-	want(b, "pools and ready nodes", [2]int{pools, nodes}, [2]int{200 * clustersPerCloud, 2000 * clustersPerCloud})
-	f.sync, f.page, f.memory = median(syncs), median(pages), s.memory("VmHWM")
-	figure("%d pools, %d nodes: first sync %.1f s, later ones %.2f s and %d calls, a page of 100 %.2f ms, peak %.0f MB",
-		pools, nodes, f.first.Seconds(), f.sync.Seconds(), calls, ms(f.page), f.memory)
+	all := len(c.config.GetClusters()) * poolsPerCluster
+	want(b, "pools and ready nodes", [2]int{pools, nodes}, [2]int{all, 10 * all})
+	f.page, f.memory = median(pages), s.memory.sample()
+	figure("%d pools, %d nodes: first sync %.1f s, a page of 100 %.2f ms, peak %.0f MB", pools, nodes, f.first.Seconds(), ms(f.page), f.memory)
+	if laterSyncs > 0 {
+		f.sync = median(syncs)
+		figure("a later sync: %.2f s and %d calls", f.sync.Seconds(), calls)
+	}
 	return f
 }

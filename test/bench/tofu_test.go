@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"net/http"
@@ -9,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/nodepoold/nodepoold/internal/emulator/gkeemu"
@@ -60,11 +60,15 @@ func newTofu(c *clouds, poolsPerCluster int) *tofu {
 func (f *tofu) run(command string, args ...string) (string, float64) {
 	cmd := exec.CommandContext(f.b.Context(), f.program, append([]string{command, "-no-color"}, args...)...)
 	cmd.Dir, cmd.Env = f.dir, f.env
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		f.b.Fatalf("tofu %s: %v\n%s", command, err, out[max(0, len(out)-3000):])
+	var out bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &out, &out
+	must(f.b, cmd.Start())
+	memory := startMeter(func() []int { return family(cmd.Process.Pid) })
+	defer memory.stop()
+	if err := cmd.Wait(); err != nil {
+		f.b.Fatalf("tofu %s: %v\n%s", command, err, out.Bytes()[max(0, out.Len()-3000):])
 	}
-	return string(out), megabytes(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss))
+	return out.String(), memory.sample()
 }
 
 const providerBlock = `

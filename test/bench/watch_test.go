@@ -57,8 +57,8 @@ func BenchmarkWatch(b *testing.B) {
 			delays = append(delays, at.Sub(calls[len(calls)-1].Time))
 		}
 	}
-	figure("%d deliveries: median %.0f ms, most %.0f ms; peak %.0f MB", len(delays), ms(median(delays)), ms(percentile(delays, 100)), s.memory("VmHWM"))
-	atMost("p99 in ms", ms(percentile(delays, 99)), 100)
+	figure("%d deliveries: median %.0f ms, most %.0f ms; peak %.0f MB", len(delays), ms(median(delays)), ms(percentile(delays, 100)), s.memory.sample())
+	atMost(b, "p99 in ms", ms(percentile(delays, 99)), 100)
 }
 
 func until(stream grpc.ServerStreamingClient[pb.WatchNodePoolsResponse], wanted func(*pb.WatchNodePoolsResponse) bool) error {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
@@ -207,5 +208,8 @@ func BenchmarkPlan(b *testing.B) {
 			b.Fatal(err)
 		}
 		planner.Explain(p, Subject{})
+	}
+	if each := b.Elapsed() / time.Duration(b.N); each > 10*time.Millisecond {
+		b.Errorf("MISSED a plan with 1,000 machine types: %v (target at most 10ms)", each)
 	}
 }
