@@ -1,11 +1,13 @@
 package gke
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 
@@ -84,6 +86,50 @@ func (p *nodePool) blueprint(spec *pb.NodePool) (*state.Blueprint, error) {
 	}
 	blueprint.Settings, err = json.Marshal(settings)
 	return blueprint, err
+}
+
+// blueprints keeps each pool's last blueprint, by the pool's name. Most pools read
+// the same at every sync, and making one parses the pool's JSON a second time.
+type blueprints struct {
+	mu   sync.Mutex
+	last map[string]madeBlueprint
+}
+
+type madeBlueprint struct {
+	*state.Blueprint
+	// from is the digest of the JSON that it was made from.
+	from [sha256.Size]byte
+}
+
+// of returns p.blueprint(spec), which callers share and must not change. All of the
+// spec but its count, which a blueprint lacks, comes from the pool's JSON.
+func (b *blueprints) of(p *nodePool, spec *pb.NodePool) (*state.Blueprint, error) {
+	from := sha256.Sum256(p.raw)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if last := b.last[p.GetName()]; last.from == from {
+		return last.Blueprint, nil
+	}
+	blueprint, err := p.blueprint(spec)
+	if err != nil {
+		return nil, err
+	}
+	if b.last == nil {
+		b.last = map[string]madeBlueprint{}
+	}
+	b.last[p.GetName()] = madeBlueprint{blueprint, from}
+	return blueprint, nil
+}
+
+// keepOnly forgets the pools that a listing lacks.
+func (b *blueprints) keepOnly(pools []*nodePool) {
+	listed := make(map[string]bool, len(pools))
+	for _, p := range pools {
+		listed[p.GetName()] = true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.last, func(name string, _ madeBlueprint) bool { return !listed[name] })
 }
 
 // secretSetting is a member of a JSON object that may be a credential or a script.

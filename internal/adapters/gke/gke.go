@@ -52,6 +52,8 @@ type Adapter struct {
 	// identity tells this cluster's credentials from others' in the project.
 	identity string
 	siblings bool
+
+	blueprints blueprints
 }
 
 var (

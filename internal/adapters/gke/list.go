@@ -34,6 +34,7 @@ func (a *Adapter) List(ctx context.Context) ([]*adapters.Pool, error) {
 			return nil, err
 		}
 	}
+	a.blueprints.keepOnly(raws)
 	return pools, nil
 }
 

@@ -222,7 +222,7 @@ func (a *Adapter) observe(ctx context.Context, raw *nodePool, find groupFinder) 
 	if raw.GetAutoscaling().GetAutoprovisioned() {
 		pool.Owner = "GKE node auto-provisioning"
 	}
-	pool.Blueprint, err = raw.blueprint(pool.Spec)
+	pool.Blueprint, err = a.blueprints.of(raw, pool.Spec)
 	return pool, err
 }
 

@@ -71,6 +71,13 @@ func EqualIgnoringTime(a, b *state.Pool) bool {
 	b = shallow(b)
 	b.Observation = shallow(b.GetObservation())
 	b.Observation.Time = a.GetObservation().GetTime()
+	// A sync compares a record with a shallow copy. The specs that the two share are
+	// most of it, and proto.Equal would walk them all the same.
+	if a.GetSpec() == b.GetSpec() && a.GetCurrent().GetResolution() != nil && a.GetCurrent().GetResolution() == b.GetCurrent().GetResolution() {
+		a = shallow(a)
+		a.Current, b.Current = shallow(a.GetCurrent()), shallow(b.GetCurrent())
+		a.Spec, b.Spec, a.Current.Resolution, b.Current.Resolution = nil, nil, nil, nil
+	}
 	return proto.Equal(a, b)
 }
 

@@ -27,8 +27,14 @@ const (
 // entry by entry, so that changing one of ours leaves other people's alone.
 func Diff(traits *adapters.Traits, from, to *pb.NodePool) []*pb.Change {
 	var changes []*pb.Change
+	// Most specs are equal, and a section compares much faster whole than leaf by leaf.
+	var section protoreflect.FieldDescriptor
+	var sectionEqual bool
 	for _, leaf := range specLeaves() {
-		if leaf.Equal(from, to) {
+		if leaf.Path[0] != section {
+			section, sectionEqual = leaf.Path[0], leaf.Path[:1].Equal(from, to)
+		}
+		if sectionEqual || leaf.Equal(from, to) {
 			continue
 		}
 		row, _ := traits.Field(leaf.path)
