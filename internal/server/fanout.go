@@ -13,6 +13,9 @@ import (
 
 // fanoutCodec is gRPC's own, except that a change which goes to many watchers at
 // once is not encoded for each. They are sent the same message, which never changes.
+//
+// gRPC has no stable API for that. Its PreparedMsg is experimental, and is encoded
+// for one stream, whose client may have asked for a compressor that others lack.
 type fanoutCodec struct {
 	encoding.CodecV2
 	latest atomic.Pointer[encodedChange]

@@ -55,9 +55,12 @@ func (s *Server) handler(ctx context.Context, metrics http.Handler) (http.Handle
 			return
 		}
 		r = r.WithContext(context.WithValue(r.Context(), httpRequestKey{}, r))
-		body := &gatedBody{Reader: transform.NewReader(http.MaxBytesReader(w, r.Body, maxRequestBytes), unicode.BOMOverride(transform.Nop)), server: s, request: r}
-		defer body.turn.end()
-		r.Body = body
+		// Nearly every call is a read with no body, which needs none of the buffers.
+		if r.ContentLength != 0 {
+			body := &gatedBody{Reader: transform.NewReader(http.MaxBytesReader(w, r.Body, maxRequestBytes), unicode.BOMOverride(transform.Nop)), server: s, request: r}
+			defer body.turn.end()
+			r.Body = body
+		}
 		mux.ServeHTTP(w, r)
 	}), err
 }
@@ -91,7 +94,10 @@ func requestIDOrTrace(header string) (string, bool) {
 var fieldFirst = regexp.MustCompile(`(?s)^([\w.\[\]]+): (.*)$`)
 
 // writeError gives the gateway's own errors the details that all others have.
-// Its generated code keeps nothing of a decoding error but the text.
+//
+// It has to parse their text. The generated handlers flatten whatever a decoder or
+// a query parser returns with status.Errorf("%v"), and hand neither of them the
+// request or its context, so the gateway has no way to pass on a typed error.
 func writeError(ctx context.Context, mux *runtime.ServeMux, m runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
 	if body, ok := r.Body.(*gatedBody); ok && body.refusal != nil {
 		err = problem.From(body.refusal)

@@ -40,6 +40,8 @@ const (
 
 	// streamWorkers keep their grown stacks from call to call, which a read would
 	// otherwise spend much of its time on. A call that finds none free gets a goroutine.
+	// gRPC marks the option as experimental, but has no other way to reuse goroutines,
+	// and Go has none to start one with a larger stack. Only speed depends on it.
 	streamWorkers = 64
 	// writeBuffer is a quarter of gRPC's default: every watcher's connection holds
 	// one at the same moment, when a change goes out.
@@ -117,6 +119,8 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	inside := bufconn.Listen(gatewayBuffer)
 	s.gateway, err = grpc.NewClient("passthrough:///gateway",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return inside.DialContext(ctx) }),
+		// With fixed windows the client does not ping to measure a link that is only memory.
+		grpc.WithStaticStreamWindowSize(smallRequest), grpc.WithStaticConnWindowSize(maxRequestBytes),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)))
 	if err != nil {
 		return nil, err
