@@ -6,6 +6,8 @@ import (
 	"context"
 	"strings"
 
+	"go.einride.tech/aip/resourcename"
+
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/pools"
@@ -36,14 +38,22 @@ const (
 	maxID       = 63
 )
 
-// isName reports whether name is made of these collections, each with a valid ID.
-func isName(name string, collections ...string) bool {
-	parts := strings.Split(name, "/")
-	if len(parts) != 2*len(collections) {
+// The patterns of resource names.
+const (
+	clusterPattern = "clusters/{cluster}"
+	poolPattern    = "clusters/{cluster}/nodePools/{pool}"
+)
+
+// isName reports whether name fits a pattern, with a valid ID for each variable.
+func isName(name, pattern string) bool {
+	// Match would also take a leading slash, or a full name with a service's host.
+	if strings.HasPrefix(name, "/") || !resourcename.Match(pattern, name) {
 		return false
 	}
-	for i, collection := range collections {
-		if id := parts[2*i+1]; parts[2*i] != collection || len(id) > maxID || !pools.IsID(id) {
+	var segments resourcename.Scanner
+	segments.Init(name)
+	for segments.Scan() && segments.Scan() { // a collection, then its ID
+		if id := string(segments.Segment()); len(id) > maxID || !pools.IsID(id) {
 			return false
 		}
 	}
@@ -52,7 +62,7 @@ func isName(name string, collections ...string) bool {
 
 // cluster returns the cluster that a request's field names.
 func (s *Service) cluster(field, name string) (*clusters.Cluster, error) {
-	if !isName(name, "clusters") {
+	if !isName(name, clusterPattern) {
 		return nil, problem.Field(problem.InvalidSpec, field, "write it as clusters/{cluster}")
 	}
 	return s.Clusters().Of(name)
@@ -67,7 +77,7 @@ func (s *Service) clusterOfPool(field, name string) (*clusters.Cluster, error) {
 }
 
 func checkPoolName(field, name string) error {
-	if !isName(name, "clusters", "nodePools") {
+	if !isName(name, poolPattern) {
 		return problem.Field(problem.InvalidSpec, field, "write it as clusters/{cluster}/nodePools/{pool}, with lower-case letters, digits and hyphens in each ID")
 	}
 	return nil

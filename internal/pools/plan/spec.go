@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"go.einride.tech/aip/fieldbehavior"
+	"google.golang.org/genproto/googleapis/api/annotations"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -22,14 +24,24 @@ type leaf struct {
 	path string
 }
 
-// notSpec are the fields of a NodePool that say which pool it is, not what.
-var notSpec = []string{"name", "uid", "etag", "createTime", "updateTime", "reconciling", "status"}
+// notSpec returns the fields of a NodePool that say which pool it is, not what. The
+// etag has no field behaviour, as AIP-154 asks.
+var notSpec = sync.OnceValue(func() (found []protoreflect.FieldDescriptor) {
+	all := new(pb.NodePool).ProtoReflect().Descriptor().Fields()
+	for i := range all.Len() {
+		field := all.Get(i)
+		if field.Name() == "etag" || fieldbehavior.Has(field, annotations.FieldBehavior_IDENTIFIER) || fieldbehavior.Has(field, annotations.FieldBehavior_OUTPUT_ONLY) {
+			found = append(found, field)
+		}
+	}
+	return found
+})
 
 var specLeaves = sync.OnceValue(func() []leaf {
 	whole := func(m protoreflect.MessageDescriptor) bool { return m.Name() == "ImageSelector" || m.Name() == "Money" }
 	var leaves []leaf
 	for _, path := range fields.Leaves(new(pb.NodePool).ProtoReflect().Descriptor(), whole) {
-		if !slices.Contains(notSpec, path[0].JSONName()) {
+		if !slices.Contains(notSpec(), path[0]) {
 			leaves = append(leaves, leaf{path, path.String()})
 		}
 	}
@@ -40,9 +52,8 @@ var specLeaves = sync.OnceValue(func() []leaf {
 func SpecOf(pool *pb.NodePool) *pb.NodePool {
 	spec := &pb.NodePool{}
 	proto.Merge(spec, pool)
-	m := spec.ProtoReflect()
-	for _, name := range notSpec {
-		m.Clear(m.Descriptor().Fields().ByJSONName(name))
+	for _, field := range notSpec() {
+		spec.ProtoReflect().Clear(field)
 	}
 	return spec
 }

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
+	"go.einride.tech/aip/fieldbehavior"
 	"google.golang.org/genproto/googleapis/api/annotations"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -72,9 +73,7 @@ func limitOf(field protoreflect.FieldDescriptor) *limit {
 	if field.FullName() == "google.longrunning.ListOperationsRequest.filter" {
 		l.value = inBytes(filterBytes)
 	}
-	for _, behavior := range proto.GetExtension(field.Options(), annotations.E_FieldBehavior).([]annotations.FieldBehavior) {
-		l.outputOnly = l.outputOnly || behavior == annotations.FieldBehavior_OUTPUT_ONLY
-	}
+	l.outputOnly = fieldbehavior.Has(field, annotations.FieldBehavior_OUTPUT_ONLY)
 	limits.Store(field, l)
 	return l
 }
