@@ -33,6 +33,12 @@ linters:
             - {pkg: github.com/alibabacloud-go, desc: only its adapter knows a cloud's SDK}
             - {pkg: github.com/oracle, desc: only its adapter knows a cloud's SDK}
             - {pkg: cloud.google.com/go/container, desc: only its adapter knows a cloud's SDK}
+        small-and-quick-to-build:
+          deny:
+            - {pkg: k8s.io/client-go/kubernetes, desc: it links every API group; use a REST client}
+            - {pkg: k8s.io/kubectl, desc: it links kustomize and every API group}
+            - {pkg: github.com/goccy/go-yaml, desc: use go.yaml.in/yaml/v3}
+            - {pkg: sigs.k8s.io/yaml, desc: use go.yaml.in/yaml/v3}
         emulators-stand-alone:
           files: ["**/internal/emulator/**"]
           deny:

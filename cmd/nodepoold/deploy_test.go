@@ -19,7 +19,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/nodepoold/nodepoold/internal/config"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
@@ -45,7 +45,7 @@ func noError(t *testing.T, err error) {
 	}
 }
 
-func decodeFile[T any](t *testing.T, name string, decode func([]byte, any, ...yaml.JSONOpt) error) (value T) {
+func decodeFile[T any](t *testing.T, name string, decode func([]byte, any) error) (value T) {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join("../../deploy", name))
 	noError(t, err)

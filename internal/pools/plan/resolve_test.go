@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
@@ -209,7 +208,7 @@ func BenchmarkPlan(b *testing.B) {
 		}
 		planner.Explain(p, Subject{})
 	}
-	if each := b.Elapsed() / time.Duration(b.N); each > 10*time.Millisecond {
-		b.Errorf("MISSED a plan with 1,000 machine types: %v (target at most 10ms)", each)
+	if ms := 1000 * b.Elapsed().Seconds() / float64(b.N); ms > 10 {
+		b.Errorf("MISSED ms for a plan with 1,000 machine types: %.4g (target at most 10)", ms)
 	}
 }
