@@ -1,5 +1,4 @@
-// Command nodepoold serves one node pool API over Tencent TKE, Alibaba ESS,
-// OCI OKE and GKE.
+// Command nodepoold serves one node pool API over several clouds.
 package main
 
 import (
@@ -12,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/nodepoold/nodepoold/internal/adapters/providers"
 )
 
 func main() {
@@ -27,8 +28,8 @@ func main() {
 func root() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "nodepoold",
-		Short:             "One node pool API over Tencent TKE, Alibaba ESS, OCI OKE and GKE",
-		Long:              "One node pool API over Tencent TKE, Alibaba ESS, OCI OKE and GKE.\n\nEvery flag can also be set in the environment: --data-dir as NODEPOOLD_DATA_DIR.",
+		Short:             summary(),
+		Long:              summary() + ".\n\nEvery flag can also be set in the environment: --data-dir as NODEPOOLD_DATA_DIR.",
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return flagsFromEnvironment(cmd.Flags()) },
@@ -48,4 +49,13 @@ func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
 		}
 	})
 	return err
+}
+
+func summary() string {
+	var names []string
+	for _, provider := range providers.Descriptors {
+		names = append(names, provider.DisplayName)
+	}
+	last := len(names) - 1
+	return "One node pool API over " + strings.Join(names[:last], ", ") + " and " + names[last]
 }

@@ -132,6 +132,10 @@ type ClusterUpdater interface {
 	// Settings reads them afresh, into a Cluster that holds nothing else.
 	Settings(ctx context.Context) (*pb.Cluster, error)
 
+	// SettingsBase returns a copy of live for an update to be laid over. It leaves out
+	// any field that sent gives under another name, such as a deprecated one.
+	SettingsBase(live, sent *pb.Cluster) *pb.Cluster
+
 	// SettingsSteps puts want into the form that Settings reads back, in place,
 	// and returns the writes that lead there from live, with any warnings.
 	SettingsSteps(live, want *pb.Cluster, catalog *Catalog) (steps []*pb.Step, warnings []string, err error)
@@ -142,7 +146,7 @@ type ClusterUpdater interface {
 
 // Traits is what is fixed about a cloud and a cluster.
 type Traits struct {
-	// Provider is tke, ess, oke or gke.
+	// Provider is the Name of the cloud's Descriptor.
 	Provider string
 	// Region and ClusterID are from the config.
 	Region, ClusterID string
@@ -166,6 +170,9 @@ type Traits struct {
 	// MarksProtection says that the cloud has no deletion protection, so that a pool's
 	// is a mark which only nodepoold sets.
 	MarksProtection bool
+	// ZoneLimit, if set, returns the autoscaler's maximum for each zone, and whether
+	// a spec has such limits in place of size.min and size.max.
+	ZoneLimit func(spec *pb.NodePool) (most int32, has bool)
 	// MaxNameLength bounds a pool's native name.
 	MaxNameLength int
 }

@@ -78,8 +78,8 @@ func (a *app) talk() *screen {
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "nodepoolctl",
-		Short: "Manage node pools on Tencent TKE, Alibaba ESS, OCI OKE and GKE",
-		Long: `Manage node pools on Tencent TKE, Alibaba ESS, OCI OKE and GKE, through nodepoold.
+		Short: "Manage node pools on several clouds",
+		Long: `Manage node pools on several clouds, through nodepoold.
 
 Name a pool as CLUSTER/POOL, or in full as clusters/CLUSTER/nodePools/POOL.
 The connection's flags can be set in the environment: --server as NODEPOOLCTL_SERVER.`,

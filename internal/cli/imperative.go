@@ -59,7 +59,7 @@ func (a *app) rollCommand() *cobra.Command {
 	}
 	flags.register(cmd)
 	cmd.Flags().BoolVar(&latestImage, "latest-image", false, "first move to the newest image that the selector matches")
-	cmd.Flags().StringVar(&version, "kubernetes-version", "", "first move to this version (OKE and GKE)")
+	cmd.Flags().StringVar(&version, "kubernetes-version", "", "first move to this version (where a cluster's fields include kubernetesVersion)")
 	flags.registerDisruption(cmd)
 	flags.registerSettingsLoss(cmd)
 	return cmd

@@ -17,9 +17,10 @@ import (
 // Cluster is one configured cluster.
 type Cluster struct {
 	// Name is clusters/{cluster}.
-	Name    string
-	Config  *configpb.Cluster
-	Adapter adapters.Adapter
+	Name     string
+	Config   *configpb.Cluster
+	Provider *adapters.Descriptor
+	Adapter  adapters.Adapter
 	// Kube is nil without a kubeconfig.
 	Kube    Kube
 	Account *Account

@@ -20,7 +20,8 @@ import (
 
 // Providers makes what a cluster's config asks for. None of it calls a cloud.
 type Providers struct {
-	Account func(*configpb.Cluster) adapters.Account
+	Descriptors adapters.Descriptors
+	// Adapter calls the Open of the cluster's descriptor. Telemetry wraps it.
 	Adapter func(*configpb.Cluster, adapters.Env) (adapters.Adapter, error)
 	Kube    func(kubeconfig *configpb.Secret) (Kube, error)
 }
@@ -60,7 +61,10 @@ type KubeNodes interface {
 
 // Set is the clusters of one config. It does not change.
 type Set struct {
-	Config   *configpb.Config
+	Config *configpb.Config
+	// Providers are all that there are, whether or not a cluster uses them.
+	Providers adapters.Descriptors
+
 	clusters map[string]*Cluster
 	sorted   []*Cluster
 	accounts []*Account
@@ -70,15 +74,21 @@ type Set struct {
 // New opens the clusters of a config whose defaults are filled in.
 func New(config *configpb.Config, providers Providers) (*Set, error) {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
-	s := &Set{Config: config, clusters: map[string]*Cluster{}, http: &http.Client{Transport: transport}}
+	s := &Set{Config: config, Providers: providers.Descriptors, clusters: map[string]*Cluster{}, http: &http.Client{Transport: transport}}
 	members := map[string][]*configpb.Cluster{}
-	for _, c := range config.GetClusters() {
-		key := providers.Account(c).Key
+	var described []*adapters.Descriptor
+	for i, c := range config.GetClusters() {
+		provider, err := s.Providers.Of(c)
+		if err != nil {
+			return nil, fmt.Errorf("clusters[%d]: %w", i, err)
+		}
+		described = append(described, provider)
+		key := provider.Account(c).Key
 		members[key] = append(members[key], c)
 	}
 	accounts := map[string]*Account{}
 	for i, c := range config.GetClusters() {
-		id := providers.Account(c)
+		id := described[i].Account(c)
 		if accounts[id.Key] == nil {
 			accounts[id.Key] = newAccount(id, members[id.Key], config.GetPollInterval().AsDuration())
 			s.accounts = append(s.accounts, accounts[id.Key])
@@ -88,7 +98,7 @@ func New(config *configpb.Config, providers Providers) (*Set, error) {
 		if err != nil {
 			return nil, fmt.Errorf("clusters[%d].%w", i, err)
 		}
-		cluster.Account, account.Clusters = account, append(account.Clusters, cluster)
+		cluster.Provider, cluster.Account, account.Clusters = described[i], account, append(account.Clusters, cluster)
 		s.clusters[cluster.Name] = cluster
 	}
 	s.sorted = slices.SortedFunc(maps.Values(s.clusters), func(a, b *Cluster) int { return cmp.Compare(a.Name, b.Name) })

@@ -41,22 +41,21 @@ func (a Adopt) plan(ctx context.Context, m *Manager, order *operations.Order) er
 	return nil
 }
 
-// checkUnclaimed refuses to adopt a cloud pool that another cluster manages. Another
-// tool's ESS group shows in every cluster that has one of its vSwitches, and a second
+// checkUnclaimed refuses to adopt a cloud pool that another cluster manages. A second
 // owner would know nothing of the first one's protection.
 func (m *Manager) checkUnclaimed(cluster *clusters.Cluster, nativeID string) error {
-	if cluster.Config.GetEss() == nil {
+	if !cluster.Provider.SharedPools {
 		return nil
 	}
 	for _, other := range m.clusterSet().All() {
-		if other.Name == cluster.Name || other.Config.GetEss() == nil {
+		if other.Name == cluster.Name || other.Provider != cluster.Provider {
 			continue
 		}
 		owners := m.inventory.List(other.Name+"/", "", 1, func(p *pb.NodePool) bool {
 			return p.GetStatus().GetManaged() && p.GetStatus().GetNativeId() == nativeID
 		})
 		if len(owners) > 0 {
-			return problem.New(problem.AlreadyExists, "the scaling group %s is already managed in another cluster that shares a vSwitch with this one; release it there first", nativeID)
+			return problem.New(problem.AlreadyExists, "%s is already managed in another cluster that shares a subnet with this one; release it there first", nativeID)
 		}
 	}
 	return nil

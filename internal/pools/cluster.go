@@ -10,6 +10,7 @@ import (
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/fields"
 	"github.com/nodepoold/nodepoold/internal/pools/operations"
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"
@@ -52,7 +53,7 @@ func (u UpdateCluster) plan(ctx context.Context, m *Manager, order *operations.O
 	}
 	updater, ok := cluster.Adapter.(adapters.ClusterUpdater)
 	if !ok {
-		return problem.Field(problem.Unsupported, "gke", "%s clusters have no add-ons to change; the rest of a cluster is set in the config", cluster.Adapter.Traits().Provider)
+		return problem.Field(problem.Unsupported, m.addOnsField(sent), "%s clusters have no add-ons to change; the rest of a cluster is set in the config", cluster.Adapter.Traits().Provider)
 	}
 	running, err := m.store.RunningOperation(ctx, cluster.Name)
 	if err := cmp.Or(err, operations.MayTakeOver(pb.OperationMetadata_UPDATE, running)); err != nil {
@@ -65,12 +66,7 @@ func (u UpdateCluster) plan(ctx context.Context, m *Manager, order *operations.O
 	if sent.GetEtag() != "" && sent.GetEtag() != plan.Fingerprint(cluster.Name, live) {
 		return problem.Field(problem.EtagMismatch, "etag", "the add-ons have changed since they were read; get the cluster again")
 	}
-	base := proto.CloneOf(live)
-	// The deprecated relayMode stands in for enableRelay, unless both are sent.
-	if o := sent.GetGke().GetDatapathObservability(); o.GetRelayMode() != 0 && base.GetGke().GetDatapathObservability() != nil { //nolint:staticcheck // accepting it is the point
-		base.Gke.DatapathObservability.EnableRelay = nil
-	}
-	merged, err := patched(base, sent, u.Mask)
+	merged, err := patched(updater.SettingsBase(live, sent), sent, u.Mask)
 	if err != nil {
 		return err
 	}
@@ -78,14 +74,33 @@ func (u UpdateCluster) plan(ctx context.Context, m *Manager, order *operations.O
 	if err != nil {
 		return err
 	}
-	want, p := &pb.Cluster{Gke: merged.GetGke()}, &plan.Plan{Verb: pb.OperationMetadata_UPDATE}
+	want, p := addOnsOf(merged, cluster.Provider), &plan.Plan{Verb: pb.OperationMetadata_UPDATE}
 	if p.Steps, p.Warnings, err = updater.SettingsSteps(live, want, catalog); err != nil {
 		return err
 	}
 	for i, step := range p.Steps {
 		step.State, p.Tasks = pb.Step_PENDING, append(p.Tasks, &state.Task{Step: &state.Task_Step{Index: int32(i)}, Kind: &state.Task_Settings_{Settings: &state.Task_Settings{}}})
 	}
-	order.OldCluster = &pb.Cluster{Name: cluster.Name, Gke: live.GetGke()}
+	order.OldCluster, order.NewCluster = addOnsOf(live, cluster.Provider), addOnsOf(want, cluster.Provider)
+	order.OldCluster.Name, order.NewCluster.Name = cluster.Name, cluster.Name
 	order.Cluster, order.Target, order.Plan, order.WantedCluster = cluster, cluster.Name, p, m.DescribeWith(cluster, want)
 	return nil
+}
+
+// addOnsOf returns a Cluster with only the provider's add-ons, which it shares with from.
+func addOnsOf(from *pb.Cluster, provider *adapters.Descriptor) *pb.Cluster {
+	out := &pb.Cluster{}
+	fields.Path{fields.Lookup(out.ProtoReflect().Descriptor(), provider.Name)}.Copy(out, from)
+	return out
+}
+
+// addOnsField returns the field of the add-ons that were sent, or else of any provider's.
+func (m *Manager) addOnsField(sent *pb.Cluster) (name string) {
+	for _, provider := range m.clusterSet().Providers {
+		field := fields.Lookup(sent.ProtoReflect().Descriptor(), provider.Name)
+		if field != nil && (name == "" || sent.ProtoReflect().Has(field)) {
+			name = provider.Name
+		}
+	}
+	return name
 }

@@ -48,6 +48,9 @@ func (s *Service) ListClusters(ctx context.Context, req *pb.ListClustersRequest)
 		return nil, err
 	}
 	reply := &pb.ListClustersResponse{}
+	for _, provider := range s.Clusters().Providers {
+		reply.Providers = append(reply.Providers, &pb.Provider{Id: provider.Name, DisplayName: provider.DisplayName, Color: provider.Color})
+	}
 	visible, reply.NextPageToken = byKey(p, visible, func(c *clusters.Cluster) string { return c.Name })
 	for _, cluster := range visible {
 		reply.Clusters = append(reply.Clusters, s.Pools.Describe(cluster))

@@ -43,7 +43,11 @@ func createAll(b *testing.B, database string) {
 
 	limits := map[string]adapters.Account{}
 	for _, cluster := range clusters {
-		limits[cluster.ProviderName()] = providers.All().Account(cluster)
+		provider, err := providers.Descriptors.Of(cluster)
+		if err != nil {
+			b.Fatal(err)
+		}
+		limits[provider.Name] = provider.Account(cluster)
 	}
 	var floor time.Duration
 	for _, cloud := range slices.Sorted(maps.Keys(limits)) {

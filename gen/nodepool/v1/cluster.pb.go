@@ -77,7 +77,7 @@ func (x GkeAddons_DatapathObservability_RelayMode) Number() protoreflect.EnumNum
 
 // Deprecated: Use GkeAddons_DatapathObservability_RelayMode.Descriptor instead.
 func (GkeAddons_DatapathObservability_RelayMode) EnumDescriptor() ([]byte, []int) {
-	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{2, 2, 0}
+	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{3, 2, 0}
 }
 
 // A Kubernetes cluster from the operator's config.
@@ -208,6 +208,70 @@ func (x *Cluster) GetGke() *GkeAddons {
 	return nil
 }
 
+// A cloud that nodepoold can manage, and how to show it.
+type Provider struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The `provider` of its clusters, and the field of a pool that has its options.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Its name for people.
+	DisplayName string `protobuf:"bytes,2,opt,name=display_name,json=displayName,proto3" json:"display_name,omitempty"`
+	// A colour that tells it from the others, as `#rrggbb`.
+	Color         string `protobuf:"bytes,3,opt,name=color,proto3" json:"color,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Provider) Reset() {
+	*x = Provider{}
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Provider) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Provider) ProtoMessage() {}
+
+func (x *Provider) ProtoReflect() protoreflect.Message {
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Provider.ProtoReflect.Descriptor instead.
+func (*Provider) Descriptor() ([]byte, []int) {
+	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Provider) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Provider) GetDisplayName() string {
+	if x != nil {
+		return x.DisplayName
+	}
+	return ""
+}
+
+func (x *Provider) GetColor() string {
+	if x != nil {
+		return x.Color
+	}
+	return ""
+}
+
 // The pool fields that a cloud honours. Validation uses this very table.
 type Capabilities struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -221,7 +285,7 @@ type Capabilities struct {
 
 func (x *Capabilities) Reset() {
 	*x = Capabilities{}
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[1]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -233,7 +297,7 @@ func (x *Capabilities) String() string {
 func (*Capabilities) ProtoMessage() {}
 
 func (x *Capabilities) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[1]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -246,7 +310,7 @@ func (x *Capabilities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Capabilities.ProtoReflect.Descriptor instead.
 func (*Capabilities) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{1}
+	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Capabilities) GetFields() []*Capabilities_Field {
@@ -278,7 +342,7 @@ type GkeAddons struct {
 
 func (x *GkeAddons) Reset() {
 	*x = GkeAddons{}
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[2]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -290,7 +354,7 @@ func (x *GkeAddons) String() string {
 func (*GkeAddons) ProtoMessage() {}
 
 func (x *GkeAddons) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[2]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -303,7 +367,7 @@ func (x *GkeAddons) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GkeAddons.ProtoReflect.Descriptor instead.
 func (*GkeAddons) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{2}
+	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GkeAddons) GetRayOperator() *GkeAddons_RayOperator {
@@ -345,7 +409,7 @@ type Capabilities_Field struct {
 
 func (x *Capabilities_Field) Reset() {
 	*x = Capabilities_Field{}
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[3]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -357,7 +421,7 @@ func (x *Capabilities_Field) String() string {
 func (*Capabilities_Field) ProtoMessage() {}
 
 func (x *Capabilities_Field) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[3]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -370,7 +434,7 @@ func (x *Capabilities_Field) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Capabilities_Field.ProtoReflect.Descriptor instead.
 func (*Capabilities_Field) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{1, 0}
+	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{2, 0}
 }
 
 func (x *Capabilities_Field) GetPath() string {
@@ -416,7 +480,7 @@ type GkeAddons_RayOperator struct {
 
 func (x *GkeAddons_RayOperator) Reset() {
 	*x = GkeAddons_RayOperator{}
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[4]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +492,7 @@ func (x *GkeAddons_RayOperator) String() string {
 func (*GkeAddons_RayOperator) ProtoMessage() {}
 
 func (x *GkeAddons_RayOperator) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[4]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +505,7 @@ func (x *GkeAddons_RayOperator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GkeAddons_RayOperator.ProtoReflect.Descriptor instead.
 func (*GkeAddons_RayOperator) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{2, 0}
+	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{3, 0}
 }
 
 func (x *GkeAddons_RayOperator) GetEnabled() bool {
@@ -476,7 +540,7 @@ type GkeAddons_StatefulHa struct {
 
 func (x *GkeAddons_StatefulHa) Reset() {
 	*x = GkeAddons_StatefulHa{}
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[5]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +552,7 @@ func (x *GkeAddons_StatefulHa) String() string {
 func (*GkeAddons_StatefulHa) ProtoMessage() {}
 
 func (x *GkeAddons_StatefulHa) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[5]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +565,7 @@ func (x *GkeAddons_StatefulHa) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GkeAddons_StatefulHa.ProtoReflect.Descriptor instead.
 func (*GkeAddons_StatefulHa) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{2, 1}
+	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{3, 1}
 }
 
 func (x *GkeAddons_StatefulHa) GetEnabled() bool {
@@ -528,7 +592,7 @@ type GkeAddons_DatapathObservability struct {
 
 func (x *GkeAddons_DatapathObservability) Reset() {
 	*x = GkeAddons_DatapathObservability{}
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[6]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +604,7 @@ func (x *GkeAddons_DatapathObservability) String() string {
 func (*GkeAddons_DatapathObservability) ProtoMessage() {}
 
 func (x *GkeAddons_DatapathObservability) ProtoReflect() protoreflect.Message {
-	mi := &file_nodepool_v1_cluster_proto_msgTypes[6]
+	mi := &file_nodepool_v1_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +617,7 @@ func (x *GkeAddons_DatapathObservability) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GkeAddons_DatapathObservability.ProtoReflect.Descriptor instead.
 func (*GkeAddons_DatapathObservability) Descriptor() ([]byte, []int) {
-	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{2, 2}
+	return file_nodepool_v1_cluster_proto_rawDescGZIP(), []int{3, 2}
 }
 
 func (x *GkeAddons_DatapathObservability) GetEnableMetrics() bool {
@@ -597,7 +661,11 @@ const file_nodepool_v1_cluster_proto_rawDesc = "" +
 	"\x04etag\x18\t \x01(\tR\x04etag\x12(\n" +
 	"\x03gke\x18\n" +
 	" \x01(\v2\x16.nodepool.v1.GkeAddonsR\x03gke:=\xeaA:\n" +
-	"\x11nodepoold/Cluster\x12\x12clusters/{cluster}*\bclusters2\acluster\"\xfd\x01\n" +
+	"\x11nodepoold/Cluster\x12\x12clusters/{cluster}*\bclusters2\acluster\"S\n" +
+	"\bProvider\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
+	"\fdisplay_name\x18\x02 \x01(\tR\vdisplayName\x12\x14\n" +
+	"\x05color\x18\x03 \x01(\tR\x05color\"\xfd\x01\n" +
 	"\fCapabilities\x127\n" +
 	"\x06fields\x18\x01 \x03(\v2\x1f.nodepool.v1.Capabilities.FieldR\x06fields\x12*\n" +
 	"\x11max_machine_types\x18\x02 \x01(\x05R\x0fmaxMachineTypes\x1a\x87\x01\n" +
@@ -647,34 +715,35 @@ func file_nodepool_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_nodepool_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_nodepool_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_nodepool_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_nodepool_v1_cluster_proto_goTypes = []any{
 	(GkeAddons_DatapathObservability_RelayMode)(0), // 0: nodepool.v1.GkeAddons.DatapathObservability.RelayMode
 	(*Cluster)(nil),                         // 1: nodepool.v1.Cluster
-	(*Capabilities)(nil),                    // 2: nodepool.v1.Capabilities
-	(*GkeAddons)(nil),                       // 3: nodepool.v1.GkeAddons
-	(*Capabilities_Field)(nil),              // 4: nodepool.v1.Capabilities.Field
-	(*GkeAddons_RayOperator)(nil),           // 5: nodepool.v1.GkeAddons.RayOperator
-	(*GkeAddons_StatefulHa)(nil),            // 6: nodepool.v1.GkeAddons.StatefulHa
-	(*GkeAddons_DatapathObservability)(nil), // 7: nodepool.v1.GkeAddons.DatapathObservability
-	(*Condition)(nil),                       // 8: nodepool.v1.Condition
-	(Change_Disruption)(0),                  // 9: nodepool.v1.Change.Disruption
+	(*Provider)(nil),                        // 2: nodepool.v1.Provider
+	(*Capabilities)(nil),                    // 3: nodepool.v1.Capabilities
+	(*GkeAddons)(nil),                       // 4: nodepool.v1.GkeAddons
+	(*Capabilities_Field)(nil),              // 5: nodepool.v1.Capabilities.Field
+	(*GkeAddons_RayOperator)(nil),           // 6: nodepool.v1.GkeAddons.RayOperator
+	(*GkeAddons_StatefulHa)(nil),            // 7: nodepool.v1.GkeAddons.StatefulHa
+	(*GkeAddons_DatapathObservability)(nil), // 8: nodepool.v1.GkeAddons.DatapathObservability
+	(*Condition)(nil),                       // 9: nodepool.v1.Condition
+	(Change_Disruption)(0),                  // 10: nodepool.v1.Change.Disruption
 }
 var file_nodepool_v1_cluster_proto_depIdxs = []int32{
-	2, // 0: nodepool.v1.Cluster.capabilities:type_name -> nodepool.v1.Capabilities
-	8, // 1: nodepool.v1.Cluster.conditions:type_name -> nodepool.v1.Condition
-	3, // 2: nodepool.v1.Cluster.gke:type_name -> nodepool.v1.GkeAddons
-	4, // 3: nodepool.v1.Capabilities.fields:type_name -> nodepool.v1.Capabilities.Field
-	5, // 4: nodepool.v1.GkeAddons.ray_operator:type_name -> nodepool.v1.GkeAddons.RayOperator
-	6, // 5: nodepool.v1.GkeAddons.stateful_ha:type_name -> nodepool.v1.GkeAddons.StatefulHa
-	7, // 6: nodepool.v1.GkeAddons.datapath_observability:type_name -> nodepool.v1.GkeAddons.DatapathObservability
-	9, // 7: nodepool.v1.Capabilities.Field.disruption:type_name -> nodepool.v1.Change.Disruption
-	0, // 8: nodepool.v1.GkeAddons.DatapathObservability.relay_mode:type_name -> nodepool.v1.GkeAddons.DatapathObservability.RelayMode
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	3,  // 0: nodepool.v1.Cluster.capabilities:type_name -> nodepool.v1.Capabilities
+	9,  // 1: nodepool.v1.Cluster.conditions:type_name -> nodepool.v1.Condition
+	4,  // 2: nodepool.v1.Cluster.gke:type_name -> nodepool.v1.GkeAddons
+	5,  // 3: nodepool.v1.Capabilities.fields:type_name -> nodepool.v1.Capabilities.Field
+	6,  // 4: nodepool.v1.GkeAddons.ray_operator:type_name -> nodepool.v1.GkeAddons.RayOperator
+	7,  // 5: nodepool.v1.GkeAddons.stateful_ha:type_name -> nodepool.v1.GkeAddons.StatefulHa
+	8,  // 6: nodepool.v1.GkeAddons.datapath_observability:type_name -> nodepool.v1.GkeAddons.DatapathObservability
+	10, // 7: nodepool.v1.Capabilities.Field.disruption:type_name -> nodepool.v1.Change.Disruption
+	0,  // 8: nodepool.v1.GkeAddons.DatapathObservability.relay_mode:type_name -> nodepool.v1.GkeAddons.DatapathObservability.RelayMode
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_nodepool_v1_cluster_proto_init() }
@@ -684,14 +753,14 @@ func file_nodepool_v1_cluster_proto_init() {
 	}
 	file_nodepool_v1_operation_proto_init()
 	file_nodepool_v1_status_proto_init()
-	file_nodepool_v1_cluster_proto_msgTypes[6].OneofWrappers = []any{}
+	file_nodepool_v1_cluster_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodepool_v1_cluster_proto_rawDesc), len(file_nodepool_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1732,6 +1732,9 @@ type ListClustersResponse struct {
 	Clusters []*Cluster `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
 	// Fetches the next page; empty on the last.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Every provider that this server knows, with or without a cluster. It is the
+	// same on each page.
+	Providers     []*Provider `protobuf:"bytes,3,rep,name=providers,proto3" json:"providers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1778,6 +1781,13 @@ func (x *ListClustersResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListClustersResponse) GetProviders() []*Provider {
+	if x != nil {
+		return x.Providers
+	}
+	return nil
 }
 
 // The request of UpdateCluster.
@@ -2417,10 +2427,11 @@ const file_nodepool_v1_service_proto_rawDesc = "" +
 	"\x13ListClustersRequest\x12$\n" +
 	"\tpage_size\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"p\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"\xa5\x01\n" +
 	"\x14ListClustersResponse\x120\n" +
 	"\bclusters\x18\x01 \x03(\v2\x14.nodepool.v1.ClusterR\bclusters\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa2\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x123\n" +
+	"\tproviders\x18\x03 \x03(\v2\x15.nodepool.v1.ProviderR\tproviders\"\xa2\x02\n" +
 	"\x14UpdateClusterRequest\x12:\n" +
 	"\acluster\x18\x01 \x01(\v2\x14.nodepool.v1.ClusterB\n" +
 	"\xe2A\x01\x02\xbaH\x03\xc8\x01\x01R\acluster\x12;\n" +
@@ -2543,12 +2554,13 @@ var file_nodepool_v1_service_proto_goTypes = []any{
 	(*Comparison)(nil),               // 33: nodepool.v1.Comparison
 	(*Node)(nil),                     // 34: nodepool.v1.Node
 	(*Cluster)(nil),                  // 35: nodepool.v1.Cluster
-	(*MachineType)(nil),              // 36: nodepool.v1.MachineType
-	(*Image)(nil),                    // 37: nodepool.v1.Image
-	(*AuditEntry)(nil),               // 38: nodepool.v1.AuditEntry
-	(*longrunningpb.Operation)(nil),  // 39: google.longrunning.Operation
-	(*Plan)(nil),                     // 40: nodepool.v1.Plan
-	(*Caller)(nil),                   // 41: nodepool.v1.Caller
+	(*Provider)(nil),                 // 36: nodepool.v1.Provider
+	(*MachineType)(nil),              // 37: nodepool.v1.MachineType
+	(*Image)(nil),                    // 38: nodepool.v1.Image
+	(*AuditEntry)(nil),               // 39: nodepool.v1.AuditEntry
+	(*longrunningpb.Operation)(nil),  // 40: google.longrunning.Operation
+	(*Plan)(nil),                     // 41: nodepool.v1.Plan
+	(*Caller)(nil),                   // 42: nodepool.v1.Caller
 }
 var file_nodepool_v1_service_proto_depIdxs = []int32{
 	30, // 0: nodepool.v1.CreateNodePoolRequest.node_pool:type_name -> nodepool.v1.NodePool
@@ -2569,59 +2581,60 @@ var file_nodepool_v1_service_proto_depIdxs = []int32{
 	31, // 15: nodepool.v1.DeleteNodeRequest.timeout:type_name -> google.protobuf.Duration
 	34, // 16: nodepool.v1.ListNodesResponse.nodes:type_name -> nodepool.v1.Node
 	35, // 17: nodepool.v1.ListClustersResponse.clusters:type_name -> nodepool.v1.Cluster
-	35, // 18: nodepool.v1.UpdateClusterRequest.cluster:type_name -> nodepool.v1.Cluster
-	32, // 19: nodepool.v1.UpdateClusterRequest.update_mask:type_name -> google.protobuf.FieldMask
-	31, // 20: nodepool.v1.UpdateClusterRequest.timeout:type_name -> google.protobuf.Duration
-	36, // 21: nodepool.v1.ListMachineTypesResponse.machine_types:type_name -> nodepool.v1.MachineType
-	37, // 22: nodepool.v1.ListImagesResponse.images:type_name -> nodepool.v1.Image
-	38, // 23: nodepool.v1.ListAuditEntriesResponse.audit_entries:type_name -> nodepool.v1.AuditEntry
-	1,  // 24: nodepool.v1.NodePoolService.CreateNodePool:input_type -> nodepool.v1.CreateNodePoolRequest
-	2,  // 25: nodepool.v1.NodePoolService.GetNodePool:input_type -> nodepool.v1.GetNodePoolRequest
-	3,  // 26: nodepool.v1.NodePoolService.ListNodePools:input_type -> nodepool.v1.ListNodePoolsRequest
-	5,  // 27: nodepool.v1.NodePoolService.UpdateNodePool:input_type -> nodepool.v1.UpdateNodePoolRequest
-	6,  // 28: nodepool.v1.NodePoolService.ResizeNodePool:input_type -> nodepool.v1.ResizeNodePoolRequest
-	7,  // 29: nodepool.v1.NodePoolService.DeleteNodePool:input_type -> nodepool.v1.DeleteNodePoolRequest
-	8,  // 30: nodepool.v1.NodePoolService.PlanNodePool:input_type -> nodepool.v1.PlanNodePoolRequest
-	9,  // 31: nodepool.v1.NodePoolService.CompareNodePool:input_type -> nodepool.v1.CompareNodePoolRequest
-	11, // 32: nodepool.v1.NodePoolService.RollNodePool:input_type -> nodepool.v1.RollNodePoolRequest
-	12, // 33: nodepool.v1.NodePoolService.AdoptNodePool:input_type -> nodepool.v1.AdoptNodePoolRequest
-	13, // 34: nodepool.v1.NodePoolService.ReleaseNodePool:input_type -> nodepool.v1.ReleaseNodePoolRequest
-	14, // 35: nodepool.v1.NodePoolService.WatchNodePools:input_type -> nodepool.v1.WatchNodePoolsRequest
-	16, // 36: nodepool.v1.NodePoolService.DeleteNode:input_type -> nodepool.v1.DeleteNodeRequest
-	17, // 37: nodepool.v1.NodePoolService.ListNodes:input_type -> nodepool.v1.ListNodesRequest
-	19, // 38: nodepool.v1.NodePoolService.GetCluster:input_type -> nodepool.v1.GetClusterRequest
-	20, // 39: nodepool.v1.NodePoolService.ListClusters:input_type -> nodepool.v1.ListClustersRequest
-	22, // 40: nodepool.v1.NodePoolService.UpdateCluster:input_type -> nodepool.v1.UpdateClusterRequest
-	23, // 41: nodepool.v1.NodePoolService.ListMachineTypes:input_type -> nodepool.v1.ListMachineTypesRequest
-	25, // 42: nodepool.v1.NodePoolService.ListImages:input_type -> nodepool.v1.ListImagesRequest
-	27, // 43: nodepool.v1.NodePoolService.GetCaller:input_type -> nodepool.v1.GetCallerRequest
-	28, // 44: nodepool.v1.NodePoolService.ListAuditEntries:input_type -> nodepool.v1.ListAuditEntriesRequest
-	39, // 45: nodepool.v1.NodePoolService.CreateNodePool:output_type -> google.longrunning.Operation
-	30, // 46: nodepool.v1.NodePoolService.GetNodePool:output_type -> nodepool.v1.NodePool
-	4,  // 47: nodepool.v1.NodePoolService.ListNodePools:output_type -> nodepool.v1.ListNodePoolsResponse
-	39, // 48: nodepool.v1.NodePoolService.UpdateNodePool:output_type -> google.longrunning.Operation
-	39, // 49: nodepool.v1.NodePoolService.ResizeNodePool:output_type -> google.longrunning.Operation
-	39, // 50: nodepool.v1.NodePoolService.DeleteNodePool:output_type -> google.longrunning.Operation
-	40, // 51: nodepool.v1.NodePoolService.PlanNodePool:output_type -> nodepool.v1.Plan
-	10, // 52: nodepool.v1.NodePoolService.CompareNodePool:output_type -> nodepool.v1.CompareNodePoolResponse
-	39, // 53: nodepool.v1.NodePoolService.RollNodePool:output_type -> google.longrunning.Operation
-	39, // 54: nodepool.v1.NodePoolService.AdoptNodePool:output_type -> google.longrunning.Operation
-	39, // 55: nodepool.v1.NodePoolService.ReleaseNodePool:output_type -> google.longrunning.Operation
-	15, // 56: nodepool.v1.NodePoolService.WatchNodePools:output_type -> nodepool.v1.WatchNodePoolsResponse
-	39, // 57: nodepool.v1.NodePoolService.DeleteNode:output_type -> google.longrunning.Operation
-	18, // 58: nodepool.v1.NodePoolService.ListNodes:output_type -> nodepool.v1.ListNodesResponse
-	35, // 59: nodepool.v1.NodePoolService.GetCluster:output_type -> nodepool.v1.Cluster
-	21, // 60: nodepool.v1.NodePoolService.ListClusters:output_type -> nodepool.v1.ListClustersResponse
-	39, // 61: nodepool.v1.NodePoolService.UpdateCluster:output_type -> google.longrunning.Operation
-	24, // 62: nodepool.v1.NodePoolService.ListMachineTypes:output_type -> nodepool.v1.ListMachineTypesResponse
-	26, // 63: nodepool.v1.NodePoolService.ListImages:output_type -> nodepool.v1.ListImagesResponse
-	41, // 64: nodepool.v1.NodePoolService.GetCaller:output_type -> nodepool.v1.Caller
-	29, // 65: nodepool.v1.NodePoolService.ListAuditEntries:output_type -> nodepool.v1.ListAuditEntriesResponse
-	45, // [45:66] is the sub-list for method output_type
-	24, // [24:45] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	36, // 18: nodepool.v1.ListClustersResponse.providers:type_name -> nodepool.v1.Provider
+	35, // 19: nodepool.v1.UpdateClusterRequest.cluster:type_name -> nodepool.v1.Cluster
+	32, // 20: nodepool.v1.UpdateClusterRequest.update_mask:type_name -> google.protobuf.FieldMask
+	31, // 21: nodepool.v1.UpdateClusterRequest.timeout:type_name -> google.protobuf.Duration
+	37, // 22: nodepool.v1.ListMachineTypesResponse.machine_types:type_name -> nodepool.v1.MachineType
+	38, // 23: nodepool.v1.ListImagesResponse.images:type_name -> nodepool.v1.Image
+	39, // 24: nodepool.v1.ListAuditEntriesResponse.audit_entries:type_name -> nodepool.v1.AuditEntry
+	1,  // 25: nodepool.v1.NodePoolService.CreateNodePool:input_type -> nodepool.v1.CreateNodePoolRequest
+	2,  // 26: nodepool.v1.NodePoolService.GetNodePool:input_type -> nodepool.v1.GetNodePoolRequest
+	3,  // 27: nodepool.v1.NodePoolService.ListNodePools:input_type -> nodepool.v1.ListNodePoolsRequest
+	5,  // 28: nodepool.v1.NodePoolService.UpdateNodePool:input_type -> nodepool.v1.UpdateNodePoolRequest
+	6,  // 29: nodepool.v1.NodePoolService.ResizeNodePool:input_type -> nodepool.v1.ResizeNodePoolRequest
+	7,  // 30: nodepool.v1.NodePoolService.DeleteNodePool:input_type -> nodepool.v1.DeleteNodePoolRequest
+	8,  // 31: nodepool.v1.NodePoolService.PlanNodePool:input_type -> nodepool.v1.PlanNodePoolRequest
+	9,  // 32: nodepool.v1.NodePoolService.CompareNodePool:input_type -> nodepool.v1.CompareNodePoolRequest
+	11, // 33: nodepool.v1.NodePoolService.RollNodePool:input_type -> nodepool.v1.RollNodePoolRequest
+	12, // 34: nodepool.v1.NodePoolService.AdoptNodePool:input_type -> nodepool.v1.AdoptNodePoolRequest
+	13, // 35: nodepool.v1.NodePoolService.ReleaseNodePool:input_type -> nodepool.v1.ReleaseNodePoolRequest
+	14, // 36: nodepool.v1.NodePoolService.WatchNodePools:input_type -> nodepool.v1.WatchNodePoolsRequest
+	16, // 37: nodepool.v1.NodePoolService.DeleteNode:input_type -> nodepool.v1.DeleteNodeRequest
+	17, // 38: nodepool.v1.NodePoolService.ListNodes:input_type -> nodepool.v1.ListNodesRequest
+	19, // 39: nodepool.v1.NodePoolService.GetCluster:input_type -> nodepool.v1.GetClusterRequest
+	20, // 40: nodepool.v1.NodePoolService.ListClusters:input_type -> nodepool.v1.ListClustersRequest
+	22, // 41: nodepool.v1.NodePoolService.UpdateCluster:input_type -> nodepool.v1.UpdateClusterRequest
+	23, // 42: nodepool.v1.NodePoolService.ListMachineTypes:input_type -> nodepool.v1.ListMachineTypesRequest
+	25, // 43: nodepool.v1.NodePoolService.ListImages:input_type -> nodepool.v1.ListImagesRequest
+	27, // 44: nodepool.v1.NodePoolService.GetCaller:input_type -> nodepool.v1.GetCallerRequest
+	28, // 45: nodepool.v1.NodePoolService.ListAuditEntries:input_type -> nodepool.v1.ListAuditEntriesRequest
+	40, // 46: nodepool.v1.NodePoolService.CreateNodePool:output_type -> google.longrunning.Operation
+	30, // 47: nodepool.v1.NodePoolService.GetNodePool:output_type -> nodepool.v1.NodePool
+	4,  // 48: nodepool.v1.NodePoolService.ListNodePools:output_type -> nodepool.v1.ListNodePoolsResponse
+	40, // 49: nodepool.v1.NodePoolService.UpdateNodePool:output_type -> google.longrunning.Operation
+	40, // 50: nodepool.v1.NodePoolService.ResizeNodePool:output_type -> google.longrunning.Operation
+	40, // 51: nodepool.v1.NodePoolService.DeleteNodePool:output_type -> google.longrunning.Operation
+	41, // 52: nodepool.v1.NodePoolService.PlanNodePool:output_type -> nodepool.v1.Plan
+	10, // 53: nodepool.v1.NodePoolService.CompareNodePool:output_type -> nodepool.v1.CompareNodePoolResponse
+	40, // 54: nodepool.v1.NodePoolService.RollNodePool:output_type -> google.longrunning.Operation
+	40, // 55: nodepool.v1.NodePoolService.AdoptNodePool:output_type -> google.longrunning.Operation
+	40, // 56: nodepool.v1.NodePoolService.ReleaseNodePool:output_type -> google.longrunning.Operation
+	15, // 57: nodepool.v1.NodePoolService.WatchNodePools:output_type -> nodepool.v1.WatchNodePoolsResponse
+	40, // 58: nodepool.v1.NodePoolService.DeleteNode:output_type -> google.longrunning.Operation
+	18, // 59: nodepool.v1.NodePoolService.ListNodes:output_type -> nodepool.v1.ListNodesResponse
+	35, // 60: nodepool.v1.NodePoolService.GetCluster:output_type -> nodepool.v1.Cluster
+	21, // 61: nodepool.v1.NodePoolService.ListClusters:output_type -> nodepool.v1.ListClustersResponse
+	40, // 62: nodepool.v1.NodePoolService.UpdateCluster:output_type -> google.longrunning.Operation
+	24, // 63: nodepool.v1.NodePoolService.ListMachineTypes:output_type -> nodepool.v1.ListMachineTypesResponse
+	26, // 64: nodepool.v1.NodePoolService.ListImages:output_type -> nodepool.v1.ListImagesResponse
+	42, // 65: nodepool.v1.NodePoolService.GetCaller:output_type -> nodepool.v1.Caller
+	29, // 66: nodepool.v1.NodePoolService.ListAuditEntries:output_type -> nodepool.v1.ListAuditEntriesResponse
+	46, // [46:67] is the sub-list for method output_type
+	25, // [25:46] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_nodepool_v1_service_proto_init() }

@@ -66,6 +66,15 @@ func readAddons(cluster *containerpb.Cluster) *pb.GkeAddons {
 	}
 }
 
+// SettingsBase lets the deprecated relayMode stand in for enableRelay, unless both are sent.
+func (*Adapter) SettingsBase(live, sent *pb.Cluster) *pb.Cluster {
+	base := proto.CloneOf(live)
+	if sent.GetGke().GetDatapathObservability().GetRelayMode() != 0 && base.GetGke().GetDatapathObservability() != nil { //nolint:staticcheck // accepting it is the point
+		base.Gke.DatapathObservability.EnableRelay = nil
+	}
+	return base
+}
+
 // SettingsSteps returns one write for each add-on that changes.
 func (a *Adapter) SettingsSteps(live, want *pb.Cluster, catalog *adapters.Catalog) (steps []*pb.Step, warnings []string, err error) {
 	if catalog.Facts[factAutopilot] != "" {

@@ -65,8 +65,14 @@ func newTraits(cfg *configpb.Gke) *adapters.Traits {
 		NoImageIDs:      true,
 		CountsPerZone:   true,
 		MarksProtection: true,
+		ZoneLimit:       zoneLimit,
 		MaxNameLength:   39,
 	}
+}
+
+func zoneLimit(spec *pb.NodePool) (most int32, has bool) {
+	limits := spec.GetGke().GetPerZoneLimits()
+	return limits.GetMax(), limits != nil
 }
 
 // Traits returns what is fixed about GKE and the cluster.

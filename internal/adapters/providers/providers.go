@@ -12,35 +12,22 @@ import (
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 )
 
+// Descriptors has every provider.
+var Descriptors = adapters.Descriptors{tke.Descriptor, ess.Descriptor, oke.Descriptor, gke.Descriptor}
+
 // All returns the real adapters.
 func All() clusters.Providers {
-	return clusters.Providers{Account: account, Adapter: open, Kube: openKube}
-}
-
-func openKube(kubeconfig *configpb.Secret) (clusters.Kube, error) { return kube.Open(kubeconfig) }
-
-func account(c *configpb.Cluster) adapters.Account {
-	switch c.GetProvider().(type) {
-	case *configpb.Cluster_Tke:
-		return tke.Account(c.GetTke())
-	case *configpb.Cluster_Ess:
-		return ess.Account(c.GetEss())
-	case *configpb.Cluster_Oke:
-		return oke.Account(c.GetOke())
-	default:
-		return gke.Account(c.GetGke())
-	}
+	return clusters.Providers{Descriptors: Descriptors, Adapter: open, Kube: openKube}
 }
 
 func open(c *configpb.Cluster, env adapters.Env) (adapters.Adapter, error) {
-	switch c.GetProvider().(type) {
-	case *configpb.Cluster_Tke:
-		return tke.New(c.GetTke(), env)
-	case *configpb.Cluster_Ess:
-		return ess.New(c.GetEss(), env)
-	case *configpb.Cluster_Oke:
-		return oke.New(c.GetOke(), env)
-	default:
-		return gke.New(c.GetGke(), env)
+	provider, err := Descriptors.Of(c)
+	if err != nil {
+		return nil, err
 	}
+	return provider.Open(c, env)
+}
+
+func openKube(kubeconfig *configpb.Secret) (clusters.Kube, error) {
+	return kube.Open(kubeconfig, Descriptors)
 }

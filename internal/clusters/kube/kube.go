@@ -25,11 +25,14 @@ const requestTimeout = 10 * time.Second
 type Cluster struct {
 	core  rest.Interface
 	lists flight.Group[*index]
+	// providers say how Nodes name their VMs. With all of them, a Node of another
+	// cloud is never taken for ours by its address.
+	providers adapters.Descriptors
 }
 
 // Open reads a kubeconfig and takes its current context. It calls no server, and
 // looks at no other kubeconfig or in-cluster identity.
-func Open(secret *configpb.Secret) (*Cluster, error) {
+func Open(secret *configpb.Secret, providers adapters.Descriptors) (*Cluster, error) {
 	text, err := secret.Read()
 	if err != nil {
 		return nil, adapters.Errorf(adapters.Invalid, "%v", err)
@@ -43,6 +46,7 @@ func Open(secret *configpb.Secret) (*Cluster, error) {
 	if err != nil {
 		return nil, adapters.Errorf(adapters.Invalid, "%s", withoutURLs(err.Error(), kubeconfig))
 	}
+	cluster.providers = providers
 	return cluster, nil
 }
 

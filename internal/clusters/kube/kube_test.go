@@ -19,8 +19,10 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/adapters/providers"
 	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/clusters/kube"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
 )
 
 func wantError(t *testing.T, err error, class adapters.Class, mention string) {
@@ -28,6 +30,10 @@ func wantError(t *testing.T, err error, class adapters.Class, mention string) {
 	if adapters.ClassOf(err) != class || !strings.Contains(err.Error(), mention) || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v (%s), want a %s error that mentions %q and holds no secret", err, adapters.ClassOf(err), class, mention)
 	}
+}
+
+func openKube(kubeconfig *configpb.Secret) (*kube.Cluster, error) {
+	return kube.Open(kubeconfig, providers.Descriptors)
 }
 
 func TestOpenRefusesBadKubeconfigs(t *testing.T) {
@@ -42,18 +48,18 @@ func TestOpenRefusesBadKubeconfigs(t *testing.T) {
 		kubeconfigText(local+", certificate-authority: gone.crt", ""):           "gone.crt",
 		kubeconfigText(local+`, proxy-url: "ftp://me:hunter2@127.0.0.1:1"`, ""): "proxy-url",
 	} {
-		_, err := kube.Open(file(t, text))
+		_, err := openKube(file(t, text))
 		wantError(t, err, adapters.Invalid, mention)
 	}
 }
 
 func TestErrorsAreClassified(t *testing.T) {
 	s := server(t)
-	_, err := sure(kube.Open(s.kubeconfig(t, "nobody"))).Nodes(t.Context())
+	_, err := sure(openKube(s.kubeconfig(t, "nobody"))).Nodes(t.Context())
 	wantError(t, err, adapters.Auth, `cannot list resource "nodes"`)
-	_, err = sure(kube.Open(s.kubeconfig(t, "hunter2"))).Nodes(t.Context())
+	_, err = sure(openKube(s.kubeconfig(t, "hunter2"))).Nodes(t.Context())
 	wantError(t, err, adapters.Auth, "Unauthorized")
-	_, err = sure(kube.Open(file(t, kubeconfigText(fmt.Sprintf("server: %q", s.url), "token: hunter2")))).Nodes(t.Context())
+	_, err = sure(openKube(file(t, kubeconfigText(fmt.Sprintf("server: %q", s.url), "token: hunter2")))).Nodes(t.Context())
 	wantError(t, err, adapters.Auth, "certificate")
 }
 
@@ -65,7 +71,7 @@ func TestEachCallAsksOnce(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 	}))
 	address := strings.Replace(busy.URL, "//", "//me:hunter2@", 1)
-	c := sure(kube.Open(file(t, kubeconfigText(fmt.Sprintf("server: %q", address), ""))))
+	c := sure(openKube(file(t, kubeconfigText(fmt.Sprintf("server: %q", address), ""))))
 	_, err := c.Nodes(t.Context())
 	wantError(t, err, adapters.Throttled, "list nodes")
 	if calls.Load() != 1 {
@@ -83,7 +89,7 @@ func TestADroppedConnectionIsNotTriedAgain(t *testing.T) {
 		panic(http.ErrAbortHandler)
 	}))
 	defer dropping.Close()
-	_, err := sure(kube.Open(file(t, kubeconfigText(fmt.Sprintf("server: %q", dropping.URL), "")))).Nodes(t.Context())
+	_, err := sure(openKube(file(t, kubeconfigText(fmt.Sprintf("server: %q", dropping.URL), "")))).Nodes(t.Context())
 	wantError(t, err, adapters.Unavailable, "no answer")
 	if calls.Load() != 1 {
 		t.Errorf("Nodes made %d requests, want 1", calls.Load())
@@ -103,7 +109,7 @@ func TestListFollowsPages(t *testing.T) {
 		}
 	}))
 	defer pages.Close()
-	nodes, err := sure(kube.Open(file(t, kubeconfigText(fmt.Sprintf("server: %q", pages.URL), "")))).Nodes(t.Context())
+	nodes, err := sure(openKube(file(t, kubeconfigText(fmt.Sprintf("server: %q", pages.URL), "")))).Nodes(t.Context())
 	must(t, err)
 	if !nodes.Ready(&pb.Node{NativeId: "1", Name: "a"}) {
 		t.Error("the Node on the second page was missed")
@@ -121,7 +127,7 @@ func TestVMsAreMatchedExactly(t *testing.T) {
 	w.addNode("unready", "qcloud:///900001/ins-unready", "", corev1.ConditionUnknown)
 	w.addNode("by-ip", "k3s://by-ip", "192.0.2.100", corev1.ConditionTrue)
 	w.addNode("by-name", "", "", corev1.ConditionTrue)
-	c := sure(kube.Open(w.kubeconfig(t, "nodepoold")))
+	c := sure(openKube(w.kubeconfig(t, "nodepoold")))
 	var nodes clusters.KubeNodes
 	must(t, wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(ctx context.Context) (_ bool, err error) {
 		nodes, err = c.Nodes(ctx)
@@ -159,7 +165,7 @@ func TestDrain(t *testing.T) {
 	w.addPod("elsewhere", "staying")
 	w.addBudget("db")
 
-	c := sure(kube.Open(w.kubeconfig(t, "nodepoold")))
+	c := sure(openKube(w.kubeconfig(t, "nodepoold")))
 	vms := []*pb.Node{{NativeId: "ins-going"}, {NativeId: "ins-never-joined"}}
 	if sure(c.Drained(t.Context(), vms)) || w.cordoned("going") || len(w.evicted()) > 0 {
 		t.Fatal("want Drained to say no, and to change nothing")
@@ -205,7 +211,7 @@ func TestTheSamePodsLeaveAsWithKubectl(t *testing.T) {
 	ours := func(w *world) {
 		// kubectl 1.37 evicts this too, but older ones look only at the owner's kind.
 		w.addPod("other-group", "mixed", ownedBy("example.com/v1", "DaemonSet", "agent", true))
-		_, err := sure(kube.Open(w.kubeconfig(w.t, "nodepoold"))).Drain(w.t.Context(), []*pb.Node{{NativeId: "ins-mixed"}}, "uid")
+		_, err := sure(openKube(w.kubeconfig(w.t, "nodepoold"))).Drain(w.t.Context(), []*pb.Node{{NativeId: "ins-mixed"}}, "uid")
 		must(w.t, err)
 	}
 	kubectl := func(w *world) {
@@ -260,7 +266,7 @@ func TestPodsAreListedInPagesAndAnUnreadableDaemonSetStopsTheDrain(t *testing.T)
 		}
 	}))
 	defer api.Close()
-	_, err := sure(kube.Open(file(t, kubeconfigText(fmt.Sprintf("server: %q", api.URL), "")))).Drain(t.Context(), []*pb.Node{{NativeId: "1", Name: "a"}}, "uid")
+	_, err := sure(openKube(file(t, kubeconfigText(fmt.Sprintf("server: %q", api.URL), "")))).Drain(t.Context(), []*pb.Node{{NativeId: "1", Name: "a"}}, "uid")
 	wantError(t, err, adapters.Auth, "get DaemonSet ns/agent")
 }
 
@@ -278,7 +284,7 @@ func TestUncordonUndoesOnlyTheOwnersCordons(t *testing.T) {
 		}
 	}
 	// Each call has a client of its own, as after a restart.
-	open := func() *kube.Cluster { return sure(kube.Open(w.kubeconfig(t, "nodepoold"))) }
+	open := func() *kube.Cluster { return sure(openKube(w.kubeconfig(t, "nodepoold"))) }
 	must(t, open().Cordon(t.Context(), []*pb.Node{{NativeId: "ins-ours"}, {NativeId: "ins-theirs"}}, "uid-1"))
 	must(t, open().Cordon(t.Context(), []*pb.Node{{NativeId: "ins-other-pool"}}, "uid-2"))
 	cordons("after Cordon", true, true, true)
@@ -301,9 +307,9 @@ func TestACordonThatComesBetweenOurReadAndOurPatchIsNotOurs(t *testing.T) {
 		proxy.ServeHTTP(rw, r)
 	}))
 	defer between.Close()
-	c := sure(kube.Open(file(t, kubeconfigText(fmt.Sprintf("server: %q", between.URL), ""))))
+	c := sure(openKube(file(t, kubeconfigText(fmt.Sprintf("server: %q", between.URL), ""))))
 	must(t, c.Cordon(t.Context(), []*pb.Node{{NativeId: "ins-contested"}}, "uid"))
-	must(t, sure(kube.Open(w.kubeconfig(t, "nodepoold"))).Uncordon(t.Context(), "uid"))
+	must(t, sure(openKube(w.kubeconfig(t, "nodepoold"))).Uncordon(t.Context(), "uid"))
 	if !w.cordoned("contested") {
 		t.Error("someone else's cordon was undone")
 	}
@@ -314,7 +320,7 @@ func TestADeadKubeletDoesNotHoldADrain(t *testing.T) {
 	w := newWorld(t)
 	w.addNode("dead", "qcloud:///1/ins-dead", "", corev1.ConditionUnknown)
 	w.addPod("stuck", "dead", func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(1)) })
-	c := sure(kube.Open(w.kubeconfig(t, "nodepoold")))
+	c := sure(openKube(w.kubeconfig(t, "nodepoold")))
 	// The grace period runs on the API server's clock, which a test cannot move.
 	must(t, wait.PollUntilContextTimeout(t.Context(), 200*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		blocker, err := c.Drain(ctx, []*pb.Node{{NativeId: "ins-dead"}}, "uid")

@@ -40,7 +40,7 @@ func (c *Cluster) list(ctx context.Context, version string) (*index, error) {
 		nodes := &index{byKey: map[key]*node{}, byGroup: map[string][]*node{}, byOwner: map[string][]*node{}}
 		return nodes, eachPage(ctx, c.core, "nodes", metav1.ListOptions{ResourceVersion: version}, func(page *corev1.NodeList) {
 			for i := range page.Items {
-				nodes.add(&page.Items[i])
+				nodes.add(&page.Items[i], c.providers.VM(page.Items[i].Spec.ProviderID))
 			}
 		})
 	})
@@ -71,22 +71,14 @@ type index struct {
 	byOwner map[string][]*node
 }
 
-// providerID has one group for each way that a cloud names a VM.
-var providerID = regexp.MustCompile(`^(?:` + strings.Join([]string{
-	`(?:qcloud|tencentcloud)://(?:[^/]*/)*(ins-[^/]+)`, // qcloud:///ZONE/ID
-	`(?:alicloud://)?[a-z0-9-]+\.(i-[^./]+)`,           // REGION.ID
-	`(?:oci://)?(ocid1\.instance\.[^/]+)`,              // OCID
-	`gce://[^/]+/([^/]+/[^/]+)`,                        // gce://PROJECT/ZONE/NAME
-}, "|") + `)$`)
-
 // namesNoMachine matches a provider ID that is missing, or only repeats the Node's name.
 var namesNoMachine = regexp.MustCompile(`^$|^(?:k3s|rke2)://`)
 
 // keysOf returns only the VM where a Node names one: addresses and names are
 // reused, and a Node may outlive its VM.
-func keysOf(n *corev1.Node) []key {
-	if groups := providerID.FindStringSubmatch(n.Spec.ProviderID); groups != nil {
-		return []key{{vm: cmp.Or(groups[1:]...)}}
+func keysOf(n *corev1.Node, vm string) []key {
+	if vm != "" {
+		return []key{{vm: vm}}
 	}
 	keys := []key{{name: n.Name}}
 	for _, address := range n.Status.Addresses {
@@ -97,21 +89,20 @@ func keysOf(n *corev1.Node) []key {
 	return keys
 }
 
-// add lets the newer of two Nodes have a key that both claim.
-func (x *index) add(n *corev1.Node) {
+// add takes a Node, and the VM that its provider ID names if any. It lets the
+// newer of two Nodes have a key that both claim.
+func (x *index) add(n *corev1.Node, vm string) {
 	kept := &node{
 		name: n.Name, version: n.ResourceVersion, created: n.CreationTimestamp.Time, cordoned: n.Spec.Unschedulable,
 		ready: slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		}),
 	}
-	keys := keysOf(n)
-	for _, k := range keys {
+	for _, k := range keysOf(n, vm) {
 		if other := x.byKey[k]; other == nil || kept.created.After(other.created) {
 			x.byKey[k] = kept
 		}
 	}
-	vm := keys[0].vm
 	kept.elsewhere = vm == "" && !namesNoMachine.MatchString(n.Spec.ProviderID)
 	if slash, dash := strings.IndexByte(vm, '/'), strings.LastIndexByte(vm, '-'); slash >= 0 && dash > slash {
 		x.byGroup[vm[:dash]] = append(x.byGroup[vm[:dash]], kept)

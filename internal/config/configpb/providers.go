@@ -6,9 +6,12 @@ func providerOneof() protoreflect.OneofDescriptor {
 	return (*Cluster)(nil).ProtoReflect().Descriptor().Oneofs().ByName("provider")
 }
 
-// ProviderName returns the key of the cluster's cloud: tke, ess, oke or gke.
+// ProviderName returns the key of the cluster's cloud, or "" if it has none.
 func (c *Cluster) ProviderName() string {
-	return c.ProtoReflect().WhichOneof(providerOneof()).JSONName()
+	if field := c.ProtoReflect().WhichOneof(providerOneof()); field != nil {
+		return field.JSONName()
+	}
+	return ""
 }
 
 // ProviderNames returns every key that ProviderName can.

@@ -25,10 +25,7 @@ func auditEntry(op *state.Operation, outcome pb.AuditEntry_Outcome) *pb.AuditEnt
 // auditAccepted records an order, and its end too if it had nothing to do.
 func auditAccepted(ctx context.Context, tx *store.Tx, order *Order, op *state.Operation, pool *state.Pool) error {
 	entry := auditEntry(op, pb.AuditEntry_ACCEPTED)
-	entry.Node, entry.OldCluster = order.Node, order.OldCluster
-	if wanted := order.WantedCluster; wanted != nil {
-		entry.NewCluster = &pb.Cluster{Name: wanted.GetName(), Gke: wanted.GetGke()}
-	}
+	entry.Node, entry.OldCluster, entry.NewCluster = order.Node, order.OldCluster, order.NewCluster
 	if order.Before.Managed() {
 		entry.OldSpec = order.Before.GetSpec()
 	}

@@ -153,7 +153,10 @@ func (b *rig) configure(cluster string) {
 		PollInterval: durationpb.New(time.Second), CatalogTtl: durationpb.New(time.Hour),
 		Clusters: []*configpb.Cluster{{Name: cluster, Provider: &configpb.Cluster_Tke{Tke: &configpb.Tke{}}}},
 	}, clusters.Providers{
-		Account: func(*configpb.Cluster) adapters.Account { return adapters.Account{RequestsPerSecond: 1e6, Burst: 1e6} },
+		Descriptors: adapters.Descriptors{{
+			Name: "tke", Identity: func(c *configpb.Cluster) []string { return []string{c.GetName()} },
+			Account: func(*configpb.Cluster) adapters.Account { return adapters.Account{RequestsPerSecond: 1e6, Burst: 1e6} },
+		}},
 		Adapter: func(_ *configpb.Cluster, env adapters.Env) (adapters.Adapter, error) {
 			b.cloud.gate = env.Gate
 			return b.cloud, nil

@@ -14,7 +14,7 @@ func CheckGuardrails(ctx context.Context, r store.Reader, order *Order) error {
 		return nil
 	}
 	// A plan that can grow a pool was made from the catalog, so one is cached.
-	return order.Plan.CheckGuardrails(order.Before, order.Seen.Pool, order.Cluster.CachedCatalog(), func() ([]*state.Pool, error) {
+	return order.Plan.CheckGuardrails(order.Before, order.Seen.Pool, order.Cluster.Adapter.Traits(), order.Cluster.CachedCatalog(), func() ([]*state.Pool, error) {
 		return r.PoolsOf(ctx, order.Cluster.Name)
 	})
 }

@@ -37,9 +37,9 @@ type Order struct {
 	Seen clusters.Snapshot
 	// WantedCluster is set in place of Plan.Pool for a change to a cluster.
 	WantedCluster *pb.Cluster
-	// OldCluster and Node are for the audit trail.
-	OldCluster *pb.Cluster
-	Node       string
+	// OldCluster, NewCluster and Node are for the audit trail.
+	OldCluster, NewCluster *pb.Cluster
+	Node                   string
 
 	// Consent is what the caller allows the change to cost; nil allows nothing.
 	Consent *state.Consent

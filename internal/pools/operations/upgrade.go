@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
 	"github.com/nodepoold/nodepoold/internal/fields"
 	"github.com/nodepoold/nodepoold/internal/store"
 	"github.com/nodepoold/nodepoold/internal/store/state"
@@ -20,7 +21,7 @@ import (
 // converts its operation, and hands it to today's queue in the same transaction,
 // so a replica of that release which still runs never sees the new format.
 
-var schema1Queues = []string{"tke", "ess", "oke", "gke"}
+var schema1Queues = configpb.ProviderNames()
 
 const (
 	schema1Workers       = 16

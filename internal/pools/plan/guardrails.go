@@ -68,14 +68,14 @@ func (u usage) plus(other usage) usage { return usage{u.nodes + other.nodes, u.v
 
 // usageOf counts a stored pool at the larger of what was asked and what the cloud
 // aims for (as last observed, or live), with all that its other natives run.
-func usageOf(pool *state.Pool, live int32, catalog *adapters.Catalog) usage {
+func usageOf(pool *state.Pool, live int32, traits *adapters.Traits, catalog *adapters.Catalog) usage {
 	if pool == nil {
 		return usage{}
 	}
 	current := pool.GetCurrent()
 	res := cmp.Or(current.GetResolution(), asFound(pool.GetSpec()))
 	count := max(live, pool.GetObservation().GetStatus().GetTargetNodes(), res.GetSpec().GetSize().GetDesired())
-	sum := usageAt(pool.GetSpec(), res, count, catalog).plus(excessOf(current, res, catalog))
+	sum := usageAt(pool.GetSpec(), res, count, traits, catalog).plus(excessOf(current, res, catalog))
 	for _, other := range pool.GetOthers() {
 		sum = sum.plus(leftover(other, catalog))
 	}
@@ -110,8 +110,8 @@ func SettleLargerNodes(pool *state.Pool, live *adapters.Pool) {
 }
 
 // usageAfter counts a pool as the plan leaves it.
-func (p *Plan) usageAfter(catalog *adapters.Catalog) usage {
-	sum := usageAt(p.Pool.GetSpec(), p.Resolution, max(p.Nodes, p.Resolution.GetSpec().GetSize().GetDesired()), catalog)
+func (p *Plan) usageAfter(traits *adapters.Traits, catalog *adapters.Catalog) usage {
+	sum := usageAt(p.Pool.GetSpec(), p.Resolution, max(p.Nodes, p.Resolution.GetSpec().GetSize().GetDesired()), traits, catalog)
 	for _, native := range p.Pool.Natives() {
 		if native.GetResolution() == p.Resolution {
 			sum = sum.plus(excessOf(native, p.Resolution, catalog))
@@ -129,11 +129,11 @@ func asFound(spec *pb.NodePool) *state.Resolution {
 
 // usageAt counts a pool that an autoscaler may grow at its maximum, and each node
 // as the largest of its types.
-func usageAt(spec *pb.NodePool, res *state.Resolution, count int32, catalog *adapters.Catalog) usage {
+func usageAt(spec *pb.NodePool, res *state.Resolution, count int32, traits *adapters.Traits, catalog *adapters.Catalog) usage {
 	nodes := int64(count)
 	if !ownsCount(spec) {
-		perZone := int64(res.GetSpec().GetGke().GetPerZoneLimits().GetMax())
-		nodes = max(nodes, int64(spec.GetSize().GetMax()), perZone*int64(len(res.GetZones())))
+		perZone, _ := zoneLimit(res.GetSpec(), traits)
+		nodes = max(nodes, int64(spec.GetSize().GetMax()), int64(perZone)*int64(len(res.GetZones())))
 	}
 	return usage{nodes, nodes * int64(vcpusEach(res, catalog))}
 }
@@ -154,7 +154,7 @@ func vcpusEach(res *state.Resolution, catalog *adapters.Catalog) int32 {
 // CheckGuardrails refuses a plan that grows a pool past the cluster's bounds, or
 // on a type that is no longer allowed. What does not grow always passes. It calls
 // pools, for all of the cluster's, only if it must add them up.
-func (p *Plan) CheckGuardrails(before *state.Pool, live *adapters.Pool, catalog *adapters.Catalog, pools func() ([]*state.Pool, error)) error {
+func (p *Plan) CheckGuardrails(before *state.Pool, live *adapters.Pool, traits *adapters.Traits, catalog *adapters.Catalog, pools func() ([]*state.Pool, error)) error {
 	if !slices.Contains([]pb.OperationMetadata_Verb{pb.OperationMetadata_CREATE, pb.OperationMetadata_UPDATE, pb.OperationMetadata_RESIZE}, p.Verb) || catalog.Guardrails == nil {
 		return nil
 	}
@@ -162,8 +162,8 @@ func (p *Plan) CheckGuardrails(before *state.Pool, live *adapters.Pool, catalog 
 	if live != nil {
 		target = live.Target()
 	}
-	was := usageOf(before, target, catalog)
-	will := p.usageAfter(catalog)
+	was := usageOf(before, target, traits, catalog)
+	will := p.usageAfter(traits, catalog)
 	for _, t := range p.Resolution.GetMachines() {
 		if will.nodes > was.nodes && !allowed(t, catalog) {
 			return notAllowed("size", "more nodes of "+t.GetName(), catalog)
@@ -181,7 +181,7 @@ func (p *Plan) CheckGuardrails(before *state.Pool, live *adapters.Pool, catalog 
 	var rest usage
 	for _, pool := range all {
 		if pool.GetSpec().GetName() != p.Pool.GetSpec().GetName() {
-			rest = rest.plus(usageOf(pool, 0, catalog))
+			rest = rest.plus(usageOf(pool, 0, traits, catalog))
 		}
 	}
 	switch {

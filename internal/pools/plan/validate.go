@@ -52,6 +52,7 @@ func checkShape(shape *pb.Shape) error {
 
 func checkSize(spec *pb.NodePool, traits *adapters.Traits) error {
 	size := spec.GetSize()
+	_, limitedByZone := zoneLimit(spec, traits)
 	switch {
 	case size.Max != nil && size.GetMin() > size.GetMax():
 		return problem.Clash(problem.InvalidSpec, "size.min", "size.max", "the minimum, %d, is above the maximum, %d", size.GetMin(), size.GetMax())
@@ -61,10 +62,18 @@ func checkSize(spec *pb.NodePool, traits *adapters.Traits) error {
 		return problem.Clash(problem.InvalidSpec, "size.desired", "size.min", "%d is below the minimum, %d", size.GetDesired(), size.GetMin())
 	case size.Max != nil && size.GetDesired() > size.GetMax():
 		return problem.Clash(problem.InvalidSpec, "size.desired", "size.max", "%d is above the maximum, %d", size.GetDesired(), size.GetMax())
-	case size.GetMode() == pb.Size_AUTOSCALED && size.Max == nil && ownSpec(spec, traits).GetGke().GetPerZoneLimits() == nil:
+	case size.GetMode() == pb.Size_AUTOSCALED && size.Max == nil && !limitedByZone:
 		return problem.Field(problem.InvalidSpec, "size.max", "AUTOSCALED needs a maximum")
 	}
 	return nil
+}
+
+// zoneLimit is Traits.ZoneLimit for any cloud.
+func zoneLimit(spec *pb.NodePool, traits *adapters.Traits) (most int32, has bool) {
+	if traits.ZoneLimit == nil {
+		return 0, false
+	}
+	return traits.ZoneLimit(spec)
 }
 
 func checkSpot(a *pb.Allocation) error {

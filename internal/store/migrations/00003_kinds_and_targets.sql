@@ -5,6 +5,9 @@
 -- The kind says which message an event's data is.
 ALTER TABLE events ADD COLUMN kind TEXT NOT NULL DEFAULT 'pool';
 
+-- Every sync and every replica asks which clusters have changed.
+CREATE INDEX clusters_by_version ON clusters (version);
+
 CREATE INDEX operations_by_target ON operations (target, id);
 
 -- An older entry's target is NULL until Tx.IndexAudit has copied it from its data.
@@ -18,5 +21,6 @@ DROP INDEX audit_without_target;
 DROP INDEX audit_by_target;
 ALTER TABLE audit DROP COLUMN target;
 DROP INDEX operations_by_target;
+DROP INDEX clusters_by_version;
 DELETE FROM events WHERE kind <> 'pool';
 ALTER TABLE events DROP COLUMN kind;

@@ -55,13 +55,14 @@ async function send(method, path, { query = {}, body, signal } = {}) {
 /** Calls a route under /v1. */
 export const call = async (method, path, options) => (await send(method, path, options)).json();
 
-/** Reads every page of a list. */
-export async function list(path, field, signal) {
+/** Reads every page of a list. `onPage` is for what a page has besides its items. */
+export async function list(path, field, signal, onPage) {
   const items = [];
   let pageToken;
   do {
     const page = await call('GET', path, { query: { pageSize: 1000, pageToken }, signal });
     items.push(...(page[field] ?? []));
+    onPage?.(page);
     pageToken = page.nextPageToken;
   } while (pageToken);
   return items;

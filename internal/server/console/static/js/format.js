@@ -1,9 +1,5 @@
 // Words and numbers for people.
 
-const providers = { tke: 'Tencent TKE', ess: 'Alibaba ESS', oke: 'OCI OKE', gke: 'Google GKE' };
-
-export const providerName = (provider = '') => providers[provider] ?? provider.toUpperCase();
-
 /** The last part of a resource name. */
 export const idOf = (name) => name.slice(name.lastIndexOf('/') + 1);
 

@@ -1,7 +1,7 @@
 // Who is signed in, what they may do, and what the service has: its clusters and its schema.
 
 import { call, list } from './api.js';
-import { clusterOf, idOf, providerName, words } from './format.js';
+import { clusterOf, idOf, words } from './format.js';
 import { Schemas } from './schema.js';
 
 export const session = {
@@ -11,15 +11,18 @@ export const session = {
   roles: {},
   /** Clusters by name. */
   clusters: new Map(),
+  /** Every provider that the service knows, by ID. */
+  providers: new Map(),
   schemas: undefined,
 
   async refreshClusters(signal) {
-    this.clusters = new Map((await list('clusters', 'clusters', signal)).map((cluster) => [cluster.name, cluster]));
+    const noteProviders = ({ providers = [] }) => providers.forEach((provider) => this.providers.set(provider.id, provider));
+    this.clusters = new Map((await list('clusters', 'clusters', signal, noteProviders)).map((cluster) => [cluster.name, cluster]));
   },
 
   /** Whether a pool's top-level field holds one cloud's options. */
   isProvider(field) {
-    return Boolean(this.schemas.spec[field]?.description?.startsWith('Applies on '));
+    return this.providers.has(field);
   },
 
   /** The title of a pool's top-level field. */
@@ -33,6 +36,8 @@ export async function loadSession() {
   const [schemas] = await Promise.all([Schemas.load(), session.refreshClusters()]);
   Object.assign(session, { name, roles, schemas });
 }
+
+export const providerName = (provider = '') => session.providers.get(provider)?.displayName ?? provider.toUpperCase();
 
 /** The provider of the cluster that a resource is in. */
 export const providerOf = (name) => session.clusters.get(clusterOf(name))?.provider;

@@ -2,7 +2,8 @@
 
 import { pathOf } from './api.js';
 import { h, prose } from './dom.js';
-import { money, providerName, words } from './format.js';
+import { money, words } from './format.js';
+import { providerName, session } from './session.js';
 
 const tones = {
   READY: 'good', DONE: 'good', CREATING: 'busy', UPDATING: 'busy', RUNNING: 'busy', DELETING: 'busy',
@@ -15,7 +16,10 @@ export const state = (name) => h(`span.state.${toneOf(name)}`, words(name ?? 'UN
 
 export const badge = (text, tone = 'idle', title = undefined) => h(`span.badge.${tone}`, { title }, text);
 
-export const cloud = (provider, text = providerName(provider)) => h('span.cloud', { 'data-cloud': provider, title: providerName(provider) }, text);
+/** The attributes that give an element its provider's colour. */
+export const tinted = (provider) => ({ 'data-cloud': provider, vars: { cloud: session.providers.get(provider)?.color ?? 'var(--muted)' } });
+
+export const cloud = (provider, text = providerName(provider)) => h('span.cloud', { ...tinted(provider), title: providerName(provider) }, text);
 
 export const cost = (m) => (m ? h('span.number', money(m)) : h('span.muted', money(m)));
 

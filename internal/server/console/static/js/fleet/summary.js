@@ -4,7 +4,7 @@ import { h } from '../dom.js';
 import { needsAttention, totals } from '../facts.js';
 import { count, money, percent, plural } from '../format.js';
 import { providerOf, session } from '../session.js';
-import { cloud, stat } from '../widgets.js';
+import { cloud, stat, tinted } from '../widgets.js';
 import { perPool } from './memo.js';
 
 const providerOfPool = perPool((pool) => providerOf(pool.name));
@@ -24,7 +24,7 @@ function chart(pools) {
     h('header', h('span.label', 'Capacity by cloud'), h('span.legend', h('span.on-demand'), 'On demand', h('span.spot'), 'Spot')),
     sums.map(({ provider, ready, target, spot }) => {
       const label = `${count(Math.round(target - spot))} on demand, ${count(Math.round(spot))} spot`;
-      return h('div.bar', { 'data-cloud': provider }, cloud(provider),
+      return h('div.bar', tinted(provider), cloud(provider),
         h('span.track', { role: 'img', 'aria-label': label, title: label }, part('on-demand', target - spot), part('spot', spot)),
         h('span.number', count(ready), h('span.muted', ` / ${count(target)}`)));
     }));

@@ -2,9 +2,9 @@
 
 import { ApiError, call } from '../api.js';
 import { fill, h } from '../dom.js';
-import { idOf, providerName } from '../format.js';
+import { idOf } from '../format.js';
 import { soldOut, warnings } from '../plan.js';
-import { providerOf, refusal, session } from '../session.js';
+import { providerName, providerOf, refusal, session } from '../session.js';
 import { badge, button, cloud, cost, errorNotice, openDialog } from '../widgets.js';
 
 const part = (label, ...body) => h('div', h('div.label', label), body);

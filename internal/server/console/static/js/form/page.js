@@ -2,9 +2,9 @@
 
 import { ApiError, call, pathOf } from '../api.js';
 import { fill, h, prose } from '../dom.js';
-import { clusterOf, idOf, providerName } from '../format.js';
+import { clusterOf, idOf } from '../format.js';
 import { breadcrumbs } from '../pool/page.js';
-import { refusal, session } from '../session.js';
+import { providerName, refusal, session } from '../session.js';
 import { latest } from '../timing.js';
 import { button, errorNotice, linkTo, notice } from '../widgets.js';
 import { compare } from './compare.js';
