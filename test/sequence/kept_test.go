@@ -163,6 +163,19 @@ var kept = []keptSequence{
 		m.given(2)
 		m.wantCount(2)
 	}},
+	{"a surge that takes a write for each zone is taken back", "gke", func(m *machine) {
+		m.makeForeign(3) // its maxSurge is 2
+		m.sync()
+		m.adopt(flags{})
+		m.backUp()
+		m.resizeTo(4)
+		m.turn(poll)
+		m.outside("tag", m.livePools()[0], func(p *cloudPool) error { return m.recreating(p, m.cloud.Tag(p.ID, theirKey, "a")) })
+		m.restoreTo(1)
+		get(send(m, m.RollNodePool, &pb.RollNodePoolRequest{Name: m.name}, consenting()))
+		m.finish()
+		m.wantCount(4)
+	}},
 	{"a half-made pool that was grown past its maximum can be finished", "tke", func(m *machine) {
 		spec := sized(1)
 		spec.Size.Min, spec.Size.Max, spec.Size.Mode = new(int32(1)), new(int32(2)), pb.Size_EXTERNAL

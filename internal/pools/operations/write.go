@@ -215,8 +215,13 @@ func (r *run) charge(w *write, request adapters.Call) {
 	if len(w.impact.Drain) > 0 {
 		r.op.Ending = w.impact.Drain
 	}
-	if w.setsCount() && contract.Count == nil {
-		plan.NoteSurge(w.native(), w.change, w.task.GetUpdate().GetSurge() > 0)
+	// A cloud that counts per zone may take several writes to reach the change's count.
+	after, inSteps := plan.CountAfter(w.change), request.Count != nil && w.change.Kind == adapters.Update && !w.movesZones()
+	if inSteps {
+		after = *request.Count
+	}
+	if (w.setsCount() || inSteps) && contract.Count == nil {
+		plan.NoteSurge(w.native(), w.change, after, w.task.GetUpdate().GetSurge() > 0)
 	}
 	if w.keepsCountInSteps() {
 		plan.NoteCountWrite(w.native(), w.change.Live, request.Count)

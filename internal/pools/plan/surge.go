@@ -33,14 +33,14 @@ func ownMax(native *state.Native, live, count int32) int32 {
 	return live
 }
 
-// NoteSurge records a change to a pool's counts before it is sent, so that the
-// record tells our surge from the pool's own nodes whether or not it arrives.
-func NoteSurge(native *state.Native, change *adapters.Change, raises bool) {
+// NoteSurge records a write that leaves a pool with a count of after, before it is sent,
+// so that the record tells our surge from the pool's own nodes whether or not it arrives.
+func NoteSurge(native *state.Native, change *adapters.Change, after int32, raises bool) {
 	if native.GetSurge() == nil && !raises {
 		return
 	}
 	live, own := change.Live, Unsurged(native, change.Live).Spec.GetSize()
-	surge := &state.Surge{Own: own.GetDesired(), Targets: []int32{live.Target(), CountAfter(change)}}
+	surge := &state.Surge{Own: own.GetDesired(), Targets: []int32{live.Target(), after}}
 	if old := native.GetSurge(); old != nil {
 		surge.OwnMax, surge.RaisedMax = old.OwnMax, old.GetRaisedMax()
 	}
