@@ -52,8 +52,9 @@ func isName(name, pattern string) bool {
 	}
 	var segments resourcename.Scanner
 	segments.Init(name)
-	for segments.Scan() && segments.Scan() { // a collection, then its ID
-		if id := string(segments.Segment()); len(id) > maxID || !pools.IsID(id) {
+	// Collections and IDs alternate.
+	for isID := false; segments.Scan(); isID = !isID {
+		if id := string(segments.Segment()); isID && (len(id) > maxID || !pools.IsID(id)) {
 			return false
 		}
 	}

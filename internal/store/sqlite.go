@@ -32,8 +32,8 @@ func OpenSQLite(ctx context.Context, dir string) (_ *Store, err error) {
 	// from the inventory, so each connection's page cache is an eighth of the default.
 	file := url.URL{Scheme: "file", Opaque: url.PathEscape(filepath.Join(dir, "nodepoold.db")),
 		RawQuery: "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=cache_size(-256)"}
-	writer, writerErr := openWithStatementCache(file.String()+"&_txlock=immediate")
-	reader, readerErr := openWithStatementCache(file.String()+"&_pragma=query_only(1)")
+	writer, writerErr := openWithStatementCache(file.String() + "&_txlock=immediate")
+	reader, readerErr := openWithStatementCache(file.String() + "&_pragma=query_only(1)")
 	if err := errors.Join(writerErr, readerErr); err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
