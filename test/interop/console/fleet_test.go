@@ -29,7 +29,9 @@ func liveFleet(b *tab, h *adaptertest.Harness) {
 	b.fill("input[type=search]", "live")
 	b.see(".shown", "3 of 123 pools")
 	b.see(".stats", yuan.GetAmount()+" CNY", dollars.GetAmount()+" USD", "unknown for 1 pool", "33%")
-	b.see(`.bar[data-cloud=tke]:has([aria-label="0 on demand, 3 spot"])`, "3 / 3")
+	b.see(`.bar[data-cloud=tke]:has([aria-label="0 on demand, 3 spot"])`, "3 / 3", "Tencent TKE")
+	// The name and the colour, #2aa8a0, come from the API.
+	b.wait(`getComputedStyle(document.querySelector('.bar[data-cloud=tke] .cloud'), '::before').backgroundColor === 'rgb(42, 168, 160)'`)
 
 	must(b.T, h.Emulator.Clouds["tke"].Resize(tke.CloudPool("live").ID, 2))
 	must(b.T, tke.Sync())
