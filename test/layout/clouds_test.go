@@ -56,7 +56,7 @@ func TestOnlyAdaptersAndEmulatorsNameACloud(t *testing.T) {
 	}
 	checked := map[string]bool{}
 	for _, folder := range []string{"client", "cmd", "internal"} {
-		err := filepath.WalkDir(filepath.Join(root, folder), func(path string, entry fs.DirEntry, err error) error {
+		err := filepath.WalkDir(filepath.Join(root, folder), func(path string, _ fs.DirEntry, err error) error {
 			name := strings.TrimPrefix(filepath.ToSlash(path), root+"/")
 			switch {
 			case err != nil:
