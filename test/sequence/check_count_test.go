@@ -61,9 +61,7 @@ func (m *machine) noteResize(p *cloudPool, size int) {
 // noteRemoval allows for a pool that vanishes before anyone has read its latest count.
 // If it is a copy that has not been judged, the next copy may be one of it as it is.
 func (m *machine) noteRemoval(p *cloudPool) {
-	if now, err := m.cloud.Settings(p.ID); err == nil && p.known == nil && len(p.origins) > 0 {
-		p.origins = append(p.origins, now)
-	}
+	m.acceptAsItIs(p)
 	for _, op := range m.watching() {
 		op.found[p] = append(op.found[p], op.former...)
 	}

@@ -67,7 +67,7 @@ func (m *machine) checkEnd(end sim.End) {
 	pools := m.livePools()
 	p := pools[slices.IndexFunc(pools, func(p *cloudPool) bool { return p.ID == end.Pool })]
 	if end.By != sim.Caller {
-		m.noteGrowth(p, when(len(p.Nodes) > 0, 1)) // another may have been launched in its place
+		m.noteGrowth(p, when(max(p.target, len(p.Nodes)) > 0, 1)) // another may have been launched in its place
 		return
 	}
 	m.reached["VMs ended"]++

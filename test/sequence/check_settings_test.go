@@ -95,6 +95,21 @@ func (m *machine) inheritSettings(p *cloudPool) {
 	}
 }
 
+// acceptAsItIs lets a copy that has not been judged keep the settings that it has now.
+func (m *machine) acceptAsItIs(p *cloudPool) {
+	if now, err := m.cloud.Settings(p.ID); err == nil && p.known == nil && len(p.origins) > 0 {
+		p.origins = append(p.origins, now)
+	}
+}
+
+// noteAbandoned allows for a half-made pool whose create no record knows of, after a
+// restore or as a duplicate. What that create had yet to write then shows as drift.
+func (m *machine) noteAbandoned(p *cloudPool) {
+	if p.maker == nil || !p.maker.running || m.twin(p) != nil {
+		m.acceptAsItIs(p)
+	}
+}
+
 func (s *settings) inherit(from *cloudPool) {
 	if s.origins = append(s.origins, from.origins...); from.known != nil {
 		s.origins = append(s.origins, maps.Clone(from.known))
@@ -203,6 +218,8 @@ func (m *machine) unasked(p *cloudPool, want, now map[string]string, op *operati
 			}) ||
 			(p.known == nil && m.unfinished.restored && slices.Contains(m.unfinished.theirs, key)) ||
 			(strings.HasSuffix(key, "isPvEncryptionInTransitEnabled") && want[key] == "" && now[key] == "false") || // OCI's default, spelled out
+			// A burstable pool needs this one. A backup that never saw the pool makes the next from its spec.
+			(p.known == nil && m.unfinished.restored && asked[ofBaseline] && strings.HasSuffix(key, "launchOptions.networkType")) ||
 			(p.theirs[key] && (p.known == nil || op.raced))
 		if !explained {
 			found = append(found, fmt.Sprintf("%s from %.40q to %.40q", key, want[key], now[key]))

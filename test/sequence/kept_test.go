@@ -176,6 +176,35 @@ var kept = []keptSequence{
 		m.finish()
 		m.wantCount(4)
 	}},
+	{"a re-made pool that vanishes unread is made again as a copy", "oke-burstable", func(m *machine) {
+		m.makeForeign(1)
+		m.sync()
+		m.adopt(flags{})
+		m.outside("delete", m.livePools()[0], m.remove)
+		repairing := consenting()
+		repairing["repair_drift"] = yes
+		get(m.apply(plan.SpecOf(m.pool()), "*", repairing))
+		m.traps = []*trap{{writes: 2, spring: func(func()) bool {
+			m.review()
+			m.outside("delete", m.livePools()[0], m.remove)
+			return false
+		}}}
+		m.finish()
+		m.checkApplied(plan.SpecOf(m.pool()), repairing)
+	}},
+	{"a hand-added node's leaving does not make a surge the pool's own", "oke-burstable", func(m *machine) {
+		m.given(2)
+		m.outside("add a node", m.livePools()[0], func(p *cloudPool) error { return m.addNode(p, true) })
+		m.change(func(spec *pb.NodePool) { spec.Labels, spec.Upgrade = toggled(nil), &pb.Upgrade{MaxSurge: new(int32(2))} })
+		m.finish()
+		get(send(m, m.RollNodePool, &pb.RollNodePoolRequest{Name: m.name}, consenting()))
+		m.turn(poll)
+		m.cancelAll()
+		m.wantCount(5)
+		m.change(editBaseline)
+		m.finish()
+		m.wantCount(3)
+	}},
 	{"a half-made pool that was grown past its maximum can be finished", "tke", func(m *machine) {
 		spec := sized(1)
 		spec.Size.Min, spec.Size.Max, spec.Size.Mode = new(int32(1)), new(int32(2)), pb.Size_EXTERNAL

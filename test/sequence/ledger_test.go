@@ -168,7 +168,9 @@ func (m *machine) noteBirth(p *cloudPool) {
 		}
 	}
 	m.logf("  %s appears", p)
-	m.inheritSettings(p)
+	if m.inheritSettings(p); m.unfinished.restored || m.reached["stray creates"] > 0 {
+		m.noteAbandoned(p)
+	}
 }
 
 var createActions = []string{"CreateClusterNodePool", "CreateScalingGroup", "CreateNodePool", "CreateInstancePool"}
@@ -346,5 +348,8 @@ func (m *machine) noteRestore(running map[*operation]int) {
 			op.grown[p] += max(p.target, len(p.Nodes))
 			op.found[p] = append(op.found[p], p.target)
 		}
+	}
+	for _, p := range m.livePools() {
+		m.noteAbandoned(p)
 	}
 }

@@ -1,6 +1,7 @@
 package operations
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -90,6 +91,8 @@ func (r *run) progressed(task *state.Task, progress adapters.Progress, live *ada
 	meta.Detail = "waiting for " + r.stepOf(task).GetAction()
 	leaves := progress.State == adapters.Launching && onlyWaits(rest) && r.mayLeave(task)
 	if task.GetCreate() != nil && task.GetStep().GetLast() && (leaves || progress.State == adapters.Done) {
+		// If it vanishes before anyone has read it, it is made again from what it copied.
+		native.Blueprint = cmp.Or(native.GetBlueprint(), native.GetOrigin().GetBlueprint())
 		// Until its nodes are up it may fall back, and the next choice is a copy too.
 		if native.Created = true; native == r.pool.GetCurrent() && !slices.ContainsFunc(rest, makesPool) {
 			native.Origin = nil

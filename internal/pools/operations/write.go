@@ -223,6 +223,9 @@ func (r *run) charge(w *write, request adapters.Call) {
 	if (w.setsCount() || inSteps) && contract.Count == nil {
 		plan.NoteSurge(w.native(), w.change, after, w.task.GetUpdate().GetSurge() > 0)
 	}
+	if w.change.Kind == adapters.Delete && w.change.Live != nil {
+		plan.NoteDetaching(w.native(), w.change.Live, int32(len(w.impact.Ending)))
+	}
 	if w.keepsCountInSteps() {
 		plan.NoteCountWrite(w.native(), w.change.Live, request.Count)
 	}

@@ -50,6 +50,19 @@ func NoteSurge(native *state.Native, change *adapters.Change, after int32, raise
 	native.Surge = surge
 }
 
+// NoteDetaching is NoteSurge for a delete that ends only so many nodes. It first takes
+// the hand-added ones out of the pool, and the count that falls with them is ours.
+func NoteDetaching(native *state.Native, live *adapters.Pool, ending int32) {
+	surge := native.GetSurge()
+	if !slices.Contains(surge.GetTargets(), live.Target()) {
+		return
+	}
+	surge.Targets = nil
+	for n := live.Target(); n >= min(ending, live.Target()); n-- {
+		surge.Targets = append(surge.Targets, n)
+	}
+}
+
 // SettleSurge drops from the record what a live pool no longer has of a surge.
 // No write of ours may be on its way.
 func SettleSurge(native *state.Native, live *adapters.Pool) {
