@@ -71,6 +71,9 @@ func (m *machine) checkEnd(end sim.End) {
 		return
 	}
 	m.reached["VMs ended"]++
+	for _, op := range m.watching() {
+		op.grown[p] += when(!op.sent[end.Action] && p.target > 0, 1) // to these it is someone else's doing
+	}
 	m.checkTheirEnd(end)
 	senders := slices.DeleteFunc(slices.Clone(m.operations), func(op *operation) bool { return !op.sent[end.Action] || !p.belongsTo(op.uid) })
 	if len(senders) == 0 {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
@@ -29,7 +30,7 @@ func (m *machine) noteTheirNode(p *cloudPool, id string) *theirNode {
 		m.theirNodes[id] = &theirNode{pool: p}
 	}
 	n := m.theirNodes[id]
-	n.raced = n.raced || m.afterRead || m.writeOnItsWay() || len(p.Nodes) > p.target
+	n.raced = n.raced || m.afterRead || m.writeOnItsWay() || len(p.Nodes) > p.target || time.Since(p.shrankAt) < bootTime
 	return n
 }
 

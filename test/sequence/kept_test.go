@@ -195,7 +195,9 @@ var kept = []keptSequence{
 	{"a hand-added node's leaving does not make a surge the pool's own", "oke-burstable", func(m *machine) {
 		m.given(2)
 		m.outside("add a node", m.livePools()[0], func(p *cloudPool) error { return m.addNode(p, true) })
-		m.change(func(spec *pb.NodePool) { spec.Labels, spec.Upgrade = toggled(nil), &pb.Upgrade{MaxSurge: new(int32(2))} })
+		m.change(func(spec *pb.NodePool) {
+			spec.Labels, spec.Upgrade = toggled(nil), &pb.Upgrade{MaxSurge: new(int32(2))}
+		})
 		m.finish()
 		get(send(m, m.RollNodePool, &pb.RollNodePoolRequest{Name: m.name}, consenting()))
 		m.turn(poll)
@@ -204,6 +206,12 @@ var kept = []keptSequence{
 		m.change(editBaseline)
 		m.finish()
 		m.wantCount(3)
+	}},
+	{"a shrink goes on when the same update has recreated its nodes", "gke", func(m *machine) {
+		m.given(3)
+		m.change(func(spec *pb.NodePool) { spec.BootDisk, spec.Size.Desired = &pb.BootDisk{SizeGib: 120}, new(int32(1)) })
+		m.finish()
+		m.wantCount(1)
 	}},
 	{"a half-made pool that was grown past its maximum can be finished", "tke", func(m *machine) {
 		spec := sized(1)

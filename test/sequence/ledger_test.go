@@ -64,6 +64,8 @@ type cloudPool struct {
 	forgotten bool
 	born      time.Time
 	maker     *operation
+	// shrankAt is when its count was last seen to fall.
+	shrankAt time.Time
 	// deletedAt is when it was last sent a delete, which the cloud may have refused.
 	deletedAt time.Time
 	gone      bool
@@ -145,7 +147,10 @@ func (m *machine) review() {
 		}
 		p := m.pools[i]
 		p.Pool = pool
-		p.target, _ = m.cloud.Target(p.ID)
+		was := p.target
+		if p.target, _ = m.cloud.Target(p.ID); p.target < was {
+			p.shrankAt = time.Now()
+		}
 	}
 	ends := m.clouds.VMs.Ends()
 	for _, end := range ends[m.judged:] {

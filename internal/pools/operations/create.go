@@ -117,16 +117,18 @@ func (r *run) origin(ctx context.Context, task *state.Task, made *adapters.Pool)
 	if seen.Pool == nil {
 		return nil, err
 	}
-	if seen.Pool.TargetEstimated && old.SuccessorCount == nil && made == nil && !task.GetStep().GetSent() {
+	// A successor is filled up if the old pool grows, but never shrunk.
+	grows := !task.GetStep().GetSent() && (made == nil || made.Target() < origin.GetCount())
+	if seen.Pool.TargetEstimated && old.SuccessorCount == nil && grows {
 		return nil, violated("the cloud is upgrading %s, which hides its count", old.GetName())
 	}
-	if made == nil && !r.op.GetChangeAccepted() && task.GetCreate().GetPhase() == state.Task_Create_PHASE_UNSPECIFIED {
+	unmade := made == nil && !r.op.GetChangeAccepted() && task.GetCreate().GetPhase() == state.Task_Create_PHASE_UNSPECIFIED
+	if unmade {
 		origin.Blueprint = seen.Pool.Blueprint
-		// A successor is filled up if the old pool grows, but never shrunk.
-		follows := origin.Count != nil && old == r.pool.GetCurrent() && len(r.pool.GetOthers()) == 1
-		if owed, _ := plan.Owed(old, seen.Pool); follows && owed < origin.GetCount() {
-			return nil, violated("%s has shrunk to %d nodes, so its successor needs no more", old.GetName(), owed)
-		}
+	}
+	follows := origin.Count != nil && old == r.pool.GetCurrent() && len(r.pool.GetOthers()) == 1
+	if owed, _ := plan.Owed(old, seen.Pool); follows && owed < origin.GetCount() && (unmade || (made != nil && grows)) {
+		return nil, violated("%s has shrunk to %d nodes, so its successor needs no more", old.GetName(), owed)
 	}
 	return plan.Unsurged(old, seen.Pool), nil
 }

@@ -37,6 +37,8 @@ type write struct {
 	impact plan.Impact
 	// current is the pool's current native as just read, if the write deletes another.
 	current *adapters.Pool
+	// owed is the count that the pools it replaces need, if the write fills up a successor.
+	owed int32
 	// drained says that Kubernetes has just shown impact.Drain to be cordoned and empty.
 	drained bool
 	// allowUndrained is from the cluster's config.
@@ -112,7 +114,7 @@ func (w *write) checkCount() error {
 	var allowed bool
 	switch asked := contract.GetCount(); {
 	case update.GetTopUp():
-		allowed = after >= now && len(w.pool.GetOthers()) > 0
+		allowed = now <= after && after <= max(now, w.owed)
 	case contract != nil && contract.Count != nil:
 		allowed = min(now, asked) <= after && after <= max(now, asked+update.GetSurge())
 		// The removals were counted out for the pool as it was. If it has grown, they stop short.

@@ -61,7 +61,7 @@ func deletesPredecessor(w *write) {
 func TestTheGuard(t *testing.T) {
 	replaces := func(w *write) { w.change.Replace = true }
 	surge := func(w *write) { w.task.GetUpdate().Surge = 1 }
-	topUp := func(w *write) { w.task.GetUpdate().TopUp = true }
+	topUp := func(w *write) { w.task.GetUpdate().TopUp, w.owed = true, 12 }
 	deleteVerb := func(w *write) { w.op.Contract.Request = &state.Contract_Delete_{Delete: &state.Contract_Delete{}} }
 	protectedNode := func(w *write) { w.impact.Leaving[0].ScaleInProtected = true }
 	for name, c := range map[string]struct {
@@ -83,6 +83,7 @@ func TestTheGuard(t *testing.T) {
 		"taking back a surge":                  {[]edit{removesNode, surged(5, 6)}, ""},
 		"taking back one that was overwritten": {[]edit{removesNode, surged(3, 4)}, "would leave 5"},
 		"filling up a successor":               {[]edit{setsCount(12), topUp}, ""},
+		"a top-up beyond the old pool":         {[]edit{setsCount(13), topUp}, "would leave 13"},
 		"a top-up that would shrink it":        {[]edit{setsCount(3), topUp}, "would leave 3"},
 		"a maximum below the live count": {[]edit{func(w *write) {
 			w.change.Want.Spec.Size.Max, w.change.Fields, w.fields = new(int32(4)), []string{"size.max"}, []string{"size.max"}

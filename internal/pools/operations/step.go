@@ -41,7 +41,8 @@ func (r *run) removeNode(ctx context.Context, task *state.Task) (outcome, error)
 	meta := r.op.GetMetadata()
 	// With a stopped roll's surge still there, the node that went was one of those.
 	lowers := !remove.GetReplace() && len(r.nativeOf(task).GetSurge().GetTargets()) == 0 && (meta.NodesAfter == nil || meta.GetNodesAfter() < meta.GetNodesBefore())
-	switch _, ours := contract.GetEnded()[remove.GetNode().GetNativeId()]; {
+	// A node that a roll of the cloud's has replaced is among the ended too, but not as picked.
+	switch ours := contract.GetEnded()[remove.GetNode().GetNativeId()]; {
 	case !task.GetStep().GetLast():
 	case contract.GetRoll() != nil:
 		meta.NodesDone = min(meta.GetNodesDone()+1, meta.GetNodesTotal())

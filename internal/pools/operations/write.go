@@ -180,7 +180,28 @@ func (r *run) inspect(ctx context.Context, task *state.Task, change *adapters.Ch
 			return nil, err
 		}
 	}
-	return w, nil
+	if task.GetUpdate().GetTopUp() {
+		w.owed, err = r.owedBy(ctx, w.native())
+	}
+	return w, err
+}
+
+// owedBy reads how many nodes the pools that a native replaces need of it now.
+func (r *run) owedBy(ctx context.Context, heir *state.Native) (most int32, _ error) {
+	for _, old := range r.pool.Natives() {
+		if old == heir || (old != r.pool.GetCurrent() && r.pool.Role(old) != pb.NativePool_PREDECESSOR) {
+			continue
+		}
+		seen, err := r.read(ctx, old)
+		if err != nil {
+			return 0, err
+		}
+		if live := seen.Pool; live != nil && (!live.TargetEstimated || old.SuccessorCount != nil) {
+			owed, _ := plan.Owed(old, live)
+			most = max(most, owed)
+		}
+	}
+	return most, nil
 }
 
 // restOf returns an update without the changes that its earlier steps have written.
