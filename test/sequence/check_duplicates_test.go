@@ -69,7 +69,9 @@ func (m *machine) twin(p *cloudPool) *cloudPool {
 func (m *machine) checkNoDuplicate() {
 	uid := m.pool().GetUid()
 	stopped := slices.ContainsFunc(m.operations, func(op *operation) bool { return op.uid == uid && op.failure != nil })
-	mayEnd := (m.clouds.Kubernetes || m.config.GetClusters()[0].GetAllowUndrained()) && m.reached["outside: protect"] == 0
+	// A duplicate has nothing to drain unless someone else has given it nodes.
+	empty := m.reached["outside: resize"]+m.reached["outside: autoscaler"]+m.reached["outside: add a node"] == 0
+	mayEnd := (empty || m.clouds.Kubernetes || m.config.GetClusters()[0].GetAllowUndrained()) && m.reached["outside: protect"] == 0
 	for _, p := range m.serving(uid) {
 		twin := m.twin(p)
 		if twin != nil && mayEnd && !stopped && !m.unfinished.restored && len(p.owners)+len(twin.owners) == 0 && min(time.Since(p.born), time.Since(twin.born)) > bootTime {

@@ -158,6 +158,27 @@ var kept = []keptSequence{
 		m.finish()
 		m.wantCount(2)
 	}},
+	{"a count that someone sets after a replaced node has gone stands", "tke ess", func(m *machine) {
+		m.given(3)
+		node := m.livePools()[0].Nodes[2].ID
+		op := get(send(m, m.DeleteNode, &pb.DeleteNodeRequest{Name: m.name, Node: node, Replace: true}, consenting()))
+		for op.running && !op.sent["DeleteClusterInstances"] && !op.sent["RemoveInstances"] {
+			m.turn(poll)
+		}
+		m.theyResize(0, 5)
+		m.finish()
+		m.wantCount(5)
+	}},
+	{"a half-made group that a restore forgot can be finished", "ess", func(m *machine) {
+		_, _ = m.apply(sized(3), "*", consenting())
+		m.turn(poll)
+		m.restoreTo(0)
+		m.wait(bootTime)
+		m.sync()
+		m.adopt(flags{})
+		m.checkApplied(sized(2), consenting())
+		m.wantCount(2)
+	}},
 	{"a create removes its own duplicate", "tke", func(m *machine) {
 		m.delayCreate(0)
 		m.given(2)

@@ -2,7 +2,6 @@ package gke
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -25,15 +24,11 @@ type zoneSize struct {
 	Target, Failed int32 `json:",omitempty"`
 }
 
-func (n notes) String() string {
-	text, _ := json.Marshal(n) // plain structs always encode
-	return string(text)
-}
+func (n notes) String() string { return adapters.Notes(n) }
 
 // notesOf returns an entry for each of a pool's zones, adding up to its target.
 func notesOf(live *adapters.Pool) notes {
-	var n notes
-	_ = json.Unmarshal([]byte(live.Notes), &n) // with no notes, the zones count as even
+	n := adapters.NotesOf[notes](live) // with no notes, the zones count as even
 	n.Zones = inZones(n.Zones, live.Spec.GetAllocation().GetZones(), 0)
 	// A planner asks about the pool as it will be after earlier steps.
 	n.Zones = spread(n.Zones, live.Target())

@@ -1,10 +1,6 @@
 package oke
 
-import (
-	"encoding/json"
-
-	"github.com/nodepoold/nodepoold/internal/adapters"
-)
+import "github.com/nodepoold/nodepoold/internal/adapters"
 
 // notes are what Steps must know of an instance pool. They travel in Pool.Notes.
 type notes struct {
@@ -26,11 +22,7 @@ func (v *view) notes() string {
 			n.Attached[m.id] = m.zone
 		}
 	}
-	text, _ := json.Marshal(n) // Strings and a bool cannot fail.
-	return string(text)
+	return adapters.Notes(n)
 }
 
-func notesOf(pool *adapters.Pool) (n notes) {
-	_ = json.Unmarshal([]byte(pool.Notes), &n) // A managed pool has none.
-	return n
-}
+func notesOf(pool *adapters.Pool) notes { return adapters.NotesOf[notes](pool) }

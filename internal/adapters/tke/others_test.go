@@ -71,14 +71,20 @@ func TestReplacingANodeWhileAnAutoscalerShrinks(t *testing.T) {
 	}
 }
 
+// The first call of Apply only notes the sizes, and the second would remove the node.
 func TestNodeThatAnAutoscalerTookIsNotReplaced(t *testing.T) {
-	r := newRig(t, sim.Options{})
-	ref := r.create(`"size":{"desired":3}`)
-	victim := &pb.Node{NativeId: r.cloud.Pools()[0].Nodes[0].ID}
-	must(ref, r.cloud.Resize(ref.NativeID, 2))(t)
-	r.extraWrites = true
-	must(r.carryOut(adapters.Change{Kind: adapters.RemoveNode, Ref: ref, Node: victim, Replace: true}))(t)
-	same(t, "the writes", r.writes(), nil)
+	for _, at := range []int{1, 2} {
+		r := newRig(t, sim.Options{})
+		ref, calls := r.create(`"size":{"desired":3}`), 0
+		victim := &pb.Node{NativeId: r.cloud.Pools()[0].Nodes[0].ID}
+		r.extraWrites, r.beforeApply = true, func() {
+			if calls++; calls == at {
+				must(ref, r.cloud.Resize(ref.NativeID, 2))(t)
+			}
+		}
+		must(r.carryOut(adapters.Change{Kind: adapters.RemoveNode, Ref: ref, Node: victim, Replace: true}))(t)
+		same(t, fmt.Sprint("the writes when it is taken before call ", at), r.writes(), nil)
+	}
 }
 
 func TestCountThatMovesAfterTheReadIsNotOverwritten(t *testing.T) {

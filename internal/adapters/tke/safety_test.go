@@ -336,6 +336,11 @@ func TestShrinkAndRollSpareProtectedAndHandAddedNodes(t *testing.T) {
 		s.Do(&pb.RollNodePoolRequest{Name: s.Name("p"), AllowDisruption: true})
 		equal(s.Harness, "the VMs that ended", s.ended(), idsOf(vms[1:]...))
 		equal(s.Harness, "the VMs, with the hand-added one", len(s.VMs("p")), 3)
+		s.Emulator.ClearCalls()
+		err := s.Try(&pb.ResizeNodePoolRequest{Name: s.Name("p"), Desired: new(int32(0)), AllowDisruption: true})
+		if err == nil || !strings.Contains(err.Error(), "protected") || len(s.Writes()) > 0 {
+			s.T.Errorf("a shrink that needs the protected node gave %v after %v", err, s.WriteActions())
+		}
 	})
 }
 
