@@ -194,7 +194,7 @@ func (b *builder) resizeWith(live *adapters.Pool, update *state.Task_Update, tar
 		return nil, err
 	}
 	// Nodes that were never launched go first, by the count alone.
-	launched := min(max(target, int32(len(nodes))), live.Target())
+	launched := min(max(target, int32(len(b.counted(live, nodes)))), live.Target())
 	if live, err = b.setSize(native, live, &state.Task_Update{Size: &pb.Size{Desired: &launched}}); err != nil {
 		return nil, err
 	}

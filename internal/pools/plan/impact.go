@@ -52,7 +52,7 @@ func (s *Planner) ImpactOf(change *adapters.Change, list func(*adapters.Pool) ([
 	})
 	impact.Leaving, impact.Ending = leaving, keep(leaving, func(n *pb.Node) bool { return !n.GetHandAdded() })
 	// A lower count first gives up the nodes that were never launched.
-	picked := max(effect.Picked-max(live.Target()-int32(len(nodes)), 0), 0)
+	picked := max(effect.Picked-max(live.Target()-int32(len(s.counted(live, nodes))), 0), 0)
 	if !effect.All {
 		impact.Picked = picked
 		if live.Failure == nil {
@@ -78,6 +78,14 @@ func (s *Planner) ImpactOf(change *adapters.Change, list func(*adapters.Pool) ([
 	}
 	impact.Undrained = !effect.Drained && (picked > 0 || len(leaving) > len(impact.Drain))
 	return impact, nil
+}
+
+// counted returns the nodes that are part of a pool's count. On some clouds one that
+// was added by hand is not.
+func (s *Planner) counted(live *adapters.Pool, nodes []*pb.Node) []*pb.Node {
+	return keep(nodes, func(n *pb.Node) bool {
+		return !n.GetHandAdded() || !s.Effect(&adapters.Change{Kind: adapters.RemoveNode, Live: live, Node: n}).Uncounted
+	})
 }
 
 // isRunning reports whether a node is a VM that may have pods, and is not already going.

@@ -58,7 +58,8 @@ func (s *Planner) deleteNode(sub Subject, request *state.Contract_DeleteNode, no
 	if err != nil {
 		return nil, err
 	}
-	if request.GetReplace() {
+	// Nothing is launched in place of a node that never counted.
+	if request.GetReplace() && len(s.counted(sub.Current(), node)) == len(node) {
 		b.wait(b.pool.GetCurrent(), &state.Task_Wait{})
 	}
 	return b.plan(pb.OperationMetadata_DELETE_NODE, b.pool.GetCurrent().GetResolution(), after.Target()), nil
