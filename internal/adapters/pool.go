@@ -67,7 +67,9 @@ type Pool struct {
 	// Failure says why the pool is short of nodes or broken, going by the latest
 	// attempt. It is nil once the pool is whole.
 	Failure *Error
-	// FailureID tells one failed attempt from the next, where the cloud does.
+	// FailureID tells one failed attempt from the next, where the cloud does. With no
+	// Failure it may name an attempt under way, so that a request which comes after
+	// that began is not failed by it.
 	FailureID string
 	// GaveUp says that the cloud has stopped trying, until the count is sent again.
 	GaveUp bool

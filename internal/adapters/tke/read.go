@@ -236,6 +236,8 @@ func (v *view) noteFailure(pool *adapters.Pool) {
 	case len(failed) > 0:
 		pool.Failure = adapters.Errorf(adapters.LaunchFailed, "node %s failed: %s", failed[0].InstanceID, cmp.Or(failed[0].FailedReason, "TKE gives no reason"))
 		pool.FailureID = failed[0].InstanceID
+	case act != nil && act.ActivityType == "SCALE_OUT" && (act.StatusCode == "INIT" || act.StatusCode == "RUNNING"):
+		pool.FailureID = act.ID
 	}
 }
 

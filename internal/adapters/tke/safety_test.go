@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
@@ -209,6 +211,22 @@ func TestEveryWayOutOfAFailedReplacementWorks(t *testing.T) {
 	}
 }
 
+func TestRetryThatBeganBeforeTheRequestDoesNotFailIt(t *testing.T) {
+	s := stage(t, false)
+	s.Create("p", plain, `{"tke":{"retryPolicy":"INCREMENTAL_INTERVALS"}}`)
+	s.Fault(sim.Fault{Kind: sim.StockOut})
+	grow := &pb.ResizeNodePoolRequest{Name: s.Name("p"), Desired: new(int32(4))}
+	s.WantError(s.Try(grow), problem.StockOut)
+	for slices.ContainsFunc(s.Refresh("p").GetStatus().GetConditions(), func(c *pb.Condition) bool { return c.GetType() == pb.Condition_CLOUD_FAULT }) {
+		s.Emulator.Advance(adaptertest.Delay / 10) // until AS tries again, in vain
+	}
+	s.Emulator.ClearFaults()
+	op := s.Begin(grow)
+	s.Soon("the wait to begin", func() bool { return strings.Contains(s.Metadata(op).GetDetail(), "waiting for nodes") })
+	s.ok(s.Finish(op))
+	equal(s.Harness, "the VMs", len(s.VMs("p")), 4)
+}
+
 func TestCreateThatShowsLateLeavesOnePool(t *testing.T) {
 	for name, lag := range map[string]int32{"after 8 polls": 8, "after it was sent again": 40} {
 		t.Run(name, func(t *testing.T) {
@@ -354,6 +372,27 @@ func TestNamedHandAddedNodeIsRetained(t *testing.T) {
 			equal(s.Harness, "the VMs", len(s.VMs("p")), 2)
 		}
 	})
+}
+
+// A hand-added node is outside the group, so it stands in for none of the group's VMs.
+func TestHandAddedNodeIsNoPartOfAShortPoolsCount(t *testing.T) {
+	for name, request := range map[string]func(s scene, added string) proto.Message{
+		"shrink": func(s scene, _ string) proto.Message {
+			return &pb.ResizeNodePoolRequest{Name: s.Name("p"), Desired: new(int32(2))}
+		},
+		"remove it": func(s scene, added string) proto.Message {
+			return &pb.DeleteNodeRequest{Name: s.Name("p"), Node: added, Replace: true}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := stage(t, true)
+			s.Create("p", plain)
+			s.Fault(sim.Fault{Kind: sim.StockOut})
+			s.WantError(s.Try(&pb.ResizeNodePoolRequest{Name: s.Name("p"), Desired: new(int32(4))}), problem.StockOut)
+			s.ok(s.Try(request(s, s.addNode(s.CloudPool("p").ID))))
+			equal(s.Harness, "the VMs that ended", s.ended(), nil)
+		})
+	}
 }
 
 func TestHandAddedVMsOutliveTheirPool(t *testing.T) {

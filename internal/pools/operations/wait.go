@@ -67,7 +67,7 @@ func (r *run) wait(ctx context.Context, task *state.Task) (outcome, error) {
 
 func (r *run) ignoreOldFailure(live *adapters.Pool) {
 	r.op.OldFailureId, r.op.OldFailurePolls = nil, 0
-	if live != nil && live.Failure != nil {
+	if live != nil && (live.Failure != nil || live.FailureID != "") {
 		r.op.OldFailureId = new(live.FailureID)
 	}
 }
