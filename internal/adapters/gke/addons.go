@@ -151,18 +151,14 @@ func checkAddon(path string, want *pb.GkeAddons, catalog *adapters.Catalog) erro
 // ApplySettings advances the change of one add-on.
 func (a *Adapter) ApplySettings(ctx context.Context, step *pb.Step, want *pb.Cluster, memo map[string]string) (adapters.Progress, error) {
 	path := cmp.Or(step.GetFields()...)
-	op, err := a.operation(ctx, memo[path])
-	if err != nil || running(op) {
+	update := a.track(&adapters.Run{Key: path, Memo: memo}, actionUpdateCluster)
+	if sent, err := update.Follow(ctx); err != nil {
 		return working, err
-	}
-	if op != nil {
-		if failure := operationFailure(op, actionUpdateCluster); failure != nil {
-			return working, failure
-		}
-		return done, nil
+	} else if sent.Begun() {
+		return sent.Progress()
 	}
 	// Whatever runs on the cluster is in the way, or is our own write, unanswered.
-	if op, err = a.latestOperation(ctx, ""); err != nil || running(op) {
+	if op, err := a.latestOperation(ctx, ""); err != nil || running(op) {
 		return working, err
 	}
 	cluster, err := a.getCluster(ctx)
@@ -172,9 +168,8 @@ func (a *Adapter) ApplySettings(ctx context.Context, step *pb.Step, want *pb.Clu
 	if proto.Equal(addon(readAddons(cluster), path), addon(want.GetGke(), path)) {
 		return done, nil
 	}
-	op, err = write(ctx, a, actionUpdateCluster, a.sdk.UpdateCluster, &containerpb.UpdateClusterRequest{Name: a.cluster, Update: addonUpdate(path, want.GetGke(), cluster)})
-	memo[path] = op.GetName()
-	return working, err
+	op, err := write(ctx, a, actionUpdateCluster, a.sdk.UpdateCluster, &containerpb.UpdateClusterRequest{Name: a.cluster, Update: addonUpdate(path, want.GetGke(), cluster)})
+	return working, update.Begin(op.GetName(), err)
 }
 
 func addonUpdate(path string, want *pb.GkeAddons, cluster *containerpb.Cluster) *containerpb.ClusterUpdate {

@@ -50,35 +50,35 @@ func (a *Adapter) addZones(ctx context.Context, run *adapters.Run) (adapters.Pro
 	return a.update(ctx, &both, editZones)
 }
 
-// memoZonesSet is set, after the step's key, once the pool has its new zones.
-const memoZonesSet = "/zonesSet"
+// memoZonesSet is set, for a step, once the pool has its new zones.
+const memoZonesSet adapters.Memo[bool] = "zonesSet"
 
 // setZones writes the zones. A step that also has size.desired expected them to
 // bring the right count, and sees to it if they have not.
 func (a *Adapter) setZones(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	part := *run
-	if run.Memo[run.Key+memoZonesSet] != "" {
+	if memoZonesSet.ForStep(run).Get(run) {
 		part.Key, part.Step = run.Key+"/size", &pb.Step{Action: actionResizeGroup, Fields: editSize.paths}
 		return a.resize(ctx, &part)
 	}
 	part.Step = &pb.Step{Action: actionUpdate, Fields: editZones.paths}
 	progress, err := a.update(ctx, &part, editZones)
 	if progress == done && len(run.Step.GetFields()) > 1 {
-		run.Memo[run.Key+memoZonesSet] = "true"
+		memoZonesSet.ForStep(run).Set(run, true)
 		return working, err
 	}
 	return progress, err
 }
 
 func (a *Adapter) update(ctx context.Context, run *adapters.Run, e *edit) (adapters.Progress, error) {
-	op, err := a.operation(ctx, run.Memo[run.Key])
-	if err != nil {
+	update := a.track(run, e.action)
+	if sent, err := update.Follow(ctx); err != nil {
 		return working, err
+	} else if sent.Begun() {
+		return a.progressOf(ctx, run, e, sent)
 	}
-	if op != nil {
-		return a.follow(ctx, run, e, op)
-	}
-	if op, err = a.latestOperation(ctx, run.Live.NativeID); err != nil {
+	op, err := a.latestOperation(ctx, run.Live.NativeID)
+	if err != nil {
 		return working, err
 	}
 	made := run.Reached()
@@ -88,8 +88,8 @@ func (a *Adapter) update(ctx context.Context, run *adapters.Run, e *edit) (adapt
 	switch {
 	case (made || run.Kind == adapters.Roll && running(op) && op.GetStatus() != containerpb.Operation_ABORTING) && e.rolls && op.GetOperationType() == containerpb.Operation_UPGRADE_NODES:
 		// The reply was lost, and a roll can fail half way.
-		run.Memo[run.Key] = op.GetName()
-		return a.follow(ctx, run, e, op)
+		update.Adopt(op.GetName())
+		return a.progressOf(ctx, run, e, statusOf(op, e.action))
 	case running(op), run.Live.Phase != adapters.Settled:
 		return working, nil
 	case made:
@@ -101,7 +101,7 @@ func (a *Adapter) update(ctx context.Context, run *adapters.Run, e *edit) (adapt
 	}
 	req, err := a.editRequest(run, e, raw)
 	if err == nil {
-		run.Memo[run.Key], err = a.begin(ctx, req)
+		err = update.Begin(a.begin(ctx, req))
 	}
 	if err != nil {
 		return working, err
@@ -170,20 +170,20 @@ func (a *Adapter) editRequest(run *adapters.Run, e *edit, live *nodePool) (reque
 	return req, nil
 }
 
-// follow reports on an update's operation.
-func (a *Adapter) follow(ctx context.Context, run *adapters.Run, e *edit, op *containerpb.Operation) (adapters.Progress, error) {
+// progressOf reports on an update's operation.
+func (a *Adapter) progressOf(ctx context.Context, run *adapters.Run, e *edit, sent status) (adapters.Progress, error) {
 	progress := working
 	if e.rolls {
-		progress = withNodeCounts(progress, op)
+		progress = withNodeCounts(progress, sent.Record)
 	}
-	if running(op) {
+	if sent.Running {
 		progress.Rolling = rolling(run, e)
 		if e == editSize && run.Reached() {
 			progress.State = adapters.Launching
 		}
 		return progress, nil
 	}
-	failure := operationFailure(op, e.action)
+	failure := sent.Failure
 	if failure == nil {
 		progress.State = adapters.Done
 		return progress, nil

@@ -160,24 +160,37 @@ func (a *Adapter) beginInZone(ctx context.Context, r request, token string) (str
 	return path.Join(zone, "operations", url.PathEscape(op.Name)), nil
 }
 
-// zoneOperationDone takes an operation that Compute has forgotten for done.
-func (a *Adapter) zoneOperationDone(ctx context.Context, opPath, action string) (bool, error) {
-	op, err := compute[computeOperation](ctx, a, get(actionGetZoneOperation, opPath))
-	if hasCode(err, codeNotFound) {
-		op, err = compute[computeOperation](ctx, a, get(actionGetZoneOperation, opPath))
-	}
-	switch {
-	case hasCode(err, codeNotFound):
-		return true, nil
-	case err != nil:
-		return false, err
-	case len(op.Error.Errors) > 0:
-		e := op.Error.Errors[0]
-		class := launchClass(e.Code, e.Message)
-		if class == adapters.LaunchFailed {
-			class = adapters.Refused
+// zoneStatus is how one of Compute's operations stands. Its record is its path.
+type zoneStatus = adapters.Status[string]
+
+// trackInZone returns the Compute operation whose path is kept under a key. One that
+// Compute has forgotten counts as ended.
+func (a *Adapter) trackInZone(run *adapters.Run, id adapters.Memo[string]) adapters.Operation[string] {
+	return adapters.Operation[string]{Run: run, ID: id, Read: func(ctx context.Context, opPath string) (zoneStatus, error) {
+		op, err := compute[computeOperation](ctx, a, get(actionGetZoneOperation, opPath))
+		if hasCode(err, codeNotFound) {
+			op, err = compute[computeOperation](ctx, a, get(actionGetZoneOperation, opPath))
 		}
-		return true, &adapters.Error{Class: class, Action: action, Code: e.Code, Message: e.Message, RequestID: op.Name}
+		switch {
+		case hasCode(err, codeNotFound):
+			return zoneStatus{Ended: true, Record: opPath}, nil
+		case err != nil:
+			return zoneStatus{}, err
+		}
+		failure := op.failure(run.Step.GetAction())
+		ended := op.Status == "DONE" || failure != nil
+		return zoneStatus{Running: !ended, Ended: ended, Failure: failure, Record: opPath}, nil
+	}}
+}
+
+func (op *computeOperation) failure(action string) *adapters.Error {
+	if len(op.Error.Errors) == 0 {
+		return nil
 	}
-	return op.Status == "DONE", nil
+	e := op.Error.Errors[0]
+	class := launchClass(e.Code, e.Message)
+	if class == adapters.LaunchFailed {
+		class = adapters.Refused
+	}
+	return &adapters.Error{Class: class, Action: action, Code: e.Code, Message: e.Message, RequestID: op.Name}
 }

@@ -12,22 +12,24 @@ import (
 )
 
 func (a *Adapter) create(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	op, err := a.operation(ctx, run.Memo[run.Key])
-	if err == nil && op == nil {
+	create := a.track(run, actionCreate)
+	sent, err := create.Follow(ctx)
+	if err == nil && !sent.Begun() {
 		if run.Live == nil {
 			return a.beginCreate(ctx, run)
 		}
 		// The pool bears our marker, so the reply was lost.
-		if op, err = a.latestOperation(ctx, run.Live.NativeID); op.GetOperationType() != containerpb.Operation_CREATE_NODE_POOL {
-			op = nil
+		var op *containerpb.Operation
+		if op, err = a.latestOperation(ctx, run.Live.NativeID); op.GetOperationType() == containerpb.Operation_CREATE_NODE_POOL {
+			sent = statusOf(op, actionCreate)
 		}
-		run.Memo[run.Key] = op.GetName()
+		create.Adopt(sent.Record.GetName())
 	}
 	if err != nil {
 		return working, err
 	}
 	progress := adapters.Progress{State: adapters.Done, NativeID: run.Ref.NativeName}
-	if running(op) {
+	if sent.Running {
 		if run.Live == nil {
 			return working, nil
 		}
@@ -35,7 +37,7 @@ func (a *Adapter) create(ctx context.Context, run *adapters.Run) (adapters.Progr
 		return progress, nil
 	}
 	// A create that runs out of stock leaves the pool in place. Others leave nothing.
-	if progress.Failure = operationFailure(op, actionCreate); progress.Failure != nil {
+	if progress.Failure = sent.Failure; progress.Failure != nil {
 		progress.Failure.MachineType = typeName(run.Want.GetSpec())
 		if _, err := a.getPool(ctx, run.Ref.NativeName); adapters.ClassOf(err) == adapters.NotFound {
 			return working, progress.Failure
@@ -65,7 +67,7 @@ func (a *Adapter) beginCreate(ctx context.Context, run *adapters.Run) (adapters.
 	if err != nil {
 		return working, err
 	}
-	run.Memo[run.Key] = op
+	a.track(run, actionCreate).Adopt(op)
 	return adapters.Progress{State: adapters.Working, NativeID: run.Ref.NativeName}, nil
 }
 

@@ -9,36 +9,35 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// The keys of a delete's memo, after the step's own.
+// The memos of a delete's step.
 const (
 	// memoPrepared holds the operation that makes the delete safe for pods.
-	memoPrepared = "/prepared"
+	memoPrepared adapters.Memo[string] = "prepared"
 	// memoUnheeding is set once GKE has refused to make the pool heed budgets.
-	memoUnheeding = "/unheeding"
+	memoUnheeding adapters.Memo[bool] = "unheeding"
 	// memoNamesake holds the groups of a pool that has our name but was not given as Live.
-	memoNamesake = "/namesake"
+	memoNamesake adapters.Memo[string] = "namesake"
 )
 
 func (a *Adapter) delete(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	op, err := a.operation(ctx, run.Memo[run.Key])
-	if err != nil || running(op) {
+	deletion := a.track(run, actionDelete)
+	sent, err := deletion.Follow(ctx)
+	if err != nil || sent.Running {
 		return working, err
 	}
-	if op != nil {
+	if sent.Ended {
 		if run.Live == nil {
 			return done, nil
 		}
 		// The next call sees the pool gone, unless the operation failed.
-		if failure := operationFailure(op, actionDelete); failure != nil {
-			return working, failure
-		}
-		return working, nil
+		return working, sent.Err()
 	}
 	name := nativeName(run.Ref)
 	if run.Live != nil {
 		name = run.Live.NativeID
 	}
-	if op, err = a.latestOperation(ctx, name); err != nil {
+	op, err := a.latestOperation(ctx, name)
+	if err != nil {
 		return working, err
 	}
 	if run.Live == nil {
@@ -46,7 +45,7 @@ func (a *Adapter) delete(ctx context.Context, run *adapters.Run) (adapters.Progr
 	}
 	if running(op) || run.Live.Phase != adapters.Settled {
 		if op.GetOperationType() == containerpb.Operation_DELETE_NODE_POOL && running(op) {
-			run.Memo[run.Key] = op.GetName()
+			deletion.Adopt(op.GetName())
 		}
 		return working, nil
 	}
@@ -61,8 +60,7 @@ func (a *Adapter) sendDelete(ctx context.Context, run *adapters.Run, name string
 	if adapters.ClassOf(err) == adapters.NotFound {
 		return done, nil
 	}
-	run.Memo[run.Key] = op.GetName()
-	return working, err
+	return working, a.track(run, actionDelete).Begin(op.GetName(), err)
 }
 
 // deleteUnseen deletes a pool that the caller's read did not find. GKE deletes by
@@ -85,10 +83,10 @@ func (a *Adapter) deleteUnseen(ctx context.Context, run *adapters.Run, name stri
 	// An adopted pool has no marker, so this may be ours too. It is another's if
 	// the caller, who knows the birthmarks, reads again and still does not take it.
 	seen := "groups " + birthmarksText(raw)
-	if run.Memo[run.Key+memoNamesake] == seen {
+	if memoNamesake.ForStep(run).Get(run) == seen {
 		return done, nil
 	}
-	run.Memo[run.Key+memoNamesake] = seen
+	memoNamesake.ForStep(run).Set(run, seen)
 	return working, nil
 }
 
@@ -105,28 +103,24 @@ func (a *Adapter) protectPods(ctx context.Context, run *adapters.Run) (safe bool
 	} else if err != nil || raw.GetNodeDrainConfig().GetRespectPdbDuringNodePoolDeletion() {
 		return err == nil, err
 	}
-	prepared, unheeding := run.Key+memoPrepared, run.Key+memoUnheeding
-	op, err := a.operation(ctx, run.Memo[prepared])
-	if err != nil || running(op) || raw.GetEtag() != run.Live.Revision {
+	preparation, unheeding := a.track(run, actionSetSize), memoUnheeding.ForStep(run)
+	preparation.ID = memoPrepared.ForStep(run)
+	sent, err := preparation.Follow(ctx)
+	switch {
+	case err != nil || sent.Running || raw.GetEtag() != run.Live.Revision:
 		return false, err
-	}
-	if run.Memo[unheeding] != "" {
-		if op == nil {
-			run.Memo[prepared], err = a.setSize(ctx, run.Live, 0)
-			return false, err
-		}
-		if failure := operationFailure(op, actionSetSize); failure != nil {
-			return false, failure
-		}
-		return true, nil
-	}
-	if op == nil {
-		run.Memo[prepared], err = a.heedBudgets(ctx, raw)
+	case unheeding.Get(run) && sent.Ended:
+		return sent.Failure == nil, sent.Err()
+	case unheeding.Get(run):
+		return false, preparation.Begin(a.setSize(ctx, run.Live, 0))
+	case !sent.Ended:
+		err = preparation.Begin(a.heedBudgets(ctx, raw))
 		if class := adapters.ClassOf(err); class != adapters.Invalid && class != adapters.Refused {
 			return false, err
 		}
 	}
-	run.Memo[prepared], run.Memo[unheeding] = "", "true"
+	preparation.ID.Clear(run)
+	unheeding.Set(run, true)
 	return false, nil
 }
 

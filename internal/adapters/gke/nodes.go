@@ -114,12 +114,11 @@ func (a *Adapter) Nodes(ctx context.Context, pool *adapters.Pool) ([]*pb.Node, e
 // removeNode has the VM's group delete it, or make it anew under the same name.
 // GKE has no call for either.
 func (a *Adapter) removeNode(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	sent := run.Memo[run.Key] != ""
+	removal := a.trackInZone(run, adapters.OwnID(run))
 	// The operation comes first, so that the list below is no older than its end.
-	if sent {
-		if ended, err := a.zoneOperationDone(ctx, run.Memo[run.Key], run.Step.GetAction()); err != nil || !ended {
-			return working, err
-		}
+	sent, err := removal.Follow(ctx)
+	if err = cmp.Or(err, sent.Err()); err != nil || sent.Running {
+		return working, err
 	}
 	members, err := a.members(ctx, nativeName(run.Ref), run.Node.GetZone())
 	if err != nil {
@@ -133,12 +132,11 @@ func (a *Adapter) removeNode(ctx context.Context, run *adapters.Run) (adapters.P
 	recreating := m.CurrentAction == "RECREATING"
 	anotherVM := run.Node.GetNativeId() != "" && m.ID != run.Node.GetNativeId()
 	switch {
-	case run.Replace && (anotherVM || (sent && (!recreating || m.state() == pb.Node_FAILED))):
+	case run.Replace && (anotherVM || (sent.Ended && (!recreating || m.state() == pb.Node_FAILED))):
 		return done, nil
-	case sent, m.state() == pb.Node_DELETING, run.Replace && recreating, run.Live.Phase != adapters.Settled:
+	case sent.Ended, m.state() == pb.Node_DELETING, run.Replace && recreating, run.Live.Phase != adapters.Settled:
 		return working, nil
 	}
 	action := run.Step.GetAction()
-	run.Memo[run.Key], err = a.beginInZone(ctx, post(action, m.group.ref.path()+"/"+path.Ext(action)[1:], object{"instances": []string{m.Instance}}), run.Key)
-	return working, err
+	return working, removal.Begin(a.beginInZone(ctx, post(action, m.group.ref.path()+"/"+path.Ext(action)[1:], object{"instances": []string{m.Instance}}), run.Key))
 }

@@ -16,12 +16,28 @@ func running(op *containerpb.Operation) bool {
 	return op != nil && op.GetStatus() != containerpb.Operation_DONE
 }
 
-// operation returns an operation by its bare name: nil if there is no name, or
-// if GKE has forgotten it.
-func (a *Adapter) operation(ctx context.Context, name string) (*containerpb.Operation, error) {
-	if name == "" {
-		return nil, nil
+// status is how one of GKE's operations stands.
+type status = adapters.Status[*containerpb.Operation]
+
+// statusOf takes nil for no operation.
+func statusOf(op *containerpb.Operation, action string) status {
+	if op == nil || running(op) {
+		return status{Running: op != nil, Record: op}
 	}
+	return status{Ended: true, Failure: operationFailure(op, action), Record: op}
+}
+
+// track returns the operation that a run's step starts with an action. One that GKE
+// has forgotten reads as none.
+func (a *Adapter) track(run *adapters.Run, action string) adapters.Operation[*containerpb.Operation] {
+	return adapters.Operation[*containerpb.Operation]{Run: run, ID: adapters.OwnID(run), Read: func(ctx context.Context, name string) (status, error) {
+		op, err := a.operation(ctx, name)
+		return statusOf(op, action), err
+	}}
+}
+
+// operation returns an operation by its bare name, or nil if GKE has forgotten it.
+func (a *Adapter) operation(ctx context.Context, name string) (*containerpb.Operation, error) {
 	op, err := read(ctx, a, "GetOperation", a.sdk.GetOperation, &containerpb.GetOperationRequest{Name: a.location + "/operations/" + name})
 	if !hasCode(err, codeNotFound) {
 		return op, err
@@ -97,7 +113,8 @@ func (a *Adapter) Cancel(ctx context.Context, run *adapters.Run) error {
 	if e := stepEdit(run.Step); e == nil || !e.rolls {
 		return nil
 	}
-	op, err := a.operation(ctx, run.Memo[run.Key])
+	sent, err := a.track(run, actionUpdate).Follow(ctx)
+	op := sent.Record
 	// With no reply to go by, an upgrade is ours only if the pool shows our change.
 	if err == nil && op == nil && run.Reached() {
 		op, err = a.latestOperation(ctx, nativeName(run.Ref))

@@ -203,7 +203,7 @@ func (a *Adapter) observe(ctx context.Context, raw *nodePool, find groupFinder) 
 		Phase:      phase,
 		Backing:    pb.NodePoolStatus_MANAGED_POOL,
 		Revision:   raw.GetEtag(),
-		Notes:      layout.String(),
+		Notes:      adapters.Notes(layout),
 		Birthmarks: birthmarks(raw),
 		Ready:      max(blue.ready, green.ready),
 		Readiness:  pb.NodePoolStatus_VM,

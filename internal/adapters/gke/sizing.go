@@ -24,8 +24,6 @@ type zoneSize struct {
 	Target, Failed int32 `json:",omitempty"`
 }
 
-func (n notes) String() string { return adapters.Notes(n) }
-
 // notesOf returns an entry for each of a pool's zones, adding up to its target.
 func notesOf(live *adapters.Pool) notes {
 	n := adapters.NotesOf[notes](live) // with no notes, the zones count as even

@@ -17,9 +17,9 @@ import (
 
 const (
 	// memoConfiguration holds the instance configuration that this change made.
-	memoConfiguration = "configuration"
+	memoConfiguration adapters.Memo[string] = "configuration"
 	// memoCopied holds the one that an update made it from.
-	memoCopied = "copied"
+	memoCopied adapters.Memo[string] = "copied"
 )
 
 // template is the part of a spec that an instance configuration holds.
@@ -101,7 +101,7 @@ func (a *Adapter) readConfiguration(ctx context.Context, id string) (object, err
 // createConfiguration makes a new pool's configuration, or an edited copy of a
 // live pool's. The retry token makes a repeat return the first.
 func (a *Adapter) createConfiguration(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	if run.Memo[memoConfiguration] != "" {
+	if memoConfiguration.Has(run) {
 		return done, nil
 	}
 	settingsOf := a.editedConfiguration
@@ -120,7 +120,7 @@ func (a *Adapter) createConfiguration(ctx context.Context, run *adapters.Run) (a
 	if err != nil {
 		return working, err
 	}
-	run.Memo[memoConfiguration] = reply.id
+	memoConfiguration.Set(run, reply.id)
 	return done, nil
 }
 
@@ -135,7 +135,7 @@ func (a *Adapter) editedConfiguration(ctx context.Context, run *adapters.Run) (o
 	if err != nil {
 		return nil, err
 	}
-	run.Memo[memoCopied] = val(pool.InstanceConfigurationId)
+	memoCopied.Set(run, val(pool.InstanceConfigurationId))
 	settings := object{atConfiguration: configuration}
 	return settings, editLaunch(settings.child(atLaunch), run.Want.GetSpec(), fieldsOf(run.Step))
 }

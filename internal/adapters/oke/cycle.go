@@ -15,7 +15,7 @@ import (
 )
 
 // memoToCycle holds how many nodes were outdated when a roll began.
-const memoToCycle = "toCycle"
+const memoToCycle adapters.Memo[int32] = "toCycle"
 
 const instanceReplace = string(ce.CycleModeInstanceReplace)
 
@@ -58,20 +58,20 @@ func leftByRoll(details object) bool {
 // cycleNodes has OKE drain and replace the pool's nodes.
 func (a *Adapter) cycleNodes(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	left := val(cmp.Or(run.Live.Outdated, new(run.Live.Target())))
-	if run.Memo[memoToCycle] == "" {
-		run.Memo[memoToCycle] = strconv.Itoa(int(left))
+	if !memoToCycle.Has(run) {
+		memoToCycle.Set(run, left)
 	}
-	total, _ := strconv.ParseInt(run.Memo[memoToCycle], 10, 32)
-	progress := adapters.Progress{NodesTotal: int32(total), NodesDone: max(int32(total)-left, 0)}
+	total := memoToCycle.Get(run)
+	progress := adapters.Progress{NodesTotal: total, NodesDone: max(total-left, 0)}
 
 	advance := a.followCycling
-	if run.Memo[run.Key] == "" {
+	if !a.track(run).Begun() {
 		advance = a.startCycling
 	}
 	finished, err := advance(ctx, run)
 	if finished {
 		progress.State, progress.NodesDone = adapters.Done, progress.NodesTotal
-	} else if run.Memo[run.Key] != "" {
+	} else if a.track(run).Begun() {
 		progress.Rolling = run.Upgrade
 	}
 	return progress, err
@@ -80,8 +80,7 @@ func (a *Adapter) cycleNodes(ctx context.Context, run *adapters.Run) (adapters.P
 func (a *Adapter) startCycling(ctx context.Context, run *adapters.Run) (finished bool, err error) {
 	id, err := a.pendingCycling(ctx, run)
 	if err != nil || id != "" { // Ours, if a reply was lost; in any case it does the job.
-		run.Memo[run.Key] = id
-		return false, err
+		return false, a.track(run).Begin(id, err)
 	}
 	if idle, err := a.idleNodePool(ctx, run); idle == nil {
 		return false, err
@@ -93,13 +92,13 @@ func (a *Adapter) startCycling(ctx context.Context, run *adapters.Run) (finished
 }
 
 func (a *Adapter) followCycling(ctx context.Context, run *adapters.Run) (finished bool, err error) {
-	w, err := a.follow(ctx, run)
+	w, err := a.track(run).Follow(ctx)
 	switch {
-	case w.failure != nil:
-		return false, w.failure
-	case !w.ended:
+	case w.Failure != nil:
+		return false, w.Failure
+	case !w.Ended:
 		return false, err
-	case w.OperationType == ce.WorkRequestOperationTypeNodepoolCycling:
+	case w.Record.OperationType == ce.WorkRequestOperationTypeNodepoolCycling:
 		return true, nil
 	}
 	// That was the update alone, and the cycling is a work request of its own.
@@ -107,10 +106,10 @@ func (a *Adapter) followCycling(ctx context.Context, run *adapters.Run) (finishe
 	if err != nil {
 		return false, err
 	}
-	all = slices.DeleteFunc(all, func(s ce.WorkRequestSummary) bool { return val(s.TimeAccepted).Before(val(w.TimeAccepted).Time) })
+	all = slices.DeleteFunc(all, func(s ce.WorkRequestSummary) bool { return val(s.TimeAccepted).Before(val(w.Record.TimeAccepted).Time) })
 	slices.SortStableFunc(all, func(a, b ce.WorkRequestSummary) int { return val(b.TimeAccepted).Compare(val(a.TimeAccepted).Time) })
 	if i := indexOfWork(all, ce.WorkRequestOperationTypeNodepoolCycling); i >= 0 {
-		run.Memo[run.Key] = val(all[i].Id)
+		a.track(run).Adopt(val(all[i].Id))
 		return false, nil
 	}
 	return run.Live.Phase == adapters.Settled && val(run.Live.Outdated) == 0, nil

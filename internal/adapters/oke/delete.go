@@ -23,7 +23,7 @@ func (a *Adapter) deletePool(ctx context.Context, run *adapters.Run) (adapters.P
 	switch {
 	case id == "":
 		return done, nil
-	case run.Memo[run.Key] != "":
+	case a.track(run).Begun():
 		return a.awaitDelete(ctx, run, id)
 	}
 	if due, err := a.deleteIsDue(ctx, run, id); adapters.ClassOf(err) == adapters.NotFound {
@@ -40,7 +40,7 @@ func (a *Adapter) deletePool(ctx context.Context, run *adapters.Run) (adapters.P
 	}
 	mark, err := a.sendDelete(ctx, id, unlessZero(etag))
 	if err == nil {
-		run.Memo[run.Key] = mark
+		a.track(run).Adopt(mark)
 		return working, nil
 	}
 	// OCI also says "not found" to those who may read a pool but not delete it.
@@ -68,7 +68,7 @@ func (a *Adapter) deleteIsDue(ctx context.Context, run *adapters.Run, id string)
 	}
 	pending, err := a.pendingWork(ctx, id)
 	if i := indexOfWork(pending, ce.WorkRequestOperationTypeNodepoolDelete); i >= 0 {
-		run.Memo[run.Key] = val(pending[i].Id) // Ours, if a reply was lost.
+		a.track(run).Adopt(val(pending[i].Id)) // Ours, if a reply was lost.
 	}
 	// Cycling is not waited for: it can take days, and a delete ends it.
 	return err == nil && !slices.ContainsFunc(pending, func(w ce.WorkRequestSummary) bool {
@@ -93,11 +93,8 @@ func (a *Adapter) awaitDelete(ctx context.Context, run *adapters.Run, id string)
 	if isOCID(id, kindInstancePool) {
 		return working, nil
 	}
-	w, err := a.follow(ctx, run)
-	if w.failure != nil {
-		return working, w.failure
-	}
-	return working, err
+	w, err := a.track(run).Follow(ctx)
+	return working, cmp.Or(err, w.Err())
 }
 
 // awaitAbsence is Done if a further read finds the pool gone.

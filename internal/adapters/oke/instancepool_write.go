@@ -26,7 +26,7 @@ func (a *Adapter) createInstancePool(ctx context.Context, run *adapters.Run) (ad
 		return working, a.abandonConfiguration(ctx, run, err)
 	}
 	pool.drop(atConfiguration)
-	pool["displayName"], pool["instanceConfigurationId"] = run.Ref.NativeName, run.Memo[memoConfiguration]
+	pool["displayName"], pool["instanceConfigurationId"] = run.Ref.NativeName, memoConfiguration.Get(run)
 	pool["size"] = run.Want.GetSpec().GetSize().GetDesired()
 	reply, err := a.send(ctx, a.pools.BaseClient, rawWrite{action: createInstancePool, collection: "instancePools", retryToken: run.Key, body: pool})
 	if err != nil {
@@ -47,7 +47,7 @@ func (a *Adapter) editInstancePool(ctx context.Context, pool object, want *state
 // abandonConfiguration returns err, after removing the configuration that the
 // change made if err means that no pool will use it.
 func (a *Adapter) abandonConfiguration(ctx context.Context, run *adapters.Run, err error) error {
-	if id := run.Memo[memoConfiguration]; id != "" && !adapters.ClassOf(err).Passing() && ctx.Err() == nil {
+	if id := memoConfiguration.Get(run); id != "" && !adapters.ClassOf(err).Passing() && ctx.Err() == nil {
 		_ = a.deleteConfiguration(ctx, id) // What this misses goes with the pool's next update or its delete.
 	}
 	return err
@@ -97,8 +97,8 @@ func (a *Adapter) instancePoolUpdate(ctx context.Context, run *adapters.Run, liv
 		update.set("freeformTags", editTags(live.FreeformTags, spec, changes))
 	}
 	if changes(templatePaths...) {
-		made, inUse := run.Memo[memoConfiguration], val(live.InstanceConfigurationId)
-		if copied := run.Memo[memoCopied]; copied != "" && inUse != copied && inUse != made {
+		made, inUse := memoConfiguration.Get(run), val(live.InstanceConfigurationId)
+		if copied := memoCopied.Get(run); copied != "" && inUse != copied && inUse != made {
 			return nil, adapters.Errorf(adapters.Refused, "someone gave the pool the instance configuration %s meanwhile; apply again to change that one", inUse)
 		}
 		update["instanceConfigurationId"] = made
@@ -133,7 +133,7 @@ func (a *Adapter) detachInstance(ctx context.Context, run *adapters.Run) (adapte
 		return done, nil
 	case i < 0:
 		return a.awaitTermination(ctx, id)
-	case members[i].state == pb.Node_DELETING, run.Memo[run.Key] == sent, !takesWrites(run.Live):
+	case members[i].state == pb.Node_DELETING, adapters.OwnID(run).Has(run), !takesWrites(run.Live):
 		return working, nil
 	}
 	err = a.detach(ctx, run.Live.NativeID, run.Key, core.DetachInstancePoolInstanceDetails{
@@ -142,7 +142,7 @@ func (a *Adapter) detachInstance(ctx context.Context, run *adapters.Run) (adapte
 		IsAutoTerminate: new(!run.Node.GetHandAdded()),
 	})
 	if err == nil {
-		run.Memo[run.Key] = sent
+		adapters.OwnID(run).Set(run, sent)
 	}
 	return working, err
 }

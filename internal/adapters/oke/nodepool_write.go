@@ -11,7 +11,7 @@ import (
 )
 
 func (a *Adapter) createNodePool(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	if run.Memo[run.Key] == "" {
+	if !a.track(run).Begun() {
 		if run.Live != nil { // The reply was lost.
 			if run.Live.Phase == adapters.Creating {
 				return adapters.Progress{State: adapters.Launching, NativeID: run.Live.NativeID}, nil
@@ -25,27 +25,26 @@ func (a *Adapter) createNodePool(ctx context.Context, run *adapters.Run) (adapte
 		pool["name"] = run.Ref.NativeName
 		pool.set("nodeConfigDetails.size", run.Want.GetSpec().GetSize().GetDesired())
 		reply, err := a.send(ctx, a.engine.BaseClient, rawWrite{action: createNodePool, collection: "nodePools", retryToken: run.Key, body: pool})
-		run.Memo[run.Key] = reply.workRequest
-		return working, err
+		return working, a.track(run).Begin(reply.workRequest, err)
 	}
-	w, err := a.follow(ctx, run)
+	w, err := a.track(run).Follow(ctx)
 	if err != nil {
 		return working, err
 	}
 	progress := working
 	switch {
-	case w.failure != nil:
+	case w.Failure != nil:
 		ref := run.Ref
-		ref.NativeID = w.poolID()
-		return a.afterFailure(ctx, ref, w.failure, func(*adapters.Pool) bool { return true })
-	case w.ended:
+		ref.NativeID = poolID(w)
+		return a.afterFailure(ctx, ref, w.Failure, func(*adapters.Pool) bool { return true })
+	case w.Ended:
 		progress = done
 	case run.Live == nil:
 		return working, nil // An ID that Get cannot find yet would read as gone.
 	default:
 		progress = launching
 	}
-	progress.NativeID = w.poolID()
+	progress.NativeID = poolID(w)
 	return progress, nil
 }
 
@@ -72,7 +71,7 @@ func (a *Adapter) updateNodePool(ctx context.Context, run *adapters.Run) (adapte
 	if fieldsOf(run.Step)(pathDesired) && run.Reached() {
 		waiting = launching
 	}
-	if run.Memo[run.Key] == "" {
+	if !a.track(run).Begun() {
 		if written(run) {
 			if run.Live.Phase != adapters.Settled {
 				return waiting, nil
@@ -81,16 +80,16 @@ func (a *Adapter) updateNodePool(ctx context.Context, run *adapters.Run) (adapte
 		}
 		return working, a.sendUpdate(ctx, run)
 	}
-	switch w, err := a.follow(ctx, run); {
+	switch w, err := a.track(run).Follow(ctx); {
 	case err != nil:
 		return working, err
-	case w.failure != nil:
-		return a.afterFailure(ctx, run.Live.Ref, w.failure, func(pool *adapters.Pool) bool {
+	case w.Failure != nil:
+		return a.afterFailure(ctx, run.Live.Ref, w.Failure, func(pool *adapters.Pool) bool {
 			after := *run
 			after.Live = pool
 			return after.Reached()
 		})
-	case w.ended:
+	case w.Ended:
 		return done, nil
 	default:
 		return waiting, nil
@@ -126,8 +125,7 @@ func (a *Adapter) putNodePool(ctx context.Context, run *adapters.Run, update obj
 	reply, err := a.send(ctx, a.engine.BaseClient, rawWrite{
 		action: updateNodePool, collection: "nodePools", id: run.Live.NativeID, etag: run.Live.Revision, query: query, body: update,
 	})
-	run.Memo[run.Key] = reply.workRequest
-	return err
+	return a.track(run).Begin(reply.workRequest, err)
 }
 
 func indexOfWork(list []ce.WorkRequestSummary, kind ce.WorkRequestOperationTypeEnum) int {
@@ -136,12 +134,9 @@ func indexOfWork(list []ce.WorkRequestSummary, kind ce.WorkRequestOperationTypeE
 
 func (a *Adapter) deleteNode(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	// The work request is read first, so that the pool is no older than it.
-	var w work
-	if run.Memo[run.Key] != "" {
-		var err error
-		if w, err = a.follow(ctx, run); err != nil {
-			return working, err
-		}
+	w, err := a.track(run).Follow(ctx)
+	if err != nil {
+		return working, err
 	}
 	live, err := a.getNodePool(ctx, run.Live.NativeID)
 	if err != nil {
@@ -151,11 +146,9 @@ func (a *Adapter) deleteNode(ctx context.Context, run *adapters.Run) (adapters.P
 	i := slices.IndexFunc(live.Nodes, func(n ce.Node) bool { return val(n.Id) == id })
 	switch {
 	case i < 0 || live.Nodes[i].LifecycleState == ce.NodeLifecycleStateDeleted:
-		return adapters.Progress{State: adapters.Done, Failure: w.failure}, nil
-	case w.failure != nil:
-		return working, w.failure
-	case run.Memo[run.Key] != "":
-		return working, nil
+		return adapters.Progress{State: adapters.Done, Failure: w.Failure}, nil
+	case w.Begun():
+		return working, w.Err()
 	case live.Nodes[i].LifecycleState == ce.NodeLifecycleStateDeleting && live.Nodes[i].NodeError == nil:
 		return working, nil
 	}
@@ -165,6 +158,5 @@ func (a *Adapter) deleteNode(ctx context.Context, run *adapters.Run) (adapters.P
 	reply, err := call(ctx, &a.clients, a.engine.DeleteNode, ce.DeleteNodeRequest{
 		NodePoolId: &run.Live.NativeID, NodeId: &id, IsDecrementSize: new(!run.Replace), IfMatch: unlessZero(run.Live.Revision),
 	})
-	run.Memo[run.Key] = val(reply.OpcWorkRequestId)
-	return working, err
+	return working, a.track(run).Begin(val(reply.OpcWorkRequestId), err)
 }

@@ -13,26 +13,26 @@ import (
 // into the memo under the step's key, and marks the write as made.
 
 // work is how a work request stands.
-type work struct {
-	ce.WorkRequest
-	ended bool
-	// failure is set if it ended any way but well.
-	failure *adapters.Error
+type work = adapters.Status[ce.WorkRequest]
+
+// track returns the work request of a run's step.
+func (a *Adapter) track(run *adapters.Run) adapters.Operation[ce.WorkRequest] {
+	return adapters.Operation[ce.WorkRequest]{Run: run, ID: adapters.OwnID(run), Read: func(ctx context.Context, id string) (work, error) {
+		return a.readWork(ctx, id, run.Step.GetAction())
+	}}
 }
 
-// follow reads the step's work request.
-func (a *Adapter) follow(ctx context.Context, run *adapters.Run) (work, error) {
-	id := run.Memo[run.Key]
+func (a *Adapter) readWork(ctx context.Context, id, action string) (work, error) {
 	reply, err := call(ctx, &a.clients, a.engine.GetWorkRequest, ce.GetWorkRequestRequest{WorkRequestId: &id})
 	if err != nil {
 		return work{}, err
 	}
-	w := work{WorkRequest: reply.WorkRequest, ended: true}
-	switch w.Status {
+	w := work{Record: reply.WorkRequest, Ended: true}
+	switch reply.Status {
 	case ce.WorkRequestStatusSucceeded:
 		return w, nil
 	case ce.WorkRequestStatusCanceled:
-		w.failure = adapters.Errorf(adapters.Refused, "work request %s was cancelled", id)
+		w.Failure = adapters.Errorf(adapters.Refused, "work request %s was cancelled", id)
 	case ce.WorkRequestStatusFailed:
 		errs, err := call(ctx, &a.clients, a.engine.ListWorkRequestErrors, ce.ListWorkRequestErrorsRequest{
 			WorkRequestId: &id, CompartmentId: &a.cfg.CompartmentId,
@@ -40,23 +40,22 @@ func (a *Adapter) follow(ctx context.Context, run *adapters.Run) (work, error) {
 		if err != nil {
 			return work{}, err
 		}
-		w.failure = adapters.Errorf(adapters.LaunchFailed, "work request %s failed, and OKE gives no reason", id)
+		w.Failure = adapters.Errorf(adapters.LaunchFailed, "work request %s failed, and OKE gives no reason", id)
 		for _, e := range errs.Items {
-			if w.failure = lateFailure(val(e.Code), val(e.Message)); w.failure.Class != adapters.LaunchFailed {
+			if w.Failure = lateFailure(val(e.Code), val(e.Message)); w.Failure.Class != adapters.LaunchFailed {
 				break // A cause says more than the failures that follow from it.
 			}
 		}
 	default:
-		w.ended = false
-		return w, nil
+		return work{Record: reply.WorkRequest, Running: true}, nil
 	}
-	w.failure.Action = run.Step.GetAction()
+	w.Failure.Action = action
 	return w, nil
 }
 
 // poolID returns the pool that the work is on, once OKE names it.
-func (w work) poolID() string {
-	for _, resource := range w.Resources {
+func poolID(w work) string {
+	for _, resource := range w.Record.Resources {
 		if strings.EqualFold(val(resource.EntityType), "nodepool") {
 			return val(resource.Identifier)
 		}
