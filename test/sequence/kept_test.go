@@ -26,6 +26,15 @@ var kept = []keptSequence{
 		m.theyResize(0, 5)
 		m.finish()
 	}},
+	{"a node delete does not take a stopped shrink further", "oke-burstable", func(m *machine) {
+		m.given(4)
+		m.resizeTo(2)
+		m.cancelAll()
+		node := get(m.ListNodes(m.ctx, &pb.ListNodesRequest{Parent: m.name})).GetNodes()[0].GetName()
+		must(m.carryOut(send(m, m.DeleteNode, &pb.DeleteNodeRequest{Name: m.name, Node: node}, consenting())))
+		m.checkApplied(plan.SpecOf(m.pool()), consenting())
+		m.wantCount(2)
+	}},
 	{"a create that is taken up again sets the count", "ess", func(m *machine) {
 		_, _ = m.apply(sized(4), "*", consenting())
 		m.turn(poll)

@@ -21,15 +21,12 @@ func (r *run) cordonOutdated(ctx context.Context, task *state.Task, live *adapte
 		nodes, err = r.cluster.Nodes(ctx, live)
 	}
 	native, owner, outdated := r.nativeOf(task), r.pool.GetSpec().GetUid(), plan.Outdated(nodes)
-	hasNew := func(state pb.Node_State) bool {
-		return slices.ContainsFunc(nodes, func(n *pb.Node) bool { return !n.GetOutdated() && n.GetState() == state })
-	}
 	// The cloud starts to drain the moment that its surge node is ready, which a poll
 	// would see too late. If it does not wait for one, the first pods need the old nodes.
 	surgesFirst := limits.GetMaxUnavailable() == 0
 	switch {
 	case len(outdated) == 0:
-	case hasNew(pb.Node_READY), surgesFirst && !hasNew(pb.Node_FAILED):
+	case hasNew(nodes, pb.Node_READY), surgesFirst && !hasNew(nodes, pb.Node_FAILED):
 		if !native.GetCordonedForRoll() || !r.op.GetCordoned() {
 			native.CordonedForRoll, r.op.Cordoned = true, true
 			if err := r.save(ctx); err != nil || r.stopped() != nil {
@@ -49,13 +46,16 @@ func (r *run) cordonOutdated(ctx context.Context, task *state.Task, live *adapte
 	return nil
 }
 
-// stillRolling reports whether the cloud has yet to end a roll for which we cordoned.
-// It may be draining any of those nodes, and a pod that landed there would be killed.
-func stillRolling(sub plan.Subject) bool {
-	return slices.ContainsFunc(sub.Pool.Natives(), func(n *state.Native) bool {
-		live := sub.Live[n.GetGeneration()]
-		return n.GetCordonedForRoll() && live != nil && live.Phase == adapters.Updating && (live.Outdated == nil || *live.Outdated > 0)
-	})
+func hasNew(nodes []*pb.Node, state pb.Node_State) bool {
+	return slices.ContainsFunc(nodes, func(n *pb.Node) bool { return !n.GetOutdated() && n.GetState() == state })
+}
+
+// stillRolling reports whether the cloud goes on with a roll for which we cordoned. It
+// may be draining any of those nodes, and a pod that landed there would be killed.
+// A roll whose first new node fails to launch drains none.
+func stillRolling(native *state.Native, live *adapters.Pool, nodes []*pb.Node) bool {
+	stuck := hasNew(nodes, pb.Node_FAILED) && !hasNew(nodes, pb.Node_READY)
+	return native.GetCordonedForRoll() && live.Phase == adapters.Updating && len(plan.Outdated(nodes)) > 0 && !stuck
 }
 
 func cordonedForRoll(pool *state.Pool) bool {

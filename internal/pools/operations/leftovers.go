@@ -43,13 +43,13 @@ func beingRemoved(ctx context.Context, cluster *clusters.Cluster, pool *state.Po
 	if err != nil {
 		return nil, false, err
 	}
-	if stillRolling(sub) {
-		return nil, true, nil
-	}
-	for _, live := range sub.Live {
+	for generation, live := range sub.Live {
 		nodes, err := sub.Nodes(live)
 		if err != nil {
 			return nil, false, err
+		}
+		if stillRolling(pool.Native(generation), live, nodes) {
+			return nil, true, nil
 		}
 		for _, node := range nodes {
 			if live.Phase == adapters.Deleting || node.GetState() == pb.Node_DELETING {

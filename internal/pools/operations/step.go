@@ -50,7 +50,7 @@ func (r *run) removeNode(ctx context.Context, task *state.Task) (outcome, error)
 		return later, violated("someone else removed %s first, which need not have lowered the count", remove.GetNode().GetName())
 	// A node that someone else removed first has not lowered the count by our doing.
 	case contract.GetDeleteNode() != nil && lowers && (ours || task.GetStep().GetAccepted()):
-		plan.NodeDeleted(r.pool)
+		plan.NodeDeleted(r.pool, meta.GetNodesAfter())
 		r.pool.Spec.UpdateTime = task.GetStartTime()
 	}
 	return finished, nil

@@ -68,8 +68,12 @@ func (s *Planner) deleteNode(sub Subject, request *state.Contract_DeleteNode, no
 // NodeDeleted lowers a record's count after DeleteNode removed a node for good.
 // It waits until then because a failed DeleteNode, unlike a failed resize, must
 // not leave a shrink to be finished on some other node.
-func NodeDeleted(pool *state.Pool) {
+func NodeDeleted(pool *state.Pool, left int32) {
 	spec := proto.CloneOf(pool.GetSpec())
+	// While a stopped shrink is still to be finished, the node was one of those to go.
+	if touches(pool.GetPending(), desiredPath) && left >= spec.GetSize().GetDesired() {
+		return
+	}
 	if !ownsCount(spec) || spec.GetSize().GetDesired() <= spec.GetSize().GetMin() {
 		return
 	}
