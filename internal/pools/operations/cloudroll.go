@@ -21,12 +21,9 @@ func (r *run) cordonOutdated(ctx context.Context, task *state.Task, live *adapte
 		nodes, err = r.cluster.Nodes(ctx, live)
 	}
 	native, owner, outdated := r.nativeOf(task), r.pool.GetSpec().GetUid(), plan.Outdated(nodes)
-	// The cloud starts to drain the moment that its surge node is ready, which a poll
-	// would see too late. If it does not wait for one, the first pods need the old nodes.
-	surgesFirst := limits.GetMaxUnavailable() == 0
 	switch {
 	case len(outdated) == 0:
-	case hasNew(nodes, pb.Node_READY), surgesFirst && !hasNew(nodes, pb.Node_FAILED):
+	case cordonsNow(nodes, limits):
 		if !native.GetCordonedForRoll() || !r.op.GetCordoned() {
 			native.CordonedForRoll, r.op.Cordoned = true, true
 			if err := r.save(ctx); err != nil || r.stopped() != nil {
@@ -34,7 +31,7 @@ func (r *run) cordonOutdated(ctx context.Context, task *state.Task, live *adapte
 			}
 		}
 		err = r.cluster.Kube.Cordon(ctx, outdated, owner)
-	case surgesFirst && native.GetCordonedForRoll():
+	case limits.GetMaxUnavailable() == 0 && native.GetCordonedForRoll():
 		// No new node comes up, so none is being drained. GKE can take half an hour to give up.
 		if err = r.cluster.Kube.Uncordon(ctx, owner); err == nil {
 			native.CordonedForRoll = false
@@ -44,6 +41,13 @@ func (r *run) cordonOutdated(ctx context.Context, task *state.Task, live *adapte
 		r.warn("a pod may be evicted more than once, since the outdated nodes could not be cordoned: %s", problem.From(err).Message)
 	}
 	return nil
+}
+
+// cordonsNow reports whether evicted pods will have a new node to go to. The cloud
+// starts to drain the moment that its surge node is ready, which a poll would see too
+// late. If it does not wait for one, the first pods need the old nodes.
+func cordonsNow(nodes []*pb.Node, limits *pb.Upgrade) bool {
+	return hasNew(nodes, pb.Node_READY) || (limits.GetMaxUnavailable() == 0 && !hasNew(nodes, pb.Node_FAILED))
 }
 
 func hasNew(nodes []*pb.Node, state pb.Node_State) bool {
