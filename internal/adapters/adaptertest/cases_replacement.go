@@ -177,6 +177,7 @@ var replacementCases = []testCase{
 		serving := h.Apply("a", req).GetStatus().GetNativeId()
 		h.resizeOutside("a", 6)
 		must(h.T, h.Outside().Tag(h.CloudPool("a").ID, "theirs", "1"))
+		h.Emulator.Advance(10 * Delay) // GKE recreates the nodes for a tag
 		for _, restore := range []func(){fromHalfWay, fromBefore} {
 			restore()
 			must(h.T, h.Sync())
