@@ -115,6 +115,10 @@ func (m *machine) checkCount(op *operation, succeeded bool) {
 	if resize, ok := op.request.(*pb.ResizeNodePoolRequest); ok && !op.moved {
 		right = []int{int(resize.GetDesired())}
 	}
+	// An update that sets the count has not succeeded until the pool has it.
+	if n, asked := op.askedCount(); asked && (op.asked[ofCount] || op.repairs()) && op.verb == pb.OperationMetadata_UPDATE && !op.moved {
+		right = []int{n}
+	}
 	// A successor that has been made follows the old pool up, but not down.
 	for _, n := range op.copied {
 		if family[0].maker == op && n > right[0] {

@@ -141,6 +141,9 @@ func (m *machine) noteTheirSettings(p *cloudPool, before map[string]string) {
 func (m *machine) noteAsked(op *operation, lost []string) {
 	u := &m.unfinished
 	u.topics.add(op.asked.list()...)
+	if op.verb == pb.OperationMetadata_RESIZE {
+		u.topics.add(ofCount) // also when the spec already had that count
+	}
 	if roll, ok := op.request.(*pb.RollNodePoolRequest); ok && (roll.GetLatestImage() || roll.GetKubernetesVersion() != "") {
 		u.topics.add(ofImage)
 	}

@@ -243,6 +243,18 @@ var kept = []keptSequence{
 		m.finish()
 		m.wantCount(1)
 	}},
+	{"the successor of a half-made pool gets what that had yet to be given", "tke", func(m *machine) {
+		spec := sized(1)
+		spec.Allocation = &pb.Allocation{CapacityType: pb.Allocation_SPOT, FallBackToOnDemand: true}
+		get(m.apply(spec, "*", consenting()))
+		m.turn(poll)
+		m.cancelAll()
+		m.change(editShape)
+		m.finish()
+		if pool := m.livePools()[0]; !pool.Nodes[0].Spot {
+			m.breaks(keepsSettings, "%s runs on demand", pool)
+		}
+	}},
 	{"a half-made pool that was grown past its maximum can be finished", "tke", func(m *machine) {
 		spec := sized(1)
 		spec.Size.Min, spec.Size.Max, spec.Size.Mode = new(int32(1)), new(int32(2)), pb.Size_EXTERNAL

@@ -347,7 +347,7 @@ func (m *machine) noteRestore(running map[*operation]int) {
 		m.unfinished.ever.add(ofShape, ofZones, ofCapacity) // it may not know of a fallback
 	}
 	for op := range maps.Keys(running) {
-		op.running, op.failure, op.spent = true, nil, running[op]
+		op.running, op.failure, op.spent, op.moved = true, nil, running[op], op.moved || op.verb != pb.OperationMetadata_RESIZE
 		m.noteAsked(op, nil)
 		for _, p := range m.livePools() {
 			op.grown[p] += max(p.target, len(p.Nodes))

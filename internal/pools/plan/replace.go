@@ -164,8 +164,12 @@ func (b *builder) prepare(next *state.Native, changes []*pb.Change, nodes int32,
 	if live == nil {
 		fellBack := Diff(b.Traits(), old.GetResolution().GetSpec(), next.GetResolution().GetSpec())
 		next.Origin = &state.Origin{Generation: old.GetGeneration(), Blueprint: b.live(old).Blueprint, Changes: slices.Clone(changes)}
-		for _, c := range fellBack {
-			if c.GetField() != desiredPath && !among(changes, c) {
+		// A half-made pool lacks what its create had yet to write, and its copy must not.
+		unwritten := keep(Diff(b.Traits(), b.live(old).Spec, next.GetResolution().GetSpec()), func(c *pb.Change) bool {
+			return !old.GetCreated() && isDrift(b.pool.GetSpec(), c)
+		})
+		for _, c := range append(unwritten, fellBack...) {
+			if c.GetField() != desiredPath && !among(next.GetOrigin().GetChanges(), c) {
 				next.Origin.Changes = append(next.Origin.Changes, c)
 			}
 		}
