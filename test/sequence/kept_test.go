@@ -255,6 +255,19 @@ var kept = []keptSequence{
 			m.breaks(keepsSettings, "%s runs on demand", pool)
 		}
 	}},
+	{"a repair does not take over a successor that has outgrown the limits", "oke", func(m *machine) {
+		m.given(1)
+		m.change(func(spec *pb.NodePool) {
+			editBaseline(spec)
+			spec.Size.Min, spec.Size.Max, spec.Size.Mode = new(int32(0)), new(int32(2)), pb.Size_EXTERNAL
+		})
+		m.turn(poll)
+		m.cancelAll()
+		m.theyResize(1, 3)
+		repairing := consenting()
+		repairing["repair_drift"] = yes
+		m.checkApplied(plan.SpecOf(m.pool()), repairing)
+	}},
 	{"a half-made pool that was grown past its maximum can be finished", "tke", func(m *machine) {
 		spec := sized(1)
 		spec.Size.Min, spec.Size.Max, spec.Size.Mode = new(int32(1)), new(int32(2)), pb.Size_EXTERNAL

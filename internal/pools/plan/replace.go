@@ -104,10 +104,13 @@ func (b *builder) usableSuccessor(res *state.Resolution, changes []*pb.Change) *
 // keepsDrift reports whether an earlier attempt's successor has drift that this request
 // is to repair. One that is half made has it only if it was copied with it.
 func (b *builder) keepsDrift(successor *state.Native, res *state.Resolution, changes []*pb.Change) bool {
-	live := b.live(successor)
-	return live != nil && b.contract.GetApply().GetRepair() && slices.ContainsFunc(Diff(b.Traits(), live.Spec, res.GetSpec()), func(c *pb.Change) bool {
-		copied := among(changes, c) && !among(successor.GetOrigin().GetChanges(), c)
-		return !fields.Within(c.GetField(), "size") && isDrift(b.pool.GetSpec(), c) && (successor.GetCreated() || copied)
+	live, spec := b.live(successor), b.pool.GetSpec()
+	if live == nil || !b.contract.GetApply().GetRepair() {
+		return false
+	}
+	return live.Target() > withinLimits(live.Target(), spec) || slices.ContainsFunc(Diff(b.Traits(), live.Spec, res.GetSpec()), func(c *pb.Change) bool {
+		copied := among(changes, c) && !among(successor.GetOrigin().GetChanges(), c) && !fields.Within(c.GetField(), "size")
+		return c.GetField() != desiredPath && isDrift(spec, c) && (successor.GetCreated() || copied)
 	})
 }
 
