@@ -27,28 +27,28 @@ var keptOnGKEAndOKE = []keptSequence{
 		m.wantCount(3)
 	}},
 	{"a count that is set after a zone has gone stays", "gke", func(m *machine) {
-		m.givenIn(6, m.zones)
+		m.givenSixIn(m.zones)
 		m.changeZones(m.zones[:2], "UpdateNodePool")
 		m.theyResize(0, 5)
 		m.succeed()
 		m.wantCount(5)
 	}},
 	{"a count that is set between the resizes of two zones stays", "gke", func(m *machine) {
-		m.givenIn(6, m.zones)
+		m.givenSixIn(m.zones)
 		m.changeZones(m.zones[:2], "instanceGroupManagers.resize")
 		m.theyResize(0, 4)
 		m.succeed()
 		m.wantCount(4)
 	}},
 	{"a count that is set after a zone was added stays", "gke", func(m *machine) {
-		m.givenIn(6, m.zones[:2])
+		m.givenSixIn(m.zones[:2])
 		m.changeZones(m.zones, "UpdateNodePool")
 		m.theyResize(0, 8)
 		m.succeed()
 		m.wantCount(8)
 	}},
 	{"a count that is set after a change of zones stopped stays", "gke", func(m *machine) {
-		m.givenIn(6, m.zones)
+		m.givenSixIn(m.zones)
 		m.changeZones(m.zones[:2], "UpdateNodePool")
 		m.cancelAll()
 		m.theyResize(0, 5)
@@ -57,7 +57,7 @@ var keptOnGKEAndOKE = []keptSequence{
 		m.wantCount(5)
 	}},
 	{"the nodes that an added zone brings go though its reply is lost", "gke", func(m *machine) {
-		m.givenIn(6, m.zones[:2])
+		m.givenSixIn(m.zones[:2])
 		must(m.clouds.AddFault(sim.Fault{Cloud: m.provider, Kind: sim.LoseReply, Count: 1}))
 		m.changeZones(m.zones, "UpdateNodePool")
 		m.succeed()
@@ -218,8 +218,8 @@ func (m *machine) shrinkDuringUpgrade(nodes int) {
 	m.theyResize(0, nodes)
 }
 
-func (m *machine) givenIn(nodes int32, zones []string) {
-	spec := sized(nodes)
+func (m *machine) givenSixIn(zones []string) {
+	spec := sized(6)
 	spec.Size.Mode, spec.Allocation = pb.Size_EXTERNAL, &pb.Allocation{Zones: zones}
 	must(m.carryOut(m.apply(spec, "*", consenting())))
 }

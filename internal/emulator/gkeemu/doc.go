@@ -31,8 +31,8 @@
 //   - Surge and unavailable nodes must add up to between 1 and 20.
 //   - A resize and an upgrade drain their nodes, and wait an hour of the world's
 //     clock, or the pool's pdbTimeoutDuration, for a disruption budget. A delete
-//     waits only with respectPdbDuringNodePoolDeletion. Removing a zone drains
-//     nothing, and nor does any Compute call.
+//     waits only with respectPdbDuringNodePoolDeletion, and drains the VMs that are
+//     added meanwhile too. Removing a zone drains nothing, and nor does any Compute call.
 //   - podIpv4CidrBlock is refused without createPodRange, and an initial count
 //     above the autoscaler's maximum.
 //   - Only node upgrades can be cancelled.

@@ -42,6 +42,11 @@ func (c *Cloud) evict(vms []*instance) bool {
 
 // drain holds an operation up until the VMs are empty, or GKE has waited enough.
 func (c *Cloud) drain(op *operation, vms []*instance, then func()) {
+	c.drainEach(op, func() []*instance { return vms }, then)
+}
+
+// drainEach is drain for VMs that others may join meanwhile.
+func (c *Cloud) drainEach(op *operation, vms func() []*instance, then func()) {
 	patience := budgetWait
 	if timeout := op.pool.spec.NodeDrainConfig.GetPdbTimeoutDuration(); timeout != nil {
 		patience = timeout.AsDuration()
@@ -49,7 +54,7 @@ func (c *Cloud) drain(op *operation, vms []*instance, then func()) {
 	deadline := c.now.Add(patience)
 	var try func()
 	try = func() {
-		if c.evict(vms) || !c.now.Before(deadline) {
+		if c.evict(vms()) || !c.now.Before(deadline) {
 			then()
 			return
 		}

@@ -309,10 +309,10 @@ func (c *Cloud) deleteNodePool(r *request, _ *pb.DeleteNodePoolRequest) (*pb.Ope
 			op.after(c.brief(), func() { c.dropPool(p) })
 		})
 	}
-	if vms := members(p.allGroups()); p.spec.NodeDrainConfig.GetRespectPdbDuringNodePoolDeletion() {
-		c.drain(op, vms, remove)
+	if p.spec.NodeDrainConfig.GetRespectPdbDuringNodePoolDeletion() {
+		c.drainEach(op, func() []*instance { return members(p.allGroups()) }, remove)
 	} else {
-		c.evict(vms)
+		c.evict(members(p.allGroups()))
 		remove()
 	}
 	return op.wire, nil
