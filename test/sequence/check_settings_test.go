@@ -221,6 +221,8 @@ func (m *machine) unasked(p *cloudPool, want, now map[string]string, op *operati
 			}) ||
 			(p.known == nil && m.unfinished.restored && slices.Contains(m.unfinished.theirs, key)) ||
 			(strings.HasSuffix(key, "isPvEncryptionInTransitEnabled") && want[key] == "" && now[key] == "false") || // OCI's default, spelled out
+			// An ESS group that a restore forgot before it had a configuration gets one from the spec.
+			(m.unfinished.restored && strings.HasPrefix(key, "ScalingConfiguration.") && want["ScalingConfiguration.SecurityGroupIds.1"] == "") ||
 			// A burstable pool needs this one. A backup that never saw the pool makes the next from its spec.
 			(p.known == nil && m.unfinished.restored && asked[ofBaseline] && strings.HasSuffix(key, "launchOptions.networkType")) ||
 			(p.theirs[key] && (p.known == nil || op.raced))

@@ -268,6 +268,34 @@ var kept = []keptSequence{
 		repairing["repair_drift"] = yes
 		m.checkApplied(plan.SpecOf(m.pool()), repairing)
 	}},
+	{"a shrink gives up a member that has no VM yet in its own zone", "gke", func(m *machine) {
+		m.given(4)
+		m.theyResize(0, 5)
+		m.resizeTo(2)
+		m.turn(poll)
+		m.finish()
+		m.wantCount(2)
+	}},
+	{"a half-made copy of a mixed group can be given a spot spec", "ess", func(m *machine) {
+		m.makeForeign(1)
+		m.sync()
+		m.adopt(flags{})
+		m.outside("delete", m.livePools()[0], m.remove)
+		repairing := consenting()
+		repairing["repair_drift"] = yes
+		get(m.apply(plan.SpecOf(m.pool()), "*", repairing))
+		m.traps = []*trap{{onWrite: true, spring: func(apply func()) bool { apply(); m.kill(); return true }}}
+		for len(m.livePools()) == 0 {
+			m.turn(poll)
+		}
+		m.restoreTo(0)
+		m.wait(bootTime)
+		m.sync()
+		m.adopt(flags{})
+		spec := sized(1)
+		spec.Allocation = &pb.Allocation{CapacityType: pb.Allocation_SPOT}
+		m.checkApplied(spec, consenting())
+	}},
 	{"a half-made pool that was grown past its maximum can be finished", "tke", func(m *machine) {
 		spec := sized(1)
 		spec.Size.Min, spec.Size.Max, spec.Size.Mode = new(int32(1)), new(int32(2)), pb.Size_EXTERNAL

@@ -88,6 +88,11 @@ func policyFor(spec *pb.NodePool, name string) policy {
 	if !hasSpot(al) {
 		p.Percent = new(int32(100))
 	}
+	// An update starts from the live group, whose on-demand share may only have begun to
+	// show with a spot configuration that was made since the plan.
+	if al.GetCapacityType() == pb.Allocation_SPOT {
+		p.Base, p.Percent = new(int32(0)), new(int32(0))
+	}
 	p.SpotInstancePools = spec.GetEss().GetSpotInstancePools()
 	p.SpotInstanceRemedy = new(spec.GetEss().GetSpotInstanceRemedy())
 	if p.MultiAZPolicy == policyComposable {

@@ -53,6 +53,10 @@ func updateEffect(change *adapters.Change) adapters.Effect {
 		for _, z := range notesOf(change.Live).Zones {
 			effect.Picked += z.Failed
 		}
+		// So may those that have no VM yet.
+		for i, z := range s.from {
+			effect.Picked += max(z.Unstarted-max(z.Target-z.Failed-s.to[i].Target, 0), 0)
+		}
 	}
 	return effect
 }

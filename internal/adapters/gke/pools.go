@@ -122,7 +122,7 @@ func groupsOf(ctx context.Context, raw *nodePool, find groupFinder) ([]group, er
 
 // tally counts the VMs of some groups.
 type tally struct {
-	target, ready, existing, outdated, failed int32
+	target, ready, existing, outdated, failed, unstarted int32
 	// failure is that of the first VM that did not launch.
 	failure *adapters.Error
 }
@@ -142,7 +142,9 @@ func (a *Adapter) count(ctx context.Context, g group, t *tally) error {
 			t.failure = cmp.Or(t.failure, m.failure(g.ref.zone))
 			continue
 		}
-		t.existing++
+		if t.existing++; m.ID == "" && state == pb.Node_CREATING {
+			t.unstarted++
+		}
 		if state == pb.Node_READY {
 			t.ready++
 		}
@@ -166,12 +168,13 @@ func (a *Adapter) observe(ctx context.Context, raw *nodePool, find groupFinder) 
 		if g.blue {
 			t = &blue
 		}
-		failedBefore := t.failed
+		before := *t
 		if err := a.count(ctx, g, t); err != nil {
 			return nil, err
 		}
 		if !g.blue {
-			z := zoneSize{Zone: g.ref.zone, Target: g.TargetSize, Failed: min(t.failed-failedBefore, g.TargetSize)}
+			z := zoneSize{Zone: g.ref.zone, Target: g.TargetSize, Failed: min(t.failed-before.failed, g.TargetSize)}
+			z.Unstarted = min(t.unstarted-before.unstarted, z.Target-z.Failed)
 			if len(raw.GetUpdateInfo().GetBlueGreenInfo().GetBlueInstanceGroupUrls()) == 0 {
 				z.Group = g.ref.path()
 			}

@@ -20,8 +20,9 @@ type zoneSize struct {
 	Zone string
 	// Group is the path of its instance group, if it has exactly one.
 	Group string `json:",omitempty"`
-	// Target counts the members, and Failed those of them that did not launch.
-	Target, Failed int32 `json:",omitempty"`
+	// Target counts the members. Failed counts those of them that did not launch, and
+	// Unstarted those that have no VM yet.
+	Target, Failed, Unstarted int32 `json:",omitempty"`
 }
 
 // notesOf returns an entry for each of a pool's zones, adding up to its target.
@@ -53,7 +54,7 @@ func sum(zones []zoneSize) (total int32) {
 }
 
 // spread brings the zones to a total, as cluster-autoscaler would. It adds to the
-// smallest, or takes first the members that did not launch and then from the
+// smallest, or takes first the members that have no VM and then from the
 // largest. No zone shrinks for another to grow.
 func spread(from []zoneSize, total int32) []zoneSize {
 	zones := slices.Clone(from)
@@ -66,8 +67,11 @@ func spread(from []zoneSize, total int32) []zoneSize {
 	}
 	for range sum(from) - total {
 		z := &zones[slices.Index(zones, slices.MaxFunc(zones, func(a, b zoneSize) int {
-			return cmp.Or(cmp.Compare(min(a.Failed, 1), min(b.Failed, 1)), bySize(a, b))
+			return cmp.Or(cmp.Compare(min(a.Failed, 1), min(b.Failed, 1)), cmp.Compare(min(a.Unstarted, 1), min(b.Unstarted, 1)), bySize(a, b))
 		}))]
+		if z.Failed == 0 {
+			z.Unstarted = max(z.Unstarted-1, 0)
+		}
 		z.Target, z.Failed = z.Target-1, max(z.Failed-1, 0)
 	}
 	return zones
