@@ -113,6 +113,7 @@ func (m *machine) checkApply(spec *pb.NodePool) {
 	if proto.Size(spec.GetShape()) == 0 {
 		m.reached["way out: a half-made pool is given a spec"]++
 		spec = m.newSpec()
+		spec.Tags = m.pool().GetTags()
 	}
 	m.reached["way out: apply"]++
 	f := consenting()

@@ -293,8 +293,22 @@ var kept = []keptSequence{
 		m.sync()
 		m.adopt(flags{})
 		spec := sized(1)
-		spec.Allocation = &pb.Allocation{CapacityType: pb.Allocation_SPOT}
+		spec.Allocation, spec.Tags = &pb.Allocation{CapacityType: pb.Allocation_SPOT}, m.pool().GetTags()
 		m.checkApplied(spec, consenting())
+	}},
+	{"a repair of something else also tries a failed launch again", "tke", func(m *machine) {
+		m.makeForeign(1) // its group gives up
+		m.sync()
+		m.adopt(flags{})
+		must(m.clouds.AddFault(sim.Fault{Cloud: m.provider, Kind: sim.Quota}))
+		m.resizeTo(2)
+		m.finish()
+		m.pause()
+		m.outside("protect", m.livePools()[0], func(p *cloudPool) error { return m.cloud.Protect(p.ID, true) })
+		m.calm()
+		repairing := consenting()
+		repairing["repair_drift"] = yes
+		m.checkApplied(plan.SpecOf(m.pool()), repairing)
 	}},
 	{"a half-made pool that was grown past its maximum can be finished", "tke", func(m *machine) {
 		spec := sized(1)

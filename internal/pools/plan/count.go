@@ -120,8 +120,9 @@ func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adap
 	}
 	target := update.GetSize().GetDesired()
 	// For a pool short of nodes, the same spec or another way to launch them is a new try.
-	retries := live.Ready < live.Target() && (len(changes) == 0 || slices.ContainsFunc(changes, affectsLaunch))
-	if target != live.Target() || (len(changes) == 0 && stalled(live) && native.GetCreated()) || (b.Traits().CountsPerZone && touches(changes, zonesPath)) {
+	again := tidy || len(changes) == 0
+	retries := live.Ready < live.Target() && (again || slices.ContainsFunc(changes, affectsLaunch))
+	if target != live.Target() || (again && stalled(live) && native.GetCreated()) || (b.Traits().CountsPerZone && touches(changes, zonesPath)) {
 		update.Changes = append([]*pb.Change{countChange(live.Target(), target)}, update.GetChanges()...)
 	}
 	if count != nil && *count == native.GetResolution().GetSpec().GetSize().GetDesired() {
