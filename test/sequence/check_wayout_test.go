@@ -1,8 +1,6 @@
 package sequence
 
 import (
-	"slices"
-
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -66,13 +64,11 @@ func (m *machine) unprotect() {
 		m.outside("lift protection", p, func(p *cloudPool) error { return m.cloud.Protect(p.ID, false) })
 	}
 	// Where protection is our own mark, turning it off lifts it from every pool of the family.
-	marked := (m.provider == "oke" || m.provider == "gke") && len(m.pool().GetStatus().GetNatives()) > 1
-	// A restore can also turn that mark into drift.
-	drifted := (m.provider == "oke" || m.provider == "gke") &&
-		slices.ContainsFunc(m.pool().GetStatus().GetDrift(), func(d *pb.Drift) bool { return d.GetField() == "deletionProtection" })
+	// A restore or a stopped update can leave that mark on a pool whose spec lacks it.
+	marked := m.provider == "oke" || m.provider == "gke"
 	for _, on := range []bool{true, false} {
 		spec := plan.SpecOf(m.pool())
-		if spec.GetDeletionProtection() == on || (on && !marked && !drifted) {
+		if spec.GetDeletionProtection() == on || (on && !marked) {
 			continue
 		}
 		spec.DeletionProtection = on

@@ -310,6 +310,20 @@ var kept = []keptSequence{
 		repairing["repair_drift"] = yes
 		m.checkApplied(plan.SpecOf(m.pool()), repairing)
 	}},
+	{"a new count is set on a successor that has taken over", "oke", func(m *machine) {
+		m.given(1)
+		m.change(editBaseline)
+		m.turn(poll)
+		m.turn(poll)
+		m.cancelAll()
+		m.resizeTo(2)
+		m.cancelAll()
+		m.outside("delete", m.livePools()[0], m.remove)
+		m.theyResize(0, 3)
+		m.change(func(spec *pb.NodePool) { spec.Size.Desired = new(int32(1)) })
+		m.finish()
+		m.wantCount(1)
+	}},
 	{"a half-made pool that was grown past its maximum can be finished", "tke", func(m *machine) {
 		spec := sized(1)
 		spec.Size.Min, spec.Size.Max, spec.Size.Mode = new(int32(1)), new(int32(2)), pb.Size_EXTERNAL

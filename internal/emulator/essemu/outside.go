@@ -150,7 +150,9 @@ func (c *Cloud) attach(id string, entrusted bool) (node string, err error) {
 		}
 		in := c.addInstance(g, placement{c.instanceType(foreignType), c.vSwitches[s["VSwitchIds.1"]]}, false, c.now)
 		in.configurationID, in.entrusted, in.image = "", entrusted, c.newestOfFamily(alinux3Family)
-		c.boot(g, in)
+		if c.boot(g, in); len(g.instances) > target {
+			c.edited(g) // a scale-in that protection held up can now take this one
+		}
 		node = in.id
 		return nil
 	})

@@ -113,6 +113,10 @@ func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, 
 	newLimits := was.GetMin() != is.GetMin() || was.GetMax() != is.GetMax() || (was.Max == nil) != (is.Max == nil) ||
 		touches(changes, minPath) || touches(changes, maxPath) || touches(sub.Pool.GetPending(), desiredPath)
 	owed, owes := native.Owed(sub.Current().Target())
+	// A native that took over may have been resolved for the very count that is now asked.
+	if was.GetDesired() != is.GetDesired() {
+		asked = append(asked, countChange(was.GetDesired(), is.GetDesired()))
+	}
 	// A half-made successor whose old pool has vanished is still owed that pool's count.
 	inherits := !native.GetCreated() && native.GetOrigin() != nil && native.GetOrigin().Count != nil
 	switch limited := withinLimits(live.Target(), spec); {
