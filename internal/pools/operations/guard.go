@@ -195,6 +195,9 @@ func (w *write) checkSettings() error {
 
 // checkPicks refuses a node that must stay, unless the caller named it.
 func (w *write) checkPicks() error {
+	if w.impact.RisksHandAdded {
+		return violated("the cloud would choose the nodes that end, and one was added by hand")
+	}
 	if w.change.Kind != adapters.RemoveNode {
 		return nil
 	}

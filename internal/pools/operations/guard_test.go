@@ -104,12 +104,13 @@ func TestTheGuard(t *testing.T) {
 		"a setting that the plan did not list": {[]edit{func(w *write) { w.impact.Lost = []string{"kmsKey"} }}, "kmsKey"},
 		"one that it did":                      {[]edit{func(w *write) { w.impact.Lost, w.op.Metadata.LostSettings = []string{"kmsKey"}, []string{"kmsKey"} }}, ""},
 
-		"a node that the plan counted":   {[]edit{removesNode, replaces}, ""},
-		"one more than it counted":       {[]edit{removesNode, replaces, func(w *write) { w.op.Contract.Ended = map[string]bool{"n0": true} }}, "2 nodes would end"},
-		"the same node, sent again":      {[]edit{removesNode, replaces, func(w *write) { w.op.Contract.Ended = map[string]bool{"n1": true} }}, ""},
-		"more of the cloud's picks":      {[]edit{promised(3), func(w *write) { w.impact.Picked = 4 }}, "4 nodes would end"},
-		"picks that are still launching": {[]edit{promised(1), func(w *write) { w.impact.Picked, w.impact.Launching = 1, 1 }}, "2 nodes would end"},
-		"a protected node":               {[]edit{removesNode, replaces, protectedNode}, "protected from scale-in"},
+		"a node that the plan counted":      {[]edit{removesNode, replaces}, ""},
+		"one more than it counted":          {[]edit{removesNode, replaces, func(w *write) { w.op.Contract.Ended = map[string]bool{"n0": true} }}, "2 nodes would end"},
+		"the same node, sent again":         {[]edit{removesNode, replaces, func(w *write) { w.op.Contract.Ended = map[string]bool{"n1": true} }}, ""},
+		"more of the cloud's picks":         {[]edit{promised(3), func(w *write) { w.impact.Picked = 4 }}, "4 nodes would end"},
+		"picks that are still launching":    {[]edit{promised(1), func(w *write) { w.impact.Picked, w.impact.Launching = 1, 1 }}, "2 nodes would end"},
+		"the cloud's pick among hand-added": {[]edit{func(w *write) { w.impact.RisksHandAdded = true }}, "added by hand"},
+		"a protected node":                  {[]edit{removesNode, replaces, protectedNode}, "protected from scale-in"},
 		"one that the caller named": {[]edit{removesNode, protectedNode, func(w *write) {
 			w.op.Contract.Request = &state.Contract_DeleteNode_{DeleteNode: &state.Contract_DeleteNode{Node: "n1"}}
 		}}, ""},

@@ -180,6 +180,9 @@ func (b *builder) resizeWith(live *adapters.Pool, update *state.Task_Update, tar
 	nodes = keep(nodes, removable)
 	whole := &state.Task{Generation: native.GetGeneration(), Kind: &state.Task_Update_{Update: update}}
 	effect, allPickable := b.Effect(ChangeFor(b.pool, whole, live, nil, b.Catalog)), len(keep(nodes, Pickable)) == len(nodes)
+	if len(effect.Zones) > 0 && slices.ContainsFunc(nodes, (*pb.Node).GetHandAdded) {
+		return nil, problem.Field(problem.CloudRefused, desiredPath, "the cloud could end a node that was added by hand; change the zones and the count one after the other")
+	}
 	if len(effect.Zones) > 0 || (allPickable && (effect.Drained || !canDrain)) {
 		return b.update(native, live, update)
 	}

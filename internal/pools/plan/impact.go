@@ -21,6 +21,8 @@ type Impact struct {
 	// Picked is how many more running nodes end, of the cloud's choosing. Launching
 	// is how many more may be running by then.
 	Picked, Launching int32
+	// RisksHandAdded says that the cloud may pick a node that was added by hand.
+	RisksHandAdded bool
 	// Drain are the nodes that we must drain first.
 	Drain []*pb.Node
 	// Undrained says that nodes end which nobody can drain.
@@ -53,6 +55,7 @@ func (s *Planner) ImpactOf(change *adapters.Change, list func(*adapters.Pool) ([
 	impact.Leaving, impact.Ending = leaving, keep(leaving, func(n *pb.Node) bool { return !n.GetHandAdded() })
 	// A lower count first gives up the nodes that were never launched.
 	picked := max(effect.Picked-max(live.Target()-int32(len(s.counted(live, nodes))), 0), 0)
+	impact.RisksHandAdded = change.Kind == adapters.Update && picked > 0 && slices.ContainsFunc(nodes, (*pb.Node).GetHandAdded)
 	if !effect.All {
 		impact.Picked = picked
 		if live.Failure == nil {
