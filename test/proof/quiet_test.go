@@ -19,18 +19,18 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/pgtest"
 )
 
-// wantUpdates wants a step to open that many write transactions. The sweep opens one
+// wantNoUpdates wants a step to open no write transaction. The sweep opens one
 // each minute, and an operation may still be settling, so it tries a few times.
-func wantUpdates(h *adaptertest.Harness, what string, want int64, step func()) {
+func wantNoUpdates(h *adaptertest.Harness, what string, step func()) {
 	h.T.Helper()
 	var counts []int64
-	for len(counts) < 5 && !slices.Contains(counts, want) {
+	for len(counts) < 5 && !slices.Contains(counts, 0) {
 		before := h.Daemon.Service.Store.Updates()
 		step()
 		counts = append(counts, h.Daemon.Service.Store.Updates()-before)
 	}
-	if !slices.Contains(counts, want) {
-		h.T.Errorf("%s opened %v write transactions, want %d", what, counts, want)
+	if !slices.Contains(counts, 0) {
+		h.T.Errorf("%s opened %v write transactions, want none", what, counts)
 	}
 }
 
@@ -52,13 +52,13 @@ func TestAPollThatChangesNothingWritesNothing(t *testing.T) {
 				h.Soon("polls", func() bool { return h.Emulator.Served() > served+15 })
 			}
 			op := h.Begin(h.CreateRequest(poolID, small))
-			wantUpdates(h, "a create that waits", 0, polls)
+			wantNoUpdates(h, "a create that waits", polls)
 			must(t, h.Finish(op))
 			op = h.Begin(&pb.ResizeNodePoolRequest{Name: h.Name(poolID), Desired: new(int32(6))})
-			wantUpdates(h, "a resize that waits", 0, polls)
+			wantNoUpdates(h, "a resize that waits", polls)
 			must(t, h.Finish(op))
 
-			wantUpdates(h, "a sync and a refresh", 0, func() {
+			wantNoUpdates(h, "a sync and a refresh", func() {
 				began := time.Now()
 				must(t, h.Sync())
 				h.Refresh(poolID)
@@ -74,7 +74,7 @@ func TestTheTimeOfAQuietSyncSurvives(t *testing.T) {
 	quiet := func(t *testing.T) (*adaptertest.Harness, time.Time) {
 		h := adaptertest.Start(t, "gke")
 		h.Create(poolID, small)
-		wantUpdates(h, "a sync", 0, func() { must(t, h.Sync()) })
+		wantNoUpdates(h, "a sync", func() { must(t, h.Sync()) })
 		return h, observeTime(h)
 	}
 	// crash starts the service again from what is on its disk now.
