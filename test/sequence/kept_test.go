@@ -270,6 +270,8 @@ var kept = []keptSequence{
 	}},
 	{"a shrink gives up a member that has no VM yet in its own zone", "gke", func(m *machine) {
 		m.given(4)
+		m.wait(2 * longestWork) // or the create's consent would cover the same call
+		m.review()
 		m.theyResize(0, 5)
 		m.resizeTo(2)
 		m.turn(poll)
