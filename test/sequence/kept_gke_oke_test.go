@@ -165,6 +165,20 @@ var keptOnGKEAndOKE = []keptSequence{
 		m.succeed()
 		m.wantCount(4)
 	}},
+	{"a stopped change reaches the second successor if the first vanishes after taking over", "oke", func(m *machine) {
+		m.given(3)
+		m.change(func(spec *pb.NodePool) { spec.Allocation = &pb.Allocation{Zones: m.zones[:1]} })
+		m.cancelAll()
+		m.holdPods()
+		for m.change(editBaseline); m.clouds.VMs.Refusals() == 0; {
+			m.turn(poll)
+		}
+		m.outside("delete", m.livePools()[1], m.remove)
+		m.calm()
+		m.succeed()
+		m.sync()
+		m.want("drifted fields", len(m.pool().GetStatus().GetDrift()), 0)
+	}},
 	{"a write that another's resize overtakes is planned again", "oke oke-burstable", func(m *machine) {
 		spec := sized(3)
 		if m.burstable {

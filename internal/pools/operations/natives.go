@@ -33,7 +33,7 @@ func (r *run) promote(ctx context.Context, task *state.Task) (outcome, error) {
 			return later, err
 		}
 	}
-	r.pool.Promote(task.GetGeneration())
+	plan.Promote(r.pool, task.GetGeneration())
 	r.seen = nil
 	return finished, nil
 }

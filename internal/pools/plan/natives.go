@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
@@ -87,6 +88,16 @@ func Regroup(pool *state.Pool, live map[int32]*adapters.Pool) bool {
 		live[gone.GetGeneration()], heir.Generation = live[heir.GetGeneration()], gone.GetGeneration()
 	}
 	return true
+}
+
+// Promote has a successor take over. The changes that were pending on the old pool
+// leave its resolution, so that they still count as asked if it has to serve again.
+func Promote(pool *state.Pool, generation int32) {
+	if old := pool.GetCurrent(); old.GetBlueprint().GetSpec() != nil {
+		unwritten := keep(pool.GetPending(), func(c *pb.Change) bool { return c.GetField() != desiredPath })
+		old.Resolution.Spec = overlay(old.GetResolution().GetSpec(), old.GetBlueprint().GetSpec(), unwritten)
+	}
+	pool.Promote(generation)
 }
 
 // givenUp reports whether a native is a try that a fallback has moved on from, or
