@@ -49,14 +49,26 @@ func (c *Cluster) RefreshCatalog(ctx context.Context) (*adapters.Catalog, error)
 		if cached := c.catalog.current.Load(); cached != nil && time.Now().Before(cached.expires) {
 			return cached.Catalog, nil
 		}
-		ctx, oldest := adapters.Since(ctx, time.Now().Add(-c.catalogTTL/2))
-		fetched, err := c.Adapter.Catalog(ctx)
+		shared, oldest := adapters.Since(ctx, time.Now().Add(-c.catalogTTL/2))
+		fetched, err := c.Adapter.Catalog(shared)
+		// A pool leaves a zone that lacks its new machine type, so one empty answer is not believed.
+		if err == nil && hasEmptyZone(fetched) {
+			shared, oldest = adapters.Since(ctx, time.Now())
+			fetched, err = c.Adapter.Catalog(shared)
+		}
 		if err != nil {
 			return nil, err
 		}
 		catalog := withConfig(*fetched, c.Config)
 		c.catalog.current.Store(&datedCatalog{catalog, oldest().Add(c.catalogTTL)})
 		return catalog, nil
+	})
+}
+
+// hasEmptyZone reports whether one of a catalog's zones offers no machine type at all.
+func hasEmptyZone(catalog *adapters.Catalog) bool {
+	return slices.ContainsFunc(catalog.Zones, func(zone string) bool {
+		return !slices.ContainsFunc(catalog.MachineTypes, func(t *pb.MachineType) bool { return slices.Contains(t.GetZones(), zone) })
 	})
 }
 
