@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -225,6 +226,8 @@ func (m *machine) unasked(p *cloudPool, want, now map[string]string, op *operati
 			(m.unfinished.restored && strings.HasPrefix(key, "ScalingConfiguration.") && want["ScalingConfiguration.SecurityGroupIds.1"] == "") ||
 			// A burstable pool needs this one. A backup that never saw the pool makes the next from its spec.
 			(p.known == nil && m.unfinished.restored && asked[ofBaseline] && strings.HasSuffix(key, "launchOptions.networkType")) ||
+			// A maximum that a roll raised cannot go back below the count that someone else has set meanwhile.
+			(op.verb == pb.OperationMetadata_ROLL && op.moved && isMaximum.MatchString(key) && now[key] == fmt.Sprint(p.target) && p.target > get(strconv.Atoi(want[key]))) ||
 			(p.theirs[key] && (p.known == nil || op.raced))
 		if !explained {
 			found = append(found, fmt.Sprintf("%s from %.40q to %.40q", key, want[key], now[key]))
@@ -233,7 +236,10 @@ func (m *machine) unasked(p *cloudPool, want, now map[string]string, op *operati
 	return found
 }
 
-var index = regexp.MustCompile(`\[[^]]*\]`)
+var (
+	index     = regexp.MustCompile(`\[[^]]*\]`)
+	isMaximum = regexp.MustCompile(`^MaxSize$|MaxNodesNum$`)
+)
 
 func isNodePool(settings map[string]string) bool { return settings["nodeShape"] != "" }
 
