@@ -16,6 +16,9 @@ var (
 	deleteActions = []string{"DeleteClusterNodePool", "DeleteScalingGroup", "DeleteNodePool", "TerminateInstancePool"}
 	// updateActions can take a zone from a pool, or have the cloud replace its nodes.
 	updateActions = []string{"UpdateNodePool", "UpdateInstancePool"}
+
+	gkeResizeActions = []string{"SetNodePoolSize", "instanceGroupManagers.resize"}
+	gkeRollsFor      = []topic{ofTags, ofShape, ofDisk, ofImage, ofVersion}
 )
 
 // allowance is how many VMs an operation may end.
@@ -100,7 +103,11 @@ func (m *machine) checkEnd(end sim.End) {
 // excuse names the exception under which a VM may end though the plan did not count it.
 func (op *operation) excuse(p *cloudPool, end sim.End) string {
 	deleted := slices.Contains(deleteActions, end.Action)
-	whole := deleted || (slices.Contains(updateActions, end.Action) && op.verb != pb.OperationMetadata_RESIZE)
+	// An update for which GKE recreates every node shrinks the pool first. The nodes that
+	// go then are among those that its roll was to end.
+	beforeRoll := slices.Contains(gkeResizeActions, end.Action) && op.verb == pb.OperationMetadata_UPDATE &&
+		slices.ContainsFunc(gkeRollsFor, func(t topic) bool { return p.asked[t] })
+	whole := deleted || beforeRoll || (slices.Contains(updateActions, end.Action) && op.verb != pb.OperationMetadata_RESIZE)
 	switch {
 	case deleted && p.maker == op:
 		return "a pool that the operation made itself"

@@ -179,6 +179,15 @@ var keptOnGKEAndOKE = []keptSequence{
 		m.sync()
 		m.want("drifted fields", len(m.pool().GetStatus().GetDrift()), 0)
 	}},
+	{"one empty list of shapes costs a pool no zone", "oke oke-burstable", func(m *machine) {
+		m.given(3)
+		m.kill()
+		must(m.clouds.AddFault(sim.Fault{Cloud: m.provider, Kind: sim.Empty, Action: "ListShapes", Count: 1}))
+		m.start()
+		m.change(editShape)
+		m.succeed()
+		m.want("empty answers", m.clouds.Struck(sim.Empty), 1)
+	}},
 	{"a write that another's resize overtakes is planned again", "oke oke-burstable", func(m *machine) {
 		spec := sized(3)
 		if m.burstable {
