@@ -198,6 +198,9 @@ func (w *write) checkPicks() error {
 	if w.impact.RisksHandAdded {
 		return violated("the cloud would choose the nodes that end, and one was added by hand")
 	}
+	if w.impact.NeedsProtected {
+		return violated("the count is lower than the number of nodes that are protected from scale-in")
+	}
 	if w.change.Kind != adapters.RemoveNode {
 		return nil
 	}

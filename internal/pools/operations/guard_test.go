@@ -110,6 +110,7 @@ func TestTheGuard(t *testing.T) {
 		"more of the cloud's picks":         {[]edit{promised(3), func(w *write) { w.impact.Picked = 4 }}, "4 nodes would end"},
 		"picks that are still launching":    {[]edit{promised(1), func(w *write) { w.impact.Picked, w.impact.Launching = 1, 1 }}, "2 nodes would end"},
 		"the cloud's pick among hand-added": {[]edit{func(w *write) { w.impact.RisksHandAdded = true }}, "added by hand"},
+		"a count below the protected nodes": {[]edit{func(w *write) { w.impact.NeedsProtected = true }}, "protected from scale-in"},
 		"a protected node":                  {[]edit{removesNode, replaces, protectedNode}, "protected from scale-in"},
 		"one that the caller named": {[]edit{removesNode, protectedNode, func(w *write) {
 			w.op.Contract.Request = &state.Contract_DeleteNode_{DeleteNode: &state.Contract_DeleteNode{Node: "n1"}}

@@ -23,6 +23,8 @@ type Impact struct {
 	Picked, Launching int32
 	// RisksHandAdded says that the cloud may pick a node that was added by hand.
 	RisksHandAdded bool
+	// NeedsProtected says that the count cannot be reached without a node that must stay.
+	NeedsProtected bool
 	// Drain are the nodes that we must drain first.
 	Drain []*pb.Node
 	// Undrained says that nodes end which nobody can drain.
@@ -56,6 +58,7 @@ func (s *Planner) ImpactOf(change *adapters.Change, list func(*adapters.Pool) ([
 	// A lower count first gives up the nodes that were never launched.
 	picked := max(effect.Picked-max(live.Target()-int32(len(s.counted(live, nodes))), 0), 0)
 	impact.RisksHandAdded = change.Kind == adapters.Update && picked > 0 && slices.ContainsFunc(nodes, (*pb.Node).GetHandAdded)
+	impact.NeedsProtected = change.Kind == adapters.Update && int(picked) > len(keep(nodes, Pickable))
 	if !effect.All {
 		impact.Picked = picked
 		if live.Failure == nil {
