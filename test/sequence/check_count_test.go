@@ -125,6 +125,12 @@ func (m *machine) checkCount(op *operation, succeeded bool) {
 			right = append(right, n)
 		}
 	}
+	// GKE makes it with even zones, and it gets the odd nodes only if it still needs them.
+	for _, n := range right {
+		if even := n - n%len(m.zones); m.provider == "gke" && family[0].maker == op && even > right[0] {
+			right = append(right, even)
+		}
+	}
 	if m.reached["counts checked"]++; !slices.Contains(right, family[0].target) {
 		m.breaks(keepsCount, "%s left %s with %d nodes, not %v", op, family[0], family[0].target, right)
 	}
