@@ -26,6 +26,15 @@ var keptOnGKEAndOKE = []keptSequence{
 		m.succeed()
 		m.wantCount(3)
 	}},
+	{"a resize is no success while an upgrade hides another count", "gke", func(m *machine) {
+		m.given(4)
+		m.outside("auto-upgrade", m.livePools()[0], func(p *cloudPool) error { return m.recreating(p, m.cloud.AutoUpgrade(p.ID)) })
+		m.theyResize(0, 5)
+		m.resizeTo(4)
+		m.finish()
+		m.checkApplied(plan.SpecOf(m.pool()), consenting())
+		m.wantCount(4)
+	}},
 	{"a count that is set after a zone has gone stays", "gke", func(m *machine) {
 		m.givenSixIn(m.zones)
 		m.changeZones(m.zones[:2], "UpdateNodePool")

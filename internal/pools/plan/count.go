@@ -122,7 +122,9 @@ func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adap
 	// For a pool short of nodes, the same spec or another way to launch them is a new try.
 	again := tidy || len(changes) == 0
 	retries := live.Ready < live.Target() && (again || slices.ContainsFunc(changes, affectsLaunch))
-	if target != live.Target() || (again && stalled(live) && native.GetCreated()) || (b.Traits().CountsPerZone && touches(changes, zonesPath)) {
+	// An estimate that equals the asked count does not show that the pool has it.
+	unsure := count != nil && live.TargetEstimated
+	if target != live.Target() || unsure || (again && stalled(live) && native.GetCreated()) || (b.Traits().CountsPerZone && touches(changes, zonesPath)) {
 		update.Changes = append([]*pb.Change{countChange(live.Target(), target)}, update.GetChanges()...)
 	}
 	if count != nil && *count == native.GetResolution().GetSpec().GetSize().GetDesired() {
