@@ -27,6 +27,9 @@ func (d Delete) plan(ctx context.Context, m *Manager, order *operations.Order) e
 	if err == nil {
 		order.Plan, err = planner.Delete(sub)
 	}
+	if err == nil {
+		order.Plan.CountUnseen(sub)
+	}
 	if err != nil && (brief.Err() != nil || adapters.ClassOf(err).Passing()) {
 		order.Plan, err = plan.DeleteUnread(order.Before)
 	}

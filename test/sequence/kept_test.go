@@ -326,6 +326,11 @@ var kept = []keptSequence{
 		m.finish()
 		m.wantCount(1)
 	}},
+	{"a delete counts the nodes of a pool that its reads miss", "ess", func(m *machine) {
+		m.given(3)
+		must(m.clouds.AddFault(sim.Fault{Cloud: m.provider, Kind: sim.Empty, Count: 2}))
+		must(m.carryOut(m.delete(consenting())))
+	}},
 	{"a half-made pool that was grown past its maximum can be finished", "tke", func(m *machine) {
 		spec := sized(1)
 		spec.Size.Min, spec.Size.Max, spec.Size.Mode = new(int32(1)), new(int32(2)), pb.Size_EXTERNAL

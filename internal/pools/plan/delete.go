@@ -33,6 +33,23 @@ func (s *Planner) Delete(sub Subject) (*Plan, error) {
 	return b.plan(pb.OperationMetadata_DELETE, b.pool.GetCurrent().GetResolution(), 0), nil
 }
 
+// CountUnseen adds to a delete's first plan the nodes of the natives that have only
+// just gone missing. The reads may be wrong, and the delete is sent regardless.
+func (p *Plan) CountUnseen(sub Subject) {
+	last := sub.Pool.GetObservation()
+	for _, native := range sub.Pool.Natives() {
+		current, generation := native == sub.Pool.GetCurrent(), native.GetGeneration()
+		knownGone := sub.Taken[generation] || (current && last != nil && last.GetStatus() == nil)
+		if sub.Live[generation] != nil || knownGone || native.GetNodes() == 0 {
+			continue
+		}
+		if p.Removed += native.GetNodes(); current {
+			p.Before = last.GetStatus().GetTargetNodes()
+		}
+		p.Warnings = append(p.Warnings, "the cloud did not show "+native.GetName()+", so its node count is the last that was seen")
+	}
+}
+
 // DeleteUnread plans a delete while the cloud cannot be read. The numbers are the
 // last that were seen, and the steps are planned once the cloud answers.
 func DeleteUnread(pool *state.Pool) (*Plan, error) {
