@@ -15,6 +15,8 @@ type Effect struct {
 	Zones []string
 	// Picked is how many further nodes end, of the cloud's choosing.
 	Picked int32
+	// Added is how many nodes end beside All, which the change itself first starts.
+	Added int32
 	// Drained says that the cloud drains whatever ends, honouring disruption budgets.
 	Drained bool
 	// RollDrained says so only of the nodes that All replaces: not of Zones and Picked.

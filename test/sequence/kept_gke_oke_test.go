@@ -35,6 +35,12 @@ var keptOnGKEAndOKE = []keptSequence{
 		m.checkApplied(plan.SpecOf(m.pool()), consenting())
 		m.wantCount(4)
 	}},
+	{"the nodes that added zones bring count in a plan that also rolls", "gke", func(m *machine) {
+		m.givenSixIn(m.zones[:1])
+		m.change(func(spec *pb.NodePool) { spec.Allocation.Zones, spec.BootDisk = m.zones, &pb.BootDisk{SizeGib: 120} })
+		m.succeed()
+		m.wantCount(6)
+	}},
 	{"a count that is set after a zone has gone stays", "gke", func(m *machine) {
 		m.givenSixIn(m.zones)
 		m.changeZones(m.zones[:2], "UpdateNodePool")

@@ -46,6 +46,13 @@ func updateEffect(change *adapters.Change) adapters.Effect {
 		return effect
 	}
 	s := sizingOf(change)
+	if effect.All {
+		// The nodes of an added zone are rolled too, unless the pool grows: then the roll is first.
+		kept := inZones(notesOf(change.Live).Zones, change.Want.GetSpec().GetAllocation().GetZones(), 0)
+		if effect.Added = max(sum(s.from)-sum(kept), 0); s.total > change.Live.Target() {
+			effect.Added = min(effect.Added, ending(s.from, s.to))
+		}
+	}
 	if effect.Picked = ending(s.from, s.to); effect.Picked > 0 {
 		effect.Drained = effect.Drained && s.byGKE
 		// Picked counts the members that did not launch as the first to go, though

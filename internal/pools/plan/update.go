@@ -126,7 +126,8 @@ func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, 
 		return changes, new(withinLimits(max(StartCount(native), live.Target()), spec))
 	case ownsCount(spec) && inherits:
 		return changes, new(max(StartCount(native), live.Target()))
-	case owes && (owed > sub.Current().Target() || request.GetTidy()):
+	// A write that stands as accepted is the running operation's own, which now plans again.
+	case owes && (owed > sub.Current().Target() || request.GetTidy() || native.GetCountWrite().GetAccepted()):
 		return changes, new(withinLimits(owed, spec))
 	case limited != live.Target() && (repair || newLimits):
 		return changes, &limited
