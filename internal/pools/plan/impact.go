@@ -58,7 +58,7 @@ func (s *Planner) ImpactOf(change *adapters.Change, list func(*adapters.Pool) ([
 	// A lower count first gives up the nodes that were never launched.
 	picked := max(effect.Picked-max(live.Target()-int32(len(s.counted(live, nodes))), 0), 0)
 	impact.RisksHandAdded = change.Kind == adapters.Update && picked > 0 && slices.ContainsFunc(nodes, (*pb.Node).GetHandAdded)
-	impact.NeedsProtected = change.Kind == adapters.Update && int(picked) > len(keep(nodes, Pickable))
+	impact.NeedsProtected = change.Kind == adapters.Update && int(picked) > len(keep(nodes, Pickable)) && slices.ContainsFunc(nodes, (*pb.Node).GetScaleInProtected)
 	if impact.Launching = effect.Added; !effect.All {
 		impact.Picked = picked
 		if live.Failure == nil {
