@@ -41,6 +41,18 @@ var keptOnGKEAndOKE = []keptSequence{
 		m.succeed()
 		m.wantCount(6)
 	}},
+	{"an unanswered shrink ends no second node if the count is put back", "gke oke", func(m *machine) {
+		m.given(6)
+		m.resizeTo(3)
+		m.traps = append(m.traps, &trap{onWrite: true, spring: func(apply func()) bool { apply(); m.kill(); return true }})
+		m.turn(poll)
+		m.wait(longestWork)
+		m.review()
+		m.theyResize(0, 6)
+		m.wait(longestWork)
+		m.finish()
+		m.wantCount(6)
+	}},
 	{"a count that is set after a zone has gone stays", "gke", func(m *machine) {
 		m.givenSixIn(m.zones)
 		m.changeZones(m.zones[:2], "UpdateNodePool")

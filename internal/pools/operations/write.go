@@ -47,7 +47,7 @@ func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, 
 	var w *write
 	var veto error
 	charged, sentBefore := maps.Clone(r.op.GetContract().GetEnded()), task.GetStep().GetSent()
-	native := r.nativeOf(task)
+	native, inDoubtBefore := r.nativeOf(task), len(task.GetStep().GetCandidates()) > 0
 	surge, owed, countWrite := native.GetSurge(), native.OwedCount, native.GetCountWrite()
 	guarded := adapters.Guarded(ctx, func(request adapters.Call) error {
 		if veto == nil {
@@ -59,7 +59,7 @@ func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, 
 	r.op.Memo = call.Memo
 	switch sent {
 	case accepted:
-		task.Step.Accepted, r.op.ChangeAccepted = true, true
+		task.Step.Accepted, task.Step.Candidates, r.op.ChangeAccepted = true, nil, true
 		if w.setsCount() && (len(w.fields) == 0 || slices.Contains(w.fields, "size.desired")) {
 			r.op.Contract.Picked += w.impact.Picked
 		}
@@ -72,6 +72,9 @@ func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, 
 	case unsent:
 		// If the pool now has the count that the write was to give it, that is someone else's.
 		native.Surge, native.OwedCount, native.CountWrite = surge, owed, countWrite
+		if !inDoubtBefore {
+			task.Step.Candidates = nil
+		}
 		if task.Step.Sent = sentBefore; w != nil && !sentBefore && !r.op.GetChangeAccepted() {
 			r.op.Contract.Ended, r.op.Ending = charged, nil
 		}
@@ -137,6 +140,7 @@ func (r *run) admit(ctx context.Context, task *state.Task, call *adapters.Run, a
 		w.drained, err = r.cluster.Kube.Drained(ctx, w.impact.Drain)
 	}
 	if err == nil {
+		r.chargeUnanswered(w)
 		err = w.judge()
 	}
 	if err != nil {
@@ -144,7 +148,7 @@ func (r *run) admit(ctx context.Context, task *state.Task, call *adapters.Run, a
 	}
 	r.charge(w, request)
 	intend()
-	task.Step.Sent, r.op.Metadata.Detail = true, "sending "+request.Action
+	task.Step.Sent, task.Step.Candidates, r.op.Metadata.Detail = true, w.impact.Candidates, "sending "+request.Action
 	if err := r.claim(ctx); err != nil {
 		return w, err
 	}
@@ -222,6 +226,14 @@ func (r *run) restOf(task *state.Task) *state.Task {
 	rest := proto.CloneOf(task)
 	rest.GetUpdate().Changes = slices.DeleteFunc(rest.GetUpdate().GetChanges(), func(c *pb.Change) bool { return !slices.Contains(ahead, c.GetField()) })
 	return rest
+}
+
+// chargeUnanswered counts the nodes that an earlier, unanswered write of a shrink may
+// have ended. If someone has put the count back since, only their absence shows it.
+func (r *run) chargeUnanswered(w *write) {
+	step, before := w.task.GetStep(), len(w.task.GetStep().GetCandidates())
+	step.Candidates = slices.DeleteFunc(step.GetCandidates(), func(id string) bool { return !slices.Contains(w.impact.Candidates, id) })
+	r.op.Contract.Picked += min(int32(before-len(step.GetCandidates())), w.impact.Picked)
 }
 
 // charge notes in the record and the contract what a write is about to do.

@@ -21,6 +21,8 @@ type Impact struct {
 	// Picked is how many more running nodes end, of the cloud's choosing. Launching
 	// is how many more may be running by then.
 	Picked, Launching int32
+	// Candidates are the IDs of the nodes that Picked is among.
+	Candidates []string
 	// RisksHandAdded says that the cloud may pick a node that was added by hand.
 	RisksHandAdded bool
 	// NeedsProtected says that the count cannot be reached without a node that must stay.
@@ -63,6 +65,11 @@ func (s *Planner) ImpactOf(change *adapters.Change, list func(*adapters.Pool) ([
 		impact.Picked = picked
 		if live.Failure == nil {
 			impact.Launching = effect.Picked - impact.Picked
+		}
+	}
+	if impact.Picked > 0 {
+		for _, node := range without(nodes, leaving) {
+			impact.Candidates = append(impact.Candidates, node.GetNativeId())
 		}
 	}
 	// Clouds give a pool or zone that goes only so long to drain, so we go first.

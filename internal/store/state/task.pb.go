@@ -717,7 +717,9 @@ type Task_Step struct {
 	// True once the cloud has accepted it.
 	Accepted bool `protobuf:"varint,3,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	// True once it may have reached the cloud.
-	Sent          bool `protobuf:"varint,4,opt,name=sent,proto3" json:"sent,omitempty"`
+	Sent bool `protobuf:"varint,4,opt,name=sent,proto3" json:"sent,omitempty"`
+	// The nodes among which the cloud was to pick, while a write of the step is unanswered.
+	Candidates    []string `protobuf:"bytes,5,rep,name=candidates,proto3" json:"candidates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -778,6 +780,13 @@ func (x *Task_Step) GetSent() bool {
 		return x.Sent
 	}
 	return false
+}
+
+func (x *Task_Step) GetCandidates() []string {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
 }
 
 // A step of making the pool.
@@ -1733,7 +1742,7 @@ var File_nodepoold_state_v1_task_proto protoreflect.FileDescriptor
 
 const file_nodepoold_state_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x1dnodepoold/state/v1/task.proto\x12\x12nodepoold.state.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\x1a\x1bnodepool/v1/operation.proto\x1a\x16nodepool/v1/spec.proto\x1a\x18nodepool/v1/status.proto\"\xea\x0e\n" +
+	"\x1dnodepoold/state/v1/task.proto\x12\x12nodepoold.state.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\x1a\x1bnodepool/v1/operation.proto\x1a\x16nodepool/v1/spec.proto\x1a\x18nodepool/v1/status.proto\"\x8b\x0f\n" +
 	"\x04Task\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x05R\n" +
@@ -1757,12 +1766,15 @@ const file_nodepoold_state_v1_task_proto_rawDesc = "" +
 	"\x06forget\x18\x1e \x01(\v2\x1f.nodepoold.state.v1.Task.ForgetH\x00R\x06forget\x129\n" +
 	"\x06search\x18\x1f \x01(\v2\x1f.nodepoold.state.v1.Task.SearchH\x00R\x06search\x129\n" +
 	"\x06replan\x18  \x01(\v2\x1f.nodepoold.state.v1.Task.ReplanH\x00R\x06replan\x12<\n" +
-	"\arelease\x18! \x01(\v2 .nodepoold.state.v1.Task.ReleaseH\x00R\arelease\x1a`\n" +
+	"\arelease\x18! \x01(\v2 .nodepoold.state.v1.Task.ReleaseH\x00R\arelease\x1a\x80\x01\n" +
 	"\x04Step\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x05R\x05index\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\bR\x04last\x12\x1a\n" +
 	"\baccepted\x18\x03 \x01(\bR\baccepted\x12\x12\n" +
-	"\x04sent\x18\x04 \x01(\bR\x04sent\x1a\x81\x01\n" +
+	"\x04sent\x18\x04 \x01(\bR\x04sent\x12\x1e\n" +
+	"\n" +
+	"candidates\x18\x05 \x03(\tR\n" +
+	"candidates\x1a\x81\x01\n" +
 	"\x06Create\x12;\n" +
 	"\x05phase\x18\x01 \x01(\x0e2%.nodepoold.state.v1.Task.Create.PhaseR\x05phase\":\n" +
 	"\x05Phase\x12\x15\n" +
