@@ -208,12 +208,14 @@ type backup struct {
 	running map[*operation]int
 	// forgotten are the pools that it no longer knew for ours.
 	forgotten []*cloudPool
+	// counts are those that it had been asked for and had yet to set.
+	counts []int
 }
 
 func (m *machine) backUp() {
 	m.review()
 	m.logf("backup %d", len(m.backups))
-	b := backup{copyDatabase(m.shared.dir), map[*operation]int{}, slices.DeleteFunc(m.livePools(), func(p *cloudPool) bool { return !p.forgotten })}
+	b := backup{copyDatabase(m.shared.dir), map[*operation]int{}, slices.DeleteFunc(m.livePools(), func(p *cloudPool) bool { return !p.forgotten }), slices.Clone(m.unfinished.counts)}
 	for _, op := range m.runningOperations() {
 		b.running[op] = op.spent
 	}
@@ -237,4 +239,6 @@ func (m *machine) restoreTo(n int) {
 		p.forgotten = slices.Contains(m.backups[n].forgotten, p)
 	}
 	m.noteRestore(maps.Clone(m.backups[n].running))
+	// The restored database cannot know that a later operation has set them.
+	m.unfinished.counts = append(m.unfinished.counts, m.backups[n].counts...)
 }
