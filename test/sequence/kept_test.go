@@ -298,6 +298,20 @@ var kept = []keptSequence{
 		spec.Allocation, spec.Tags = &pb.Allocation{CapacityType: pb.Allocation_SPOT}, m.pool().GetTags()
 		m.checkApplied(spec, consenting())
 	}},
+	{"a half-made spot group does not keep a fallback that the spec lacks", "ess", func(m *machine) {
+		spec := sized(1)
+		spec.Allocation = &pb.Allocation{CapacityType: pb.Allocation_SPOT, FallBackToOnDemand: true}
+		get(m.apply(spec, "*", consenting()))
+		m.turn(poll)
+		m.restoreTo(0)
+		m.wait(bootTime)
+		m.sync()
+		m.adopt(flags{})
+		spec.Allocation.FallBackToOnDemand = false
+		repairing := consenting()
+		repairing["repair_drift"] = yes
+		m.checkApplied(spec, repairing)
+	}},
 	{"a repair of something else also tries a failed launch again", "tke", func(m *machine) {
 		m.makeForeign(1) // its group gives up
 		m.sync()

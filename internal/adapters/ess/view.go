@@ -169,7 +169,14 @@ func (a *Adapter) spec(v *view) *pb.NodePool {
 	}
 	maps.DeleteFunc(spec.Tags, func(key, _ string) bool { return hiddenTag(key) })
 	c := v.current()
-	readPolicy(spec, v.group, c != nil && isSpot(c.SpotStrategy))
+	spot := c != nil && isSpot(c.SpotStrategy)
+	// Until a group has a configuration, only its policy tells. Read as on-demand, it
+	// would hide spot settings that take effect with that configuration.
+	if c == nil && v.ActiveID == "" && v.LaunchTemplate == "" {
+		percent := cmp.Or(v.Percent, v.CapacityOptions.Percent)
+		spot = (v.MultiAZPolicy == policyComposable || v.MultiAZPolicy == policyCost) && percent != nil && *percent < 100
+	}
+	readPolicy(spec, v.group, spot)
 	if c != nil {
 		a.readConfiguration(spec, c)
 	}
