@@ -46,12 +46,14 @@ func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, 
 	}
 	var w *write
 	var veto error
+	var count *int32
 	charged, sentBefore := maps.Clone(r.op.GetContract().GetEnded()), task.GetStep().GetSent()
 	native, inDoubtBefore := r.nativeOf(task), len(task.GetStep().GetCandidates()) > 0
 	surge, owed, countWrite := native.GetSurge(), native.OwedCount, native.GetCountWrite()
 	guarded := adapters.Guarded(ctx, func(request adapters.Call) error {
 		if veto == nil {
 			w, veto = r.admit(ctx, task, call, w != nil, request, intend)
+			count = request.Count
 		}
 		return veto
 	})
@@ -62,6 +64,9 @@ func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, 
 		task.Step.Accepted, task.Step.Candidates, r.op.ChangeAccepted = true, nil, true
 		if w.setsCount() && (len(w.fields) == 0 || slices.Contains(w.fields, "size.desired")) {
 			r.op.Contract.Picked += w.impact.Picked
+		} else if len(w.fields) == 0 && count != nil {
+			// It shrinks one zone of several, and so ends only some of the change's picks.
+			r.op.Contract.Picked += min(max(int32(len(w.impact.Candidates))-*count, 0), w.impact.Picked)
 		}
 		if w.keepsCountInSteps() {
 			native.CountWrite.Accepted = true
