@@ -172,6 +172,10 @@ func (m *machine) noteBirth(p *cloudPool) {
 			p.maker = op
 		}
 	}
+	// A request that is on its way finds another tool's new pool as that tool made it.
+	if op := m.expected; op != nil && op.id == "" && p.marker == "" {
+		op.found[p] = []int{get(m.cloud.Target(p.ID))}
+	}
 	m.logf("  %s appears", p)
 	if m.inheritSettings(p); m.unfinished.restored || m.reached["stray creates"] > 0 {
 		m.noteAbandoned(p)
