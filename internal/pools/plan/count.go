@@ -185,6 +185,22 @@ func (b *builder) resizeWith(live *adapters.Pool, update *state.Task_Update, tar
 	if len(effect.Zones) > 0 && slices.ContainsFunc(nodes, (*pb.Node).GetHandAdded) {
 		return nil, problem.Field(problem.CloudRefused, desiredPath, "the cloud could end a node that was added by hand; change the zones and the count one after the other")
 	}
+	// Nodes that were never launched go first, by the count alone.
+	running := int32(len(b.counted(live, nodes)))
+	launched := min(max(target, running), live.Target())
+	// Any other write may have the cloud try a failed launch again, so it comes after,
+	// unless some of those nodes are still wanted and must be launched as it says.
+	others := keep(update.GetChanges(), func(c *pb.Change) bool { return c.GetField() != desiredPath })
+	givesUp := live.Failure != nil && target <= running && running < live.Target()
+	fits := launched >= max(live.Spec.GetSize().GetMin(), live.Spec.GetAllocation().GetOnDemandBase())
+	if givesUp && fits && len(others) > 0 && native.GetCreated() && len(effect.Zones) == 0 && !b.Traits().CountsPerZone {
+		if live, err = b.setSize(native, live, &state.Task_Update{Size: &pb.Size{Desired: &launched}}); err != nil {
+			return nil, err
+		}
+		if launched == target {
+			return b.update(native, live, &state.Task_Update{Changes: others, Size: &pb.Size{Max: update.GetSize().Max}})
+		}
+	}
 	if len(effect.Zones) > 0 || (allPickable && (effect.Drained || !canDrain)) {
 		return b.update(native, live, update)
 	}
@@ -199,8 +215,6 @@ func (b *builder) resizeWith(live *adapters.Pool, update *state.Task_Update, tar
 	if live, err = b.update(native, live, &state.Task_Update{Changes: without(update.GetChanges(), counts)}); err != nil {
 		return nil, err
 	}
-	// Nodes that were never launched go first, by the count alone.
-	launched := min(max(target, int32(len(b.counted(live, nodes)))), live.Target())
 	if live, err = b.setSize(native, live, &state.Task_Update{Size: &pb.Size{Desired: &launched}}); err != nil {
 		return nil, err
 	}
