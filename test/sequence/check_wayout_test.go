@@ -128,15 +128,19 @@ func (m *machine) checkApplied(spec *pb.NodePool, f flags) {
 		f["repair_drift"] = yes
 		err = apply()
 	}
-	if problem.Is(err, problem.DeletionProtected) {
+	pastProtection := func(err error) error {
+		if !problem.Is(err, problem.DeletionProtected) {
+			return err
+		}
 		m.unprotect()
 		spec = proto.CloneOf(spec)
 		spec.DeletionProtection = false
-		err = apply()
+		return apply()
 	}
+	err = pastProtection(err)
 	// Another spec leaves an old pool alone, and says that applying it again ends that.
 	if err == nil && len(m.operations[len(m.operations)-1].asked) > 0 && !m.atRest() {
-		err = apply()
+		err = pastProtection(apply()) // only this apply meets that pool's protection
 	}
 	if err != nil {
 		m.breaks(wayOut, "with no fault, applying the spec fails: %s: %v", problem.From(err).Reason, err)
