@@ -175,6 +175,9 @@ func (m *machine) noteBirth(p *cloudPool) {
 	// A request that is on its way finds another tool's new pool as that tool made it.
 	if op := m.expected; op != nil && op.id == "" && p.marker == "" {
 		op.found[p] = []int{get(m.cloud.Target(p.ID))}
+	} else if op != nil && op.id == "" {
+		// A late create has made this one, and the cloud has yet to launch its nodes.
+		op.grown[p] = max(get(m.cloud.Target(p.ID))-len(p.Nodes), 0)
 	}
 	m.logf("  %s appears", p)
 	if m.inheritSettings(p); m.unfinished.restored || m.reached["stray creates"] > 0 {
