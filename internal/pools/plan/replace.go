@@ -181,6 +181,12 @@ func (b *builder) prepare(next *state.Native, changes []*pb.Change, nodes int32,
 		if origin.Count = nil; follows {
 			origin.Count = &nodes
 		}
+		// The rest of a create sets the limits, so it can repair those that were copied with drift.
+		for _, c := range changes {
+			if b.contract.GetApply().GetRepair() && fields.Within(c.GetField(), "size") && !among(origin.GetChanges(), c) {
+				origin.Changes = append(origin.Changes, c)
+			}
+		}
 	}
 	if live == nil {
 		return nil, b.create(next)
