@@ -29,6 +29,10 @@ func (s *Planner) Update(sub Subject, spec *pb.NodePool, repair bool) (*Plan, er
 	stored := SpecOf(sub.Pool.GetSpec())
 	same := proto.Equal(stored, spec)
 	stopped := len(sub.Pool.GetOthers()) > 0 || (sub.Pool.GetCurrent().GetCreated() && len(sub.Pool.GetPending()) > 0)
+	// A pool that serves again, since its successor vanished, never got the spec's protection.
+	if current := sub.Pool.GetCurrent(); current.GetCreated() && stored.GetDeletionProtection() && !current.GetResolution().GetSpec().GetDeletionProtection() {
+		stopped = true
+	}
 	if stored.DeletionProtection = spec.GetDeletionProtection(); !same && !repair && proto.Equal(stored, spec) && stopped && sub.Current() != nil {
 		return s.protect(sub, spec)
 	}
