@@ -134,21 +134,32 @@ func (u Update) planLoaded(ctx context.Context, m *Manager, order *operations.Or
 // Explain says what an update would do and which consent it would need. It ignores
 // etags, and only warns of an operation that is running.
 func (m *Manager) Explain(ctx context.Context, u Update) (*pb.Plan, error) {
+	explained, order, err := m.explain(ctx, u)
+	if err == nil && m.needsSync(order) {
+		if err = m.sync(ctx, order.Cluster); err != nil {
+			return nil, err
+		}
+		explained, _, err = m.explain(ctx, u)
+	}
+	return explained, err
+}
+
+func (m *Manager) explain(ctx context.Context, u Update) (*pb.Plan, *operations.Order, error) {
 	order := &operations.Order{}
 	switch err := u.load(ctx, m, order); {
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case order.Before == nil && !u.AllowMissing:
-		return nil, notFound(order.Target)
+		return nil, nil, notFound(order.Target)
 	case order.Before != nil && !order.Before.Managed():
-		return nil, notManaged(order.Target)
+		return nil, nil, notManaged(order.Target)
 	}
 	planner, sub, err := u.planLoaded(ctx, m, order)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := operations.CheckGuardrails(ctx, m.store.Reader, order); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// Both costs are at today's prices.
 	inventory.Price(ctx, order.Cluster, order.Before.GetCurrent().GetResolution())
@@ -156,5 +167,5 @@ func (m *Manager) Explain(ctx context.Context, u Update) (*pb.Plan, error) {
 	if running := order.Before.GetOperation(); running != "" {
 		explained.Warnings = append(explained.Warnings, "operations/"+running+" is running, so the pool may change before this can be applied")
 	}
-	return explained, nil
+	return explained, order, nil
 }

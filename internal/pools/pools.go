@@ -85,12 +85,16 @@ func (m *Manager) Do(ctx context.Context, actor Actor, command Command, opts Opt
 	if opts.ValidateOnly {
 		submit, opts.RequestID, opts.Digest = m.engine.Rehearse, "", ""
 	}
+	synced := false
 	for range maxReplans {
 		if earlier, err := m.retried(ctx, actor, opts); earlier != nil || err != nil {
 			return earlier, err
 		}
 		order := newOrder(actor, opts)
 		err := command.plan(ctx, m, order)
+		if err == nil && !synced && m.needsSync(order) {
+			synced, err = true, cmp.Or(m.sync(ctx, order.Cluster), operations.ErrOvertaken)
+		}
 		if err == nil {
 			order.Timeout = cmp.Or(order.Timeout, defaultTimeout)
 			var op *state.Operation

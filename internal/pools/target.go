@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"slices"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/clusters"
@@ -81,11 +82,23 @@ func (m *Manager) loadOrMiss(ctx context.Context, order *operations.Order, spec 
 	if err := plan.Validate(plan.SpecOf(spec), cluster.Adapter.Traits()); err != nil {
 		return err
 	}
-	if err := cmp.Or(m.inventory.Sync(ctx, cluster)[cluster.Name], ctx.Err()); err != nil {
+	if err := m.sync(ctx, cluster); err != nil {
 		return err
 	}
 	order.Before, err = m.store.Pool(ctx, order.Target)
 	return err
+}
+
+// needsSync reports whether an order would make another native for its pool in a
+// cluster with no recent sync. A restored database may have forgotten a successor,
+// which the new native would double or be mistaken for.
+func (m *Manager) needsSync(order *operations.Order) bool {
+	makes := slices.ContainsFunc(order.Plan.Tasks, func(t *state.Task) bool { return t.GetCreate() != nil })
+	return makes && order.Before != nil && !m.inventory.Current(order.Cluster.Name)
+}
+
+func (m *Manager) sync(ctx context.Context, cluster *clusters.Cluster) error {
+	return cmp.Or(m.inventory.Sync(ctx, cluster)[cluster.Name], ctx.Err())
 }
 
 // survey gathers all that planning a change to the order's pool takes.

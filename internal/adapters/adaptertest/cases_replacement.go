@@ -188,6 +188,20 @@ var replacementCases = []testCase{
 			h.wantCloud(6)
 		}
 	}),
+	replacing("a successor that a restore forgot is found before a pool is made again", Options{}, func(h *Harness, change string) {
+		h.Create("a", Small)
+		restore := h.backUp()
+		req := h.replaceRequest(Small, change)
+		serving := h.Apply("a", req).GetStatus().GetNativeId()
+		h.Fault(sim.Fault{Kind: sim.Down})
+		restore()
+		h.WantError(h.Sync(), problem.CloudUnavailable)
+		h.Emulator.ClearFaults()
+		req.RepairDrift, req.AllowSettingsLoss = true, true
+		equal(h, "the verb", h.Do(req).GetVerb(), pb.OperationMetadata_UPDATE)
+		equal(h, "the current pool", h.native(pb.NativePool_CURRENT), serving)
+		h.wantCloud(3)
+	}),
 	replacing("a setting that someone changes during a replacement is not lost", Options{}, func(h *Harness, change string) {
 		h.Create("a", Small)
 		old, req := h.CloudPool("a").ID, h.replaceRequest(Small, change)

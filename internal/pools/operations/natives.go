@@ -112,10 +112,13 @@ func (r *run) search(ctx context.Context) (outcome, error) {
 	if err != nil {
 		return later, err
 	}
-	if err := r.takeOn(p); err != nil {
-		r.warn("a duplicate of the pool stays in the cloud: %v", err)
+	// A duplicate is made empty. Nodes on it are someone else's doing, and are not in
+	// this operation's plan, so they are left to an operation of their own.
+	if p.Removed > 0 {
+		r.warn("a duplicate of the pool has %d nodes, and stays in the cloud for now", p.Removed)
 		return finished, nil
 	}
+	r.op.Contract.Sweeps = r.op.GetContract().GetSweeps() || p.Sweeps
 	r.pool = p.Pool
 	r.queueWork(p.Work, r.op.GetTasks()[1:])
 	return requeued, nil
