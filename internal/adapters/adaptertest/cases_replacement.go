@@ -53,6 +53,18 @@ func (h *Harness) stopAfterPromotion(req *pb.UpdateNodePoolRequest) {
 	release()
 }
 
+// failOnQuota has a change fail on quota, and then gives the quota back. The cloud's
+// own retries run out first. An operation waits for the next of those for a number of
+// polls, and on a slow machine they can pass before the test has moved the clock.
+func (h *Harness) failOnQuota(req *pb.UpdateNodePoolRequest) {
+	h.T.Helper()
+	h.Fault(sim.Fault{Kind: sim.Quota})
+	h.WantError(h.Try(req), problem.QuotaExceeded)
+	h.Emulator.Advance(20 * Delay)
+	h.Emulator.CatchUp()
+	h.Emulator.ClearFaults()
+}
+
 // replacementCases hold the rules on successors, and on the pools that a stopped
 // replacement leaves.
 var replacementCases = []testCase{
@@ -104,10 +116,8 @@ var replacementCases = []testCase{
 	}),
 	replacing("a replacement that failed on quota is really tried again at once", Options{}, func(h *Harness, change string) {
 		h.Create("a", Small)
-		h.Fault(sim.Fault{Kind: sim.Quota})
 		req := h.replaceRequest(Small, change)
-		h.WantError(h.Try(req), problem.QuotaExceeded)
-		h.Emulator.ClearFaults()
+		h.failOnQuota(req)
 		h.Do(req)
 		h.Settled("a")
 		h.wantCloud(3)
@@ -220,9 +230,7 @@ var replacementCases = []testCase{
 			unprotect,
 		} {
 			h.Create("a", Small)
-			h.Fault(sim.Fault{Kind: sim.Quota})
-			h.WantError(h.Try(req), problem.QuotaExceeded)
-			h.Emulator.ClearFaults()
+			h.failOnQuota(req)
 			wayOut()
 			h.Delete("a")
 			h.wantEmptyCloud()
