@@ -35,6 +35,17 @@ var kept = []keptSequence{
 		m.checkApplied(plan.SpecOf(m.pool()), consenting())
 		m.wantCount(2)
 	}},
+	{"a maximum is lowered after the node that we pick, beside one added by hand", "ess", func(m *machine) {
+		spec := sized(1)
+		spec.Size.Max = new(int32(1))
+		must(m.carryOut(m.apply(spec, "*", consenting())))
+		m.outside("add a node", m.livePools()[0], func(p *cloudPool) error { return m.addNode(p, false) })
+		m.wait(longestWork)
+		repair := consenting()
+		repair["repair_drift"] = yes
+		m.checkApplied(spec, repair)
+		m.wantCount(1)
+	}},
 	{"a create that is taken up again sets the count", "ess", func(m *machine) {
 		_, _ = m.apply(sized(4), "*", consenting())
 		m.turn(poll)

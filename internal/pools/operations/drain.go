@@ -1,7 +1,6 @@
 package operations
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -97,11 +96,14 @@ func (r *run) toDrain(ctx context.Context, drain *state.Task, live *adapters.Poo
 			if err != nil {
 				return nil, err
 			}
-			// Only the first is to be made on the pool as it is now.
+			// Only the first is to be made on the pool as it is now. Of the others, what
+			// can be judged already is whether a node that they name may go.
 			if task == r.op.GetTasks()[1] {
 				err = w.judgeBeforeDrain()
+			} else if task.GetRemoveNode() != nil {
+				err = w.checkPicks()
 			}
-			if err = cmp.Or(err, w.checkPicks()); err != nil {
+			if err != nil {
 				return nil, err
 			}
 			nodes = append(nodes, w.impact.Drain...)
