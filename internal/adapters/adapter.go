@@ -190,6 +190,9 @@ type Field struct {
 	CloudDefault bool
 	// Note says what the field becomes in the cloud, and any conditions.
 	Note string
+	// Example is a spec, as JSON, that gives the field a value other than its default,
+	// and sets what that value needs. The conformance suite lays it over a small pool.
+	Example string
 }
 
 // Catalog is what a cluster offers.
