@@ -40,14 +40,14 @@ func consentToDisruption(b *tab, h *adaptertest.Harness) {
 	b.fill("[name=desired]", "2")
 	b.consent("allowDisruption")
 	b.confirm()
-	finish(ess, "undrained")
+	b.finish(ess, "undrained")
 	b.see(".stats", "2 / 2")
 
 	b.click(key(ess.Nodes("undrained")[0].GetName()))
 	b.click("[name=shrink]")
 	b.consent("allowDisruption")
 	b.confirm()
-	finish(ess, "undrained")
+	b.finish(ess, "undrained")
 	b.see(".stats", "1 / 1")
 
 	b.click(key("Delete"))
@@ -87,5 +87,5 @@ func consentToLoseSettings(b *tab, h *adaptertest.Harness) {
 	b.see("dialog .lost")
 	b.confirm()
 	b.see(".operation", "Running")
-	finish(oke, "theirs")
+	b.finish(oke, "theirs")
 }

@@ -49,9 +49,19 @@ func travel(t *testing.T, foreignPools int, journeys []journey) {
 	}
 }
 
-// finish moves the emulators' clock until the pool is at rest, and returns it.
-func finish(h *adaptertest.Harness, id string) *pb.NodePool {
+// finish moves the emulators' clock until the pool is at rest, and returns it once the
+// page has drawn it. An operation's last save can change the etag, which a dialog sends.
+func (b *tab) finish(h *adaptertest.Harness, id string) *pb.NodePool {
 	h.T.Helper()
 	h.Eventually(id+" to come to rest", func() bool { return !h.Get(id).GetReconciling() })
-	return h.Settled(id)
+	pool := h.Settled(id)
+	b.until("the page to draw "+id+" at rest", func() bool {
+		return await[bool](b, `import('/console/js/watch.js').then(async ({fleet, redrawMs}) => {
+			const pool = fleet.pools.get(%q);
+			// Timers of one length fire in order, so the redraw that is due comes first.
+			await new Promise(done => setTimeout(done, redrawMs));
+			return pool?.etag === %q && !pool.reconciling;
+		})`, pool.GetName(), pool.GetEtag())
+	})
+	return pool
 }

@@ -55,7 +55,7 @@ func create(b *tab, h *adaptertest.Harness) {
 	b.see(".plan .notice", "HTTP 502")
 	b.click(apply)
 	b.see(".operation[open]", "Create", "Running", "0 / 3")
-	pool := finish(tke, "made")
+	pool := b.finish(tke, "made")
 	if pool.GetLabels()["team"] != "ml" || pool.GetShape().GetVcpus() != 4 {
 		b.Errorf("the pool is %v", pool)
 	}
@@ -99,7 +99,7 @@ func edit(b *tab, h *adaptertest.Harness) {
 	b.click(apply)
 	b.see(".operation", "Update")
 	b.wantSent("PATCH ", "etag="+pool.GetEtag(), "requestId=", "allowDisruption=true")
-	pool = finish(gke, "edited")
+	pool = b.finish(gke, "edited")
 	if pool.GetShape().GetVcpus() != 8 || pool.GetTke() == nil || pool.GetGke().AutoRepair == nil || len(pool.GetLabels()) != 1 {
 		b.Errorf("want 8 vCPUs and all else as it was, got %v", pool)
 	}
@@ -123,7 +123,7 @@ func replace(b *tab, h *adaptertest.Harness) {
 	b.click("[name=allowReplace]")
 	b.click(apply)
 	b.see(".operation", "Running")
-	if after := finish(gke, "replaced").GetStatus(); after.GetNativeName() == pool.GetStatus().GetNativeName() {
+	if after := b.finish(gke, "replaced").GetStatus(); after.GetNativeName() == pool.GetStatus().GetNativeName() {
 		b.Errorf("the cloud still has the first pool: %v", after)
 	}
 	b.see(".node", "Spot")

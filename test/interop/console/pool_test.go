@@ -22,7 +22,7 @@ func dayTwo(b *tab, h *adaptertest.Harness) {
 	b.keys(kb.Enter)
 	b.absent("dialog")
 	b.wantSent(":resize", `"desired":4`, `"requestId"`, pool.GetEtag())
-	finish(oke, "busy")
+	b.finish(oke, "busy")
 	b.see(".stats", "4 / 4")
 
 	must(b.T, h.Emulator.Clouds["oke"].Resize(oke.CloudPool("busy").ID, 2))
@@ -33,7 +33,7 @@ func dayTwo(b *tab, h *adaptertest.Harness) {
 	b.see(".drift tr", "size.desired", "4", "2")
 	b.click(key("Repair"))
 	b.confirm()
-	finish(oke, "busy")
+	b.finish(oke, "busy")
 	b.absent(".drift")
 
 	oke.Update("busy", "labels", `{"labels": {"team": "ml"}}`)
@@ -41,7 +41,7 @@ func dayTwo(b *tab, h *adaptertest.Harness) {
 	b.see(".node", "Outdated")
 	b.click(key("Roll"))
 	b.confirm()
-	finish(oke, "busy")
+	b.finish(oke, "busy")
 	b.see(".operation", "Roll", "Done", "4 / 4")
 	b.see(".stat", "Outdated nodes0")
 
@@ -66,7 +66,7 @@ func removeNodeAndCancel(b *tab, h *adaptertest.Harness) {
 	b.click("[name=shrink]")
 	b.consent("allowDisruption")
 	b.confirm()
-	finish(tke, "trimmed")
+	b.finish(tke, "trimmed")
 	b.see(".stats", "2 / 2")
 	b.absent(key(node))
 	if left := tke.Nodes("trimmed"); len(left) != 2 || slices.ContainsFunc(left, func(n *pb.Node) bool { return n.GetName() == node }) {

@@ -4,7 +4,7 @@ import { stream } from './api.js';
 import { sleep } from './timing.js';
 
 // Events come in bursts; pages redraw at most this often.
-const redrawMs = 120;
+export const redrawMs = 120;
 const longestRetryMs = 10_000;
 // A connection can die without a word. The service's heartbeat comes well within this.
 const silenceMs = 75_000;
