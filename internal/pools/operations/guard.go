@@ -115,6 +115,8 @@ func (w *write) checkCount() error {
 	switch asked := contract.GetCount(); {
 	case update.GetTopUp():
 		allowed = now <= after && after <= max(now, w.owed)
+	case w.limitsAreMet():
+		allowed = after == now
 	case contract != nil && contract.Count != nil:
 		allowed = min(now, asked) <= after && after <= max(now, asked+update.GetSurge())
 		// The removals were counted out for the pool as it was. If it has grown, they stop short.
@@ -132,6 +134,13 @@ func (w *write) checkCount() error {
 		return violated("%s now aims for %d nodes, and the write would leave %d", w.change.Live.NativeName, now, after)
 	}
 	return nil
+}
+
+// limitsAreMet reports whether the contract's count was only to bring the pool within its
+// limits, and the pool is now within them. Someone else may have set it lower than that.
+func (w *write) limitsAreMet() bool {
+	now := w.change.Live.Target()
+	return w.op.GetContract().GetApply().GetCountFromLimits() && w.native() == w.pool.GetCurrent() && plan.WithinLimits(now, w.pool.GetSpec()) == now
 }
 
 // keepsCountInSteps reports whether the write is one of several that move a pool's

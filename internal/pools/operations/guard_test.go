@@ -41,6 +41,14 @@ func setsCount(n int32) edit {
 
 func asked(n int32) edit { return func(w *write) { w.op.Contract.Count = &n } }
 
+// limitedTo makes the request one that only lowers size.max.
+func limitedTo(most int32) edit {
+	return func(w *write) {
+		w.pool.Spec, w.op.Contract.Count = &pb.NodePool{Size: &pb.Size{Max: &most}}, &most
+		w.op.Contract.Request = &state.Contract_Apply_{Apply: &state.Contract_Apply{CountFromLimits: true}}
+	}
+}
+
 func surged(own, target int32) edit {
 	return func(w *write) { w.pool.Current.Surge = &state.Surge{Own: own, Targets: []int32{target}} }
 }
@@ -70,6 +78,9 @@ func TestTheGuard(t *testing.T) {
 		refusal string
 	}{
 		"a label": {},
+
+		"down to a new maximum":                            {[]edit{limitedTo(4), setsCount(4)}, ""},
+		"up to a new maximum, since someone went below it": {[]edit{limitedTo(8), setsCount(8)}, "would leave 8"},
 
 		"a count that nobody asked for":        {[]edit{setsCount(3)}, "would leave 3"},
 		"a higher one that nobody asked for":   {[]edit{setsCount(9)}, "would leave 9"},

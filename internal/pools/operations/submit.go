@@ -51,6 +51,12 @@ type Order struct {
 	MinReadyPercent   int32
 }
 
+// keepsCurrent reports whether the same cloud pool stands behind the name once the order is
+// accepted, so that what was last read of it still holds. Adopting only renumbers it.
+func (o *Order) keepsCurrent() bool {
+	return o.Plan.Verb == pb.OperationMetadata_ADOPT || o.Plan.Pool.GetCurrent().GetGeneration() == o.Before.GetCurrent().GetGeneration()
+}
+
 // Rehearse returns the finished operation that stands for an order which is only
 // to be validated. It refuses what Submit would.
 func (e *Engine) Rehearse(ctx context.Context, order *Order) (*state.Operation, error) {
@@ -98,7 +104,7 @@ func (e *Engine) draft(order *Order) (*state.Operation, *state.Pool, error) {
 			pool.Spec.CreateTime = pool.GetSpec().GetUpdateTime()
 		}
 	}
-	if pool != nil && pool.GetCurrent().GetGeneration() != order.Before.GetCurrent().GetGeneration() {
+	if pool != nil && !order.keepsCurrent() {
 		pool.Observation = nil
 	}
 	return op, pool, nil
@@ -209,7 +215,7 @@ func (e *Engine) record(ctx context.Context, tx *store.Tx, order *Order, op *sta
 		if idle {
 			pool.Operation, pool.Verb = "", pb.OperationMetadata_VERB_UNSPECIFIED
 		}
-		if order.Seen.Pool != nil && pool.GetCurrent().GetGeneration() == order.Before.GetCurrent().GetGeneration() {
+		if order.Seen.Pool != nil && order.keepsCurrent() {
 			inventory.Observe(traits, pool, order.Seen)
 		}
 		if err := tx.PutPool(ctx, pool); err != nil {

@@ -40,7 +40,7 @@ func Found(name string, live *adapters.Pool) *pb.NodePool {
 	}
 	// GKE does not hold a pool within its autoscaler's limits. The count is only a starting one.
 	if spec.GetSize().GetMode() == pb.Size_AUTOSCALED {
-		spec.Size.Desired = new(withinLimits(live.Target(), spec))
+		spec.Size.Desired = new(WithinLimits(live.Target(), spec))
 	}
 	spec.Etag, spec.Name = Fingerprint(live.NativeID, spec), name
 	return spec
@@ -80,10 +80,11 @@ func (s *Planner) Adopt(sub Subject, uid string, externalSize bool) (*Plan, erro
 			return nil, err
 		}
 	}
-	// A successor must not get the name of the pool that it replaces.
+	// A pool that we made keeps the generation in its name. A successor then gets another
+	// name, and the pools of a replacement that the database forgot get their roles back.
 	for g := range int32(maxGenerationsTried) {
 		if nativeName(live.ID, live.UID, g, s.Traits().MaxNameLength) == live.NativeName {
-			b.pool.Generation = max(b.pool.GetGeneration(), g)
+			b.pool.Current.Generation, b.pool.Generation = g, max(b.pool.GetGeneration(), g)
 		}
 	}
 	return b.plan(pb.OperationMetadata_ADOPT, res, live.Target()), nil

@@ -69,8 +69,8 @@ func (b *builder) setCount(count *int32) {
 	}
 }
 
-// withinLimits returns the count nearest to n that a spec's size allows.
-func withinLimits(n int32, spec *pb.NodePool) int32 {
+// WithinLimits returns the count nearest to n that a spec's size allows.
+func WithinLimits(n int32, spec *pb.NodePool) int32 {
 	if size := spec.GetSize(); size.Max != nil {
 		n = min(n, size.GetMax())
 	}

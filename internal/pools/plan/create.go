@@ -90,7 +90,7 @@ func (b *builder) remake(res *state.Resolution, repair bool) (*Plan, error) {
 		next := b.newNative(nil)
 		next.Origin = &state.Origin{Generation: old.GetGeneration(), Blueprint: old.GetBlueprint()}
 		if !ownsCount(b.pool.GetSpec()) && old.GetNodes() > 0 {
-			next.Origin.Count = new(withinLimits(old.GetNodes(), b.pool.GetSpec()))
+			next.Origin.Count = new(WithinLimits(old.GetNodes(), b.pool.GetSpec()))
 		}
 		if old.GetBlueprint() == nil {
 			b.Lost = []string{"all that the spec does not model (the pool vanished before a copy was stored)"}

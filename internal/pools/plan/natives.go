@@ -41,8 +41,8 @@ func Note(native *state.Native, live *adapters.Pool) {
 }
 
 // Attach adds to a record a live pool that has its marker and that it does not
-// know. One with the name of a later generation is a successor, made before the
-// database was restored; any other is a duplicate.
+// know. One with the name of another generation is a successor or a predecessor, from
+// a replacement that a restored database has forgotten. Any other is a duplicate.
 func Attach(traits *adapters.Traits, pool *state.Pool, live *adapters.Pool) {
 	// What it was made from is not known, so whatever differs from the spec is drift.
 	native := &state.Native{Name: live.NativeName, Created: true, Found: true, Resolution: proto.CloneOf(pool.GetCurrent().GetResolution())}
@@ -56,7 +56,12 @@ func Attach(traits *adapters.Traits, pool *state.Pool, live *adapters.Pool) {
 		native.Generation = min(native.GetGeneration(), other.GetGeneration())
 	}
 	native.Generation--
-	for g := pool.GetCurrent().GetGeneration() + 1; g < pool.GetGeneration()+maxGenerationsLost; g++ {
+	first := int32(1)
+	// A create of an earlier generation that arrived late has replaced nothing.
+	if slices.Contains(pool.GetUnansweredCreates(), live.NativeName) {
+		first = pool.GetCurrent().GetGeneration() + 1
+	}
+	for g := first; g < pool.GetGeneration()+maxGenerationsLost; g++ {
 		if pool.Native(g) == nil && nativeName(ref.ID, ref.UID, g, traits.MaxNameLength) == live.NativeName {
 			native.Generation, pool.Generation = g, max(pool.GetGeneration(), g)
 			break

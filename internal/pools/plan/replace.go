@@ -108,7 +108,7 @@ func (b *builder) keepsDrift(successor *state.Native, res *state.Resolution, cha
 	if live == nil || !b.contract.GetApply().GetRepair() {
 		return false
 	}
-	return live.Target() > withinLimits(live.Target(), spec) || slices.ContainsFunc(Diff(b.Traits(), live.Spec, res.GetSpec()), func(c *pb.Change) bool {
+	return live.Target() > WithinLimits(live.Target(), spec) || slices.ContainsFunc(Diff(b.Traits(), live.Spec, res.GetSpec()), func(c *pb.Change) bool {
 		copied := among(changes, c) && !among(successor.GetOrigin().GetChanges(), c) && !fields.Within(c.GetField(), "size")
 		return c.GetField() != desiredPath && isDrift(spec, c) && (successor.GetCreated() || copied)
 	})

@@ -32,3 +32,40 @@ func TestWhatOutdatesASuccessorsCopy(t *testing.T) {
 		}
 	}
 }
+
+func TestAForgottenReplacementGetsItsRolesBack(t *testing.T) {
+	planner := testPlanner(1)
+	made := created(t, planner, "")
+	generation := func(g int32) *adapters.Pool {
+		name := nativeName("a", "uid", g, planner.Traits().MaxNameLength)
+		return &adapters.Pool{Ref: adapters.Ref{Marker: adapters.Marker{UID: "uid", ID: "a"}, NativeName: name, NativeID: name}, Spec: made.Resolution.GetSpec()}
+	}
+	listed := generation(2)
+	sub := Subject{
+		Pool: Unmanaged(made.Pool.GetSpec().GetName(), listed), Live: map[int32]*adapters.Pool{0: listed},
+		Nodes: func(*adapters.Pool) ([]*pb.Node, error) { return nil, nil },
+	}
+	for name, c := range map[string]struct {
+		found      int32
+		unanswered bool
+		want       pb.NativePool_Role
+	}{
+		"the pool that it was to replace": {1, false, pb.NativePool_PREDECESSOR},
+		"an earlier create that was late": {1, true, pb.NativePool_DUPLICATE},
+		"a second pool of its name":       {2, false, pb.NativePool_DUPLICATE},
+		"its successor":                   {3, false, pb.NativePool_SUCCESSOR},
+	} {
+		adopted, err := planner.Adopt(sub, "other", false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		pool, found := adopted.Pool, generation(c.found)
+		if c.unanswered {
+			pool.UnansweredCreates = []string{found.NativeName}
+		}
+		Attach(planner.Traits(), pool, found)
+		if got := pool.Role(pool.GetOthers()[0]); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}

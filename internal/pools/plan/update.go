@@ -76,6 +76,7 @@ func (s *Planner) apply(sub Subject, spec *pb.NodePool, request *state.Contract_
 	if err != nil {
 		return nil, err
 	}
+	request = proto.CloneOf(request)
 	begin := func() *builder {
 		b := s.begin(sub, applying(proto.CloneOf(request)))
 		setSpec(b.pool, spec)
@@ -105,7 +106,8 @@ func (s *Planner) apply(sub Subject, spec *pb.NodePool, request *state.Contract_
 }
 
 // wanted picks, from all that differs in the cloud, what this update writes. The
-// count is apart from the changes, and nil unless the request is about it.
+// count is apart from the changes, and nil unless the request is about it. It notes
+// in the request whether the count follows only from the spec's limits.
 func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, request *state.Contract_Apply) (changes []*pb.Change, count *int32) {
 	native, stored, repair := sub.Pool.GetCurrent(), sub.Pool.GetSpec(), request.GetRepair()
 	live := Unsurged(native, sub.Current())
@@ -123,17 +125,20 @@ func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, 
 	}
 	// A half-made successor whose old pool has vanished is still owed that pool's count.
 	inherits := !native.GetCreated() && native.GetOrigin() != nil && native.GetOrigin().Count != nil
-	switch limited := withinLimits(live.Target(), spec); {
-	case ownsCount(spec) && (repair || !ownsCount(stored) || touches(asked, desiredPath) || (!native.GetCreated() && !inherits)):
+	// When such a request is planned again, the count that it left pending was never asked for.
+	countAsked := touches(asked, desiredPath) && !request.GetCountFromLimits()
+	switch limited := WithinLimits(live.Target(), spec); {
+	case ownsCount(spec) && (repair || !ownsCount(stored) || countAsked || (!native.GetCreated() && !inherits)):
 		return changes, res.GetSpec().GetSize().Desired
 	case ownsCount(spec) && inherits && newLimits:
-		return changes, new(withinLimits(max(StartCount(native), live.Target()), spec))
+		return changes, new(WithinLimits(max(StartCount(native), live.Target()), spec))
 	case ownsCount(spec) && inherits:
 		return changes, new(max(StartCount(native), live.Target()))
 	// A write that stands as accepted is the running operation's own, which now plans again.
 	case owes && (owed > sub.Current().Target() || request.GetTidy() || native.GetCountWrite().GetAccepted()):
-		return changes, new(withinLimits(owed, spec))
+		return changes, new(WithinLimits(owed, spec))
 	case limited != live.Target() && (repair || newLimits):
+		request.CountFromLimits = true
 		return changes, &limited
 	}
 	return changes, nil

@@ -1440,9 +1440,11 @@ type Contract_Apply struct {
 	// Undo drift too.
 	Repair bool `protobuf:"varint,1,opt,name=repair,proto3" json:"repair,omitempty"`
 	// Also remove what earlier operations left: predecessors, duplicates, a surge.
-	Tidy          bool `protobuf:"varint,2,opt,name=tidy,proto3" json:"tidy,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Tidy bool `protobuf:"varint,2,opt,name=tidy,proto3" json:"tidy,omitempty"`
+	// No count was asked for. The contract has one only because the pool was outside its limits.
+	CountFromLimits bool `protobuf:"varint,3,opt,name=count_from_limits,json=countFromLimits,proto3" json:"count_from_limits,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Contract_Apply) Reset() {
@@ -1485,6 +1487,13 @@ func (x *Contract_Apply) GetRepair() bool {
 func (x *Contract_Apply) GetTidy() bool {
 	if x != nil {
 		return x.Tidy
+	}
+	return false
+}
+
+func (x *Contract_Apply) GetCountFromLimits() bool {
+	if x != nil {
+		return x.CountFromLimits
 	}
 	return false
 }
@@ -1811,7 +1820,7 @@ const file_nodepoold_state_v1_task_proto_rawDesc = "" +
 	"\x06Search\x1a\b\n" +
 	"\x06Replan\x1a\t\n" +
 	"\aReleaseB\x06\n" +
-	"\x04kindJ\x04\b\x01\x10\x02J\x04\b\x03\x10\vJ\x04\b\f\x10\r\"\xeb\a\n" +
+	"\x04kindJ\x04\b\x01\x10\x02J\x04\b\x03\x10\vJ\x04\b\f\x10\r\"\x97\b\n" +
 	"\bContract\x12:\n" +
 	"\x05apply\x18\x01 \x01(\v2\".nodepoold.state.v1.Contract.ApplyH\x00R\x05apply\x12=\n" +
 	"\x06resize\x18\x02 \x01(\v2#.nodepoold.state.v1.Contract.ResizeH\x00R\x06resize\x12=\n" +
@@ -1828,10 +1837,11 @@ const file_nodepoold_state_v1_task_proto_rawDesc = "" +
 	"\x06sweeps\x18\r \x01(\bR\x06sweeps\x12\x16\n" +
 	"\x06unread\x18\x0e \x01(\bR\x06unread\x12=\n" +
 	"\x05ended\x18\x0f \x03(\v2'.nodepoold.state.v1.Contract.EndedEntryR\x05ended\x12\x16\n" +
-	"\x06picked\x18\x10 \x01(\x05R\x06picked\x1a3\n" +
+	"\x06picked\x18\x10 \x01(\x05R\x06picked\x1a_\n" +
 	"\x05Apply\x12\x16\n" +
 	"\x06repair\x18\x01 \x01(\bR\x06repair\x12\x12\n" +
-	"\x04tidy\x18\x02 \x01(\bR\x04tidy\x1a\b\n" +
+	"\x04tidy\x18\x02 \x01(\bR\x04tidy\x12*\n" +
+	"\x11count_from_limits\x18\x03 \x01(\bR\x0fcountFromLimits\x1a\b\n" +
 	"\x06Resize\x1a\b\n" +
 	"\x06Delete\x1a\x1c\n" +
 	"\x04Roll\x12\x14\n" +
