@@ -29,8 +29,9 @@ const (
 	maxReplyBytes = 256 << 20
 	// retryPause is the pause before a wait or a watch tries the server again.
 	retryPause = 500 * time.Millisecond
-	// maxRedialPause replaces gRPC's two minutes, by which a wait would have given
-	// up on a server that was long back. connectTimeout is gRPC's own default.
+	// maxRedialPause caps the backoff between reconnects. gRPC's default cap is
+	// two minutes, so a wait could give up although the server had long been
+	// back. connectTimeout is gRPC's own default.
 	maxRedialPause = 5 * time.Second
 	connectTimeout = 20 * time.Second
 )
@@ -74,7 +75,8 @@ func New(config Config) (*Client, error) {
 // Close ends the connection, and any calls in progress. Operations carry on.
 func (c *Client) Close() error { return c.conn.Close() }
 
-// call surrounds every unary call, with its retries.
+// call is the interceptor of every unary call. It applies the request timeout
+// to all retries together, and gives a change a request ID if it has none.
 func (c *Client) call(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
@@ -89,8 +91,8 @@ type changeRequest interface {
 	GetRequestId() string
 }
 
-// withRequestID returns a copy, so that a caller who sends its message again
-// makes a new request.
+// withRequestID sets a new request ID on a copy of req. The caller's message
+// stays without one, so sending it again is a new request and not a retry.
 func withRequestID(req changeRequest) proto.Message {
 	m := proto.Clone(req).ProtoReflect()
 	m.Set(m.Descriptor().Fields().ByName("request_id"), protoreflect.ValueOfString(uuid.NewString()))

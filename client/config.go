@@ -84,7 +84,8 @@ func (c Config) dialOptions() ([]grpc.DialOption, error) {
 	}
 	options := []grpc.DialOption{grpc.WithTransportCredentials(transport)}
 	if transport.Info().SecurityProtocol == local.NewCredentials().Info().SecurityProtocol {
-		// A proxy on loopback would pass for the server, and could forward anywhere.
+		// Plaintext is allowed because the peer is on loopback. A local proxy would
+		// pass that check too, and could forward the token to another machine.
 		options = append(options, grpc.WithNoProxy())
 	}
 	if token != "" {
@@ -124,7 +125,8 @@ func (c Config) transport(hasToken bool) (credentials.TransportCredentials, erro
 	case wantsTLS:
 		return c.secure()
 	case strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback():
-		// These check the peer too, in case localhost resolves to another machine.
+		// Local credentials also check that the peer is on loopback, in case
+		// localhost resolves to another machine.
 		return local.NewCredentials(), nil
 	case !c.Plaintext:
 		return c.secure()
@@ -162,5 +164,6 @@ func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]strin
 	return map[string]string{"authorization": "Bearer " + string(b)}, nil
 }
 
-// RequireTransportSecurity is false for loopback's sake; Config.transport is the guard.
+// RequireTransportSecurity is false so that a token can be sent in plaintext on
+// loopback. Config.transport refuses to do that anywhere else.
 func (bearer) RequireTransportSecurity() bool { return false }

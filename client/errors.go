@@ -51,7 +51,8 @@ func Transient(err error) bool {
 	return ok && e.Operation == "" && (e.Code == codes.Unavailable || e.Code == codes.DeadlineExceeded || e.Reason == "RATE_LIMITED")
 }
 
-// fromStatus makes an *Error of gRPC's, and returns nil and any other as it is.
+// fromStatus converts a gRPC status error to an *Error. It returns nil, and any
+// other error, unchanged.
 func fromStatus(err error) error {
 	if s, ok := status.FromError(err); ok && err != nil {
 		return newError(s)

@@ -16,8 +16,9 @@ import (
 const (
 	// progressInterval is how often a wait fetches progress.
 	progressInterval = 500 * time.Millisecond
-	// outagePatience outlasts a restart of the server, which operations survive.
-	outagePatience = 2 * time.Minute
+	// outageTimeout is how long a wait keeps trying a server that does not
+	// answer. It is long enough for a restart, which operations survive.
+	outageTimeout = 2 * time.Minute
 )
 
 // Operation is what every change returns. Once it is done without an error, its
@@ -45,8 +46,9 @@ func Failure(op *Operation) error {
 // is not nil, it is called about twice a second until then. Only the operation's name
 // is needed, so a program can take up a wait that another began.
 //
-// A wait outlasts two minutes without the server. If it ends early, by that, by a
-// refusal or by ctx, it returns the operation as last seen, which carries on.
+// Wait keeps trying for two minutes if the server does not answer. If it stops
+// early, because of that, a refused call or ctx, it returns the operation as
+// last seen. The operation itself keeps running on the server.
 func (c *Client) Wait(ctx context.Context, op *Operation, progress func(*nodepoolv1.OperationMetadata)) (*Operation, error) {
 	ops, err := c.WaitAll(ctx, []*Operation{op}, func(ops []*Operation, outage error) {
 		if progress != nil && outage == nil && !ops[0].GetDone() {
@@ -64,7 +66,7 @@ func (c *Client) Wait(ctx context.Context, op *Operation, progress func(*nodepoo
 func (c *Client) WaitAll(ctx context.Context, ops []*Operation, progress func(ops []*Operation, outage error)) ([]*Operation, error) {
 	ops = slices.Clone(ops)
 	var outage error
-	for heard := time.Now(); ; {
+	for lastAnswer := time.Now(); ; {
 		if progress != nil {
 			progress(slices.Clone(ops), outage)
 		}
@@ -73,8 +75,8 @@ func (c *Client) WaitAll(ctx context.Context, ops []*Operation, progress func(op
 		}
 		switch outage = c.poll(ctx, ops); {
 		case outage == nil:
-			heard = time.Now()
-		case !Transient(outage) || time.Since(heard) > outagePatience || pause(ctx) != nil:
+			lastAnswer = time.Now()
+		case !Transient(outage) || time.Since(lastAnswer) > outageTimeout || pause(ctx) != nil:
 			return ops, cmp.Or(ctx.Err(), outage)
 		}
 	}

@@ -34,16 +34,16 @@ func (c *Client) Watch(ctx context.Context, req *nodepoolv1.WatchNodePoolsReques
 	w := &watch{client: c, request: &nodepoolv1.WatchNodePoolsRequest{}, handler: handler}
 	proto.Merge(w.request, req)
 	for {
-		broke, err := w.stream(ctx)
+		streamErr, err := w.stream(ctx)
 		switch {
 		case err != nil || ctx.Err() != nil:
 			return cmp.Or(err, ctx.Err())
-		case Reason(broke) == "WATCH_EXPIRED":
+		case Reason(streamErr) == "WATCH_EXPIRED":
 			w.request.ResumeToken = ""
-		case !w.started || (!Transient(broke) && !errors.Is(broke, io.EOF)):
-			return broke
+		case !w.started || (!Transient(streamErr) && !errors.Is(streamErr, io.EOF)):
+			return streamErr
 		case handler.Interrupted != nil:
-			handler.Interrupted(broke)
+			handler.Interrupted(streamErr)
 		}
 		if err := pause(ctx); err != nil {
 			return err
@@ -61,15 +61,16 @@ type watch struct {
 }
 
 // stream reads one stream until it breaks, or the handler fails.
-func (w *watch) stream(ctx context.Context) (broke, handlerErr error) {
+func (w *watch) stream(ctx context.Context) (streamErr, handlerErr error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	events, err := w.client.WatchNodePools(ctx, proto.CloneOf(w.request))
 	if err != nil {
 		return fromStatus(err), nil
 	}
-	// A snapshot has no tokens to resume from, so it is held until it is whole. The
-	// first other event ends it, which may be a change that comes before CURRENT.
+	// Snapshot events have no resume tokens, so they are buffered until the
+	// snapshot is complete. The first event of another type marks its end; that
+	// can be a change that arrives before CURRENT.
 	var snapshot []*nodepoolv1.NodePool
 	for inSnapshot := w.request.GetResumeToken() == ""; ; {
 		event, err := events.Recv()

@@ -26,13 +26,13 @@ func checkCommand() *cobra.Command {
 			if err := server.Check(cfg, grpcAddr, httpAddr); err != nil {
 				return err
 			}
-			f, err := clusters.New(cfg, providers.All())
+			clusterSet, err := clusters.New(cfg, providers.All())
 			if err != nil {
 				return err
 			}
-			defer f.Close()
-			failed := []error{checkNames(cmd, dataDir, databaseURL, f)}
-			for _, cluster := range f.All() {
+			defer clusterSet.Close()
+			failed := []error{checkNames(cmd, dataDir, databaseURL, clusterSet)}
+			for _, cluster := range clusterSet.All() {
 				cmd.Printf("%s (%s)\n", cluster.Config.GetName(), cluster.Config.ProviderName())
 				for _, finding := range cluster.Check(cmd.Context(), plan.DefaultImage) {
 					if finding.Err == nil {
@@ -54,9 +54,9 @@ func checkCommand() *cobra.Command {
 }
 
 // checkNames says what a start with this config would do to the stored clusters.
-func checkNames(cmd *cobra.Command, dataDir, databaseURL string, f *clusters.Set) error {
+func checkNames(cmd *cobra.Command, dataDir, databaseURL string, clusterSet *clusters.Set) error {
 	cmd.Println("database")
-	renames, err := store.Inspect(cmd.Context(), dataDir, databaseURL, f.Identities())
+	renames, err := store.Inspect(cmd.Context(), dataDir, databaseURL, clusterSet.Identities())
 	switch {
 	case errors.Is(err, store.ErrNoIdentities):
 		cmd.Printf("  ok    %-12s %v; if the service has run, give its --data-dir or --database-url\n", "names", store.ErrNoIdentities)

@@ -65,14 +65,16 @@ func serveCommand() *cobra.Command {
 
 // serve runs the service until ctx ends.
 func serve(ctx context.Context, flags *serveFlags, started func(*daemon.Daemon)) (err error) {
-	// From here on a SIGHUP waits its turn, and does not end the process.
+	// Subscribe before starting up, so that an early SIGHUP is handled once the
+	// service runs and does not kill the process.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 	opts := flags.Options
 	opts.Providers = providers.All()
-	// A write for every call's line would cost a read more than all else that it does.
-	// The wrapper hides Sync, which would wait for the disk.
+	// Logs are buffered, because one write syscall per logged call would be most
+	// of the cost of a read. The wrapper hides Sync, which would wait for the
+	// disk.
 	out := &zapcore.BufferedWriteSyncer{WS: zapcore.AddSync(struct{ io.Writer }{os.Stderr}), Size: logBuffer, FlushInterval: logDelay}
 	defer func() { err = errors.Join(err, out.Stop()) }()
 	if opts.Log, err = newLogger(flags.logLevel, out); err != nil {

@@ -3,12 +3,13 @@
 //
 // # The resolved spec
 //
-// Both directions speak one form: a NodePool whose selectors are settled and
-// whose defaults are filled in. Complete makes it, Get reads it back, and the
-// two must be equal, field for field, once the steps have run. That one rule
-// gives the diff, drift, and "applying twice writes nothing". So Complete
-// clears what the cloud does not keep, both sides order lists alike, and Get
-// leaves out our own marker and all that the server adds.
+// Specs go to the cloud and come back in the same form: a NodePool whose
+// selectors are resolved and whose defaults are filled in. Complete produces it
+// and Get reads it back. Once a change's steps have run, the two must be equal
+// field for field, because diffs, drift detection and "applying twice writes
+// nothing" all compare them. So Complete clears what the cloud does not store,
+// both sort lists the same way, and Get leaves out our own marker and whatever
+// the cloud adds by itself.
 package adapters
 
 import (
@@ -19,9 +20,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// Adapter manages the pools of one cluster. Making one calls no cloud. It is
-// safe for concurrent use, and changes nothing that it is given (Complete
-// aside) or has returned.
+// Adapter manages the pools of one cluster. Creating one calls no cloud. It is
+// safe for concurrent use. It never modifies a value that it has returned, or
+// an argument, except where a method such as Complete says so.
 type Adapter interface {
 	Planner
 
@@ -38,20 +39,21 @@ type Adapter interface {
 	// that. A half-made or half-deleted pool is returned with what there is.
 	Get(ctx context.Context, ref Ref) (*Pool, error)
 
-	// List reads all the cluster's pools, ours or not, or fails: it never
-	// returns a part. It costs no call per node, none per pool where the cloud
-	// allows, and none per cluster where Share can serve.
+	// List reads all the cluster's pools, ours or not. It never returns a
+	// partial list, but fails. It must make no call per node, and should make none
+	// per pool where the cloud allows that. Use Share for a call that can serve
+	// all the account's clusters.
 	List(ctx context.Context) ([]*Pool, error)
 
 	// Nodes lists a pool's nodes. A Node's name is just its last part; vCPUs
 	// and memory are needed only where the machine type does not imply them.
 	Nodes(ctx context.Context, pool *Pool) ([]*pb.Node, error)
 
-	// Apply advances one step and returns without waiting. It is called again,
-	// a poll interval apart, until the step is Done. A step makes its one
-	// write once: after a crash or a lost reply Apply is called with the memo
-	// as it was before, and must see from run.Live, or by an idempotency
-	// token, that the write has been made.
+	// Apply advances one step and returns without waiting. It is called again
+	// every poll interval until the step is Done. Each step has one write, which
+	// must be made only once. After a crash or a lost reply, Apply gets the memo
+	// as it was before the write, so it must tell from run.Live that the write
+	// was made, or rely on an idempotency token.
 	Apply(ctx context.Context, run *Run) (Progress, error)
 }
 
@@ -99,10 +101,12 @@ type Canceller interface {
 	Cancel(ctx context.Context, run *Run) error
 }
 
-// Unwinder is an Adapter whose RemoveNode moves a setting that a later step puts back.
+// Unwinder is an Adapter whose RemoveNode changes a setting temporarily, and
+// restores it in a later step.
 type Unwinder interface {
-	// Unwind puts it back at once, because the removal is given up half way. It
-	// ends no node, and does nothing if run.Memo and run.Live show nothing moved.
+	// Unwind restores the setting at once, when the removal stops half way. It
+	// terminates no node, and does nothing if run.Memo and run.Live show that the
+	// setting was not changed.
 	Unwind(ctx context.Context, run *Run) error
 }
 
@@ -167,8 +171,8 @@ type Traits struct {
 	// CountsPerZone says that the cloud holds a count per zone, so a change of
 	// zones also sends size.desired.
 	CountsPerZone bool
-	// MarksProtection says that the cloud has no deletion protection, so that a pool's
-	// is a mark which only nodepoold sets.
+	// MarksProtection says that the cloud has no deletion protection of its own,
+	// so nodepoold records it as a mark on the pool, which nobody else sets.
 	MarksProtection bool
 	// ZoneLimit, if set, returns the autoscaler's maximum for each zone, and whether
 	// a spec has such limits in place of size.min and size.max.

@@ -6,30 +6,32 @@ import (
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 )
 
-// Effect is what a change costs besides the fields that it writes. The node of a
-// RemoveNode goes without saying.
+// Effect says which nodes a change terminates and which settings it loses. The
+// node that a RemoveNode names is not listed, since it always ends.
 type Effect struct {
 	// All says that every node ends, and Outdated that the outdated ones do.
 	All, Outdated bool
 	// Zones are those whose nodes all end.
 	Zones []string
-	// Picked is how many further nodes end, of the cloud's choosing.
+	// Picked is how many more nodes end, where the cloud chooses which.
 	Picked int32
-	// Added is how many nodes end beside All, which the change itself first starts.
+	// Added is how many nodes the change first starts and then ends, on top of
+	// the existing ones that All covers.
 	Added int32
 	// Drained says that the cloud drains whatever ends, honouring disruption budgets.
 	Drained bool
-	// RollDrained says so only of the nodes that All replaces: not of Zones and Picked.
+	// RollDrained says that the cloud drains the nodes that All replaces, but not
+	// those in Zones and Picked.
 	RollDrained bool
 	// Uncounted says that the node of a RemoveNode is no part of the pool's count.
 	Uncounted bool
-	// Lost names, in the cloud's terms and in order, the settings that a new pool
-	// or launch configuration would lack though nobody asked for that.
+	// Lost lists, in order and by the cloud's names, the settings that a new pool
+	// or launch configuration would lack although nobody asked to remove them.
 	Lost []string
 }
 
-// UsualEffect is the Effect of a change on a cloud that holds no surprises: it
-// loses no setting, and keeps the nodes of a zone that the pool leaves.
+// UsualEffect is the Effect of a change on a cloud with no special behaviour:
+// it loses no setting, and keeps the nodes of a zone that the pool leaves.
 func UsualEffect(traits *Traits, change *Change) Effect {
 	live := change.Live
 	if live == nil {

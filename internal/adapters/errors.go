@@ -107,5 +107,6 @@ func ClassOf(err error) Class {
 	return ""
 }
 
-// Passing reports whether the same call may succeed later.
+// Passing reports whether the error is transient: the same call may succeed
+// later.
 func (c Class) Passing() bool { return c == Throttled || c == Unavailable || c == Busy }

@@ -17,8 +17,8 @@ const (
 	// callTimeout bounds one request. The clouds answer at once and work later,
 	// so a longer silence is a fault.
 	callTimeout = 30 * time.Second
-	// maxTries rides out a blip. A longer fault goes back to the operation or
-	// the sync loop, which try again on their own schedule.
+	// maxTries is enough for a brief fault. After that the error is returned to
+	// the operation or the sync loop, which retry on their own schedule.
 	maxTries = 4
 )
 
@@ -26,10 +26,11 @@ const (
 type Env struct {
 	// Gate must carry every call to the cloud.
 	Gate *Gate
-	// HTTP must send it.
+	// HTTP is the client that every such call must use.
 	HTTP *http.Client
-	// Siblings says that the account has other clusters in the config, so a list
-	// of the whole account, through Share, beats one for each.
+	// Siblings says that the config has other clusters in the same account. One
+	// list of the whole account, through Share, is then cheaper than one per
+	// cluster.
 	Siblings bool
 }
 
@@ -64,7 +65,7 @@ type Gate struct {
 	guardedOnly bool
 }
 
-// Observer hears of each request that a gate sent, once it has ended.
+// Observer is called after each request that a gate sent, with its result.
 type Observer func(ctx context.Context, call Call, start time.Time, requestID string, err error)
 
 // Observed returns a gate that shares g's rate limit and reports to observe.
@@ -108,7 +109,9 @@ func (g *Gate) Do(ctx context.Context, call Call, send func(context.Context) (re
 }
 
 func (g *Gate) try(ctx context.Context, call Call, send func(context.Context) (string, error)) error {
-	// The guard goes first: the time that it takes would bunch up calls that the limiter has spaced.
+	// Run the guard before the rate limiter. The guard's reads take a varying
+	// time, and after the limiter they would bunch up calls that it had spaced
+	// out.
 	if guard, ok := ctx.Value(guardKey{}).(Guard); ok && call.Write {
 		if err := guard(call); err != nil {
 			return &Error{Class: Busy, Action: call.Action, Message: "not sent: " + err.Error()}
@@ -139,7 +142,7 @@ func (g *Gate) try(ctx context.Context, call Call, send func(context.Context) (s
 	return err
 }
 
-// wait takes a turn within the rate limit. Background calls queue among
+// wait blocks until the rate limit allows a call. Background calls queue among
 // themselves first, so that at most one of them is ever ahead of a user's call.
 func (g *Gate) wait(ctx context.Context) error {
 	if ctx.Value(backgroundKey{}) != nil {

@@ -12,7 +12,7 @@ import (
 // operations are stored with their memos, so a key keeps its type across releases.
 type Memo[T any] string
 
-// ForStep returns the key of a value that only the run's step has.
+// ForStep returns a key that is private to the run's current step.
 func (m Memo[T]) ForStep(run *Run) Memo[T] { return Memo[T](run.Key) + "/" + m }
 
 // Has reports whether there is a value. The empty string is none.
@@ -21,8 +21,9 @@ func (m Memo[T]) Has(run *Run) bool { return run.Memo[string(m)] != "" }
 // Get returns the value, or the zero value if there is none.
 func (m Memo[T]) Get(run *Run) T { return decode[T](run.Memo[string(m)]) }
 
-// Set keeps a value. It is stored when Apply returns, so a value that a crash must
-// not lose is set in one call, and the write that depends on it is made in the next.
+// Set puts a value in the memo, which is stored only when Apply returns. If a
+// write depends on a value that must survive a crash, set the value in one call
+// of Apply and make the write in the next.
 func (m Memo[T]) Set(run *Run, value T) { run.Memo[string(m)] = encode(value) }
 
 // Clear drops the value.

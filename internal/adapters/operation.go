@@ -12,22 +12,24 @@ type Operation[T any] struct {
 	Read func(ctx context.Context, id string) (Status[T], error)
 }
 
-// Status is how the cloud's work on a write stands.
+// Status is the state of the cloud's operation for a write.
 type Status[T any] struct {
-	// Neither is set if there is no work to follow.
+	// Running and Ended are both false if there is no operation to follow.
 	Running, Ended bool
-	// Failure is set if it ended any way but well.
+	// Failure is set if the operation ended without succeeding.
 	Failure *Error
 	Record  T
 }
 
-// OwnID returns the key of the ID for the one write of a run's step.
+// OwnID returns the memo key under which the run's step keeps its operation's
+// ID.
 func OwnID(run *Run) Memo[string] { return Memo[string](run.Key) }
 
 // Begun reports whether the write is known to have been made.
 func (o Operation[T]) Begun() bool { return o.ID.Has(o.Run) }
 
-// Begin takes the answer to the write, and returns its error.
+// Begin records the operation ID that a write returned, and passes its error
+// on.
 func (o Operation[T]) Begin(id string, err error) error {
 	o.Adopt(id)
 	return err
@@ -36,7 +38,7 @@ func (o Operation[T]) Begin(id string, err error) error {
 // Adopt follows work that was found in the cloud, as after a lost reply.
 func (o Operation[T]) Adopt(id string) { o.ID.Set(o.Run, id) }
 
-// Follow reads how the work stands. It calls no cloud if none has begun.
+// Follow reads the operation's status. It calls no cloud if none has begun.
 func (o Operation[T]) Follow(ctx context.Context) (Status[T], error) {
 	if !o.Begun() {
 		return Status[T]{}, nil
@@ -55,7 +57,8 @@ func (s Status[T]) Err() error {
 	return s.Failure
 }
 
-// Progress returns that of a step which is done when the work has ended well.
+// Progress converts the status to a step's: Done if the operation succeeded,
+// its error if it failed, and Working otherwise.
 func (s Status[T]) Progress() (Progress, error) {
 	if s.Ended && s.Failure == nil {
 		return Progress{State: Done}, nil

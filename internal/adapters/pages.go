@@ -1,8 +1,9 @@
 package adapters
 
-// AllPages reads a list that is paged by position. Such pages shift when the list
-// changes under them: id tells an item that comes twice, and when the total falls
-// the pages that an item could have moved to are read again.
+// AllPages reads a list that is paged by offset. Items shift between pages when
+// the list changes meanwhile. So an item that comes twice is dropped by its id,
+// and when the total falls, AllPages goes back over the pages that an unread
+// item could have moved to.
 func AllPages[T any](size int, id func(T) string, fetch func(offset int) (items []T, total int, err error)) ([]T, error) {
 	var all []T
 	seen := map[string]bool{}

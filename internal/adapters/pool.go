@@ -29,20 +29,20 @@ type Pool struct {
 	Spec    *pb.NodePool
 	Phase   Phase
 	Backing pb.NodePoolStatus_Backing
-	// HalfMade says that a create of ours has yet to make writes without which the
-	// pool launches nothing. Its Spec may have no shape.
+	// HalfMade says that our create has not made all its writes yet, and the pool
+	// launches no node until it has. Spec may have no shape.
 	HalfMade bool
 	// Revision is the cloud's etag, if it has one.
 	Revision string
-	// Notes are the adapter's own, for Steps, which can read nothing itself.
-	// The functions Notes and NotesOf write and read them.
+	// Notes carry what the adapter read with the pool to Steps, which cannot call
+	// the cloud. The functions Notes and NotesOf encode and decode them.
 	Notes string
 	// Blueprint is all of the pool's settings that may be stored. Get and List
 	// return the same bytes for as long as nobody changes a setting.
 	Blueprint *state.Blueprint
-	// Birthmarks are needed where a later pool can get this one's NativeID. They
-	// are values that such a pool will not have, and of which this one keeps at
-	// least one from each read to the next.
+	// Birthmarks tell this pool from a later one with the same NativeID, on a
+	// cloud that reuses IDs. A later pool must have none of these values, and
+	// this pool must keep at least one of them from each read to the next.
 	Birthmarks []string
 
 	// TargetEstimated says that the cloud is upgrading the nodes and counts its extra
@@ -58,18 +58,19 @@ type Pool struct {
 	// Outdated counts the nodes that differ from what a new one would be; nil
 	// if unknown.
 	Outdated *int32
-	// Members are the pool's VMs, if the read had them anyway. Groups, in their
-	// place, are ZONE/BASE for each group whose VMs are named BASE-SUFFIX. Either
-	// lets Kubernetes count the ready nodes with no further call to the cloud.
+	// Members are the pool's VMs, if the read returned them anyway. A cloud can
+	// give Groups instead: ZONE/BASE for each instance group whose VMs are named
+	// BASE-SUFFIX. With either, ready nodes can be counted in Kubernetes without
+	// another call to the cloud.
 	Members []Member
 	Groups  []string
 
-	// Failure says why the pool is short of nodes or broken, going by the latest
-	// attempt. It is nil once the pool is whole.
+	// Failure says why the pool is short of nodes or broken, according to the
+	// cloud's latest attempt. It is nil once the pool has all its nodes.
 	Failure *Error
-	// FailureID tells one failed attempt from the next, where the cloud does. With no
-	// Failure it may name an attempt under way, so that a request which comes after
-	// that began is not failed by it.
+	// FailureID identifies the failed launch attempt, if the cloud has IDs for
+	// them. When Failure is nil it may identify an attempt in progress, so that a
+	// request made after that attempt began is not blamed if it fails.
 	FailureID string
 	// GaveUp says that the cloud has stopped trying, until the count is sent again.
 	GaveUp bool
@@ -81,8 +82,8 @@ type Pool struct {
 	// Owner names another service that runs this pool, such as ACK. Such a pool
 	// cannot be adopted.
 	Owner string
-	// ReadinessUnknown is not the adapter's to set. It says that Kubernetes should have
-	// counted the ready nodes, and did not answer.
+	// ReadinessUnknown says that Kubernetes should have counted the ready nodes,
+	// and did not answer. The clusters package sets it; adapters do not.
 	ReadinessUnknown bool
 }
 
@@ -155,8 +156,9 @@ type Change struct {
 	// new pool is then a copy of that one, unknown fields included, with only
 	// Fields, the count and the identity taken from Want.
 	From *Origin
-	// KeepsCount says that Want's size.desired is not a caller's choice but
-	// follows a live pool's, so any number must be met exactly.
+	// KeepsCount says that Want's size.desired was copied from a live pool and
+	// not chosen by a caller. The adapter must then reach it exactly, whatever it
+	// is.
 	KeepsCount bool
 
 	// Node and Replace are for RemoveNode. The node is known to be the pool's.
@@ -180,8 +182,9 @@ type Run struct {
 	// Change has Live read just before the call. Live is nil only in a Create
 	// or a Delete.
 	Change
-	// Step is the one to advance, and Later are the change's steps after it. They
-	// have only their actions and fields: a purpose is for people.
+	// Step is the step to advance, and Later are the change's steps after it.
+	// Only their actions and fields are set. The purpose is left out because it
+	// is text for people, which no adapter may depend on.
 	Step  *pb.Step
 	Later []*pb.Step
 	// Attempted says that an earlier call for this step may have got a write to the

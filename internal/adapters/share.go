@@ -31,8 +31,9 @@ func Share[T any](ctx context.Context, g *Gate, key string, read func(context.Co
 	return result.Value.(T), nil
 }
 
-// Since returns a context under which Share settles for a read begun after the
-// given time, and a function that tells when the oldest read under it began.
+// Since returns a context under which Share may reuse any read that began after
+// the given time. oldest returns when the oldest read used under that context
+// began.
 func Since(ctx context.Context, after time.Time) (_ context.Context, oldest func() time.Time) {
 	now := time.Now()
 	if after.After(now) {

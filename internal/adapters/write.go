@@ -9,8 +9,8 @@ import (
 type Patience struct {
 	// Cloud is its name, for messages.
 	Cloud string
-	// A write that the cloud accepted is overdue once it has been looked for Looks
-	// times, and for longer than Within.
+	// A write that the cloud accepted is overdue once at least Looks reads have
+	// not shown it, and Within has passed since the first of them.
 	Looks  int
 	Within time.Duration
 	// Doubt is asked about an error of class Unavailable. It says whether the write
@@ -19,8 +19,8 @@ type Patience struct {
 	Doubt func(*Error) (polls int, mayBeMade bool)
 }
 
-// Write is the one write of a step: it is made once, and then waited for until
-// reads show it. What became of it is kept in the run's memo.
+// Write tracks the one write of a step: it is sent once, and then the step
+// waits until reads show it. Its state is kept in the run's memo.
 type Write struct {
 	*Patience
 	run *Run
@@ -30,7 +30,8 @@ type Write struct {
 // Write returns the write of the run's step.
 func (p *Patience) Write(run *Run) Write { return Write{p, run, run.Key} }
 
-// Aside returns a further write of the same step, which is followed apart from it.
+// Aside returns another write of the same step, whose state is tracked
+// separately.
 func (w Write) Aside(name string) Write { return Write{w.Patience, w.run, w.key + "/" + name} }
 
 func (w Write) accepted() Memo[bool]   { return Memo[bool](w.key) }
@@ -38,8 +39,9 @@ func (w Write) doubt() Memo[int]       { return Memo[int](w.key + "/doubt") }
 func (w Write) looks() Memo[int]       { return Memo[int](w.key + "/looks") }
 func (w Write) since() Memo[time.Time] { return Memo[time.Time](w.key + "/since") }
 
-// Once is Done if the pool shows the write. Otherwise it sends it, or waits for one
-// that was sent, and fails when that is overdue. The error names what does not show.
+// Once returns Done if the pool shows the write. Otherwise it sends the write,
+// or, if the cloud has accepted it already, waits and fails when it is overdue.
+// what names the expected change in that error.
 func (w Write) Once(shown bool, what string, send func() error) (Progress, error) {
 	switch {
 	case shown:
@@ -103,7 +105,8 @@ func (w Write) Renew() {
 	w.since().Clear(w.run)
 }
 
-// Look counts a read that did not show what is waited for, and fails once that is overdue.
+// Look records one more read that did not show the write, and returns an error
+// once the write is overdue.
 func (w Write) Look(what string) error {
 	if w.Overdue() {
 		return &Error{Class: Refused, Action: w.run.Step.GetAction(), Message: w.Cloud + " accepted the call, but does not show " + what}
@@ -111,14 +114,16 @@ func (w Write) Look(what string) error {
 	if !w.since().Has(w.run) {
 		w.since().Set(w.run, time.Now().UTC())
 	}
-	// A memo that stays as it is costs the store no write.
+	// Stop counting at the limit, so that further polls leave the memo unchanged
+	// and need no write to the store.
 	if looks := w.looks().Get(w.run); looks < w.Looks {
 		w.looks().Set(w.run, looks+1)
 	}
 	return nil
 }
 
-// Overdue reports whether Look has been called for as long as the cloud is waited for.
+// Overdue reports whether both of the Patience's limits, Looks and Within, have
+// been reached.
 func (w Write) Overdue() bool {
 	return w.since().Has(w.run) && w.looks().Get(w.run) >= w.Looks && time.Since(w.since().Get(w.run)) >= w.Within
 }

@@ -43,9 +43,9 @@ func (a *app) adopt(ctx context.Context, flags *adoptFlags, args []string) (err 
 	}
 	var pools []*pb.NodePool
 	if flags.all {
-		var silent []string
-		pools, silent, err = a.listPools(ctx, clusterName(args), "status.managed = false", false)
-		a.warnUnreachable(silent)
+		var staleClusters []string
+		pools, staleClusters, err = a.listPools(ctx, clusterName(args), "status.managed = false", false)
+		a.warnUnreachable(staleClusters)
 	} else {
 		pools, err = a.getPools(ctx, args, false)
 	}
@@ -72,7 +72,7 @@ func (a *app) adopt(ctx context.Context, flags *adoptFlags, args []string) (err 
 }
 
 func (a *app) adoptOne(ctx context.Context, flags *adoptFlags, name string) (*pb.NodePool, error) {
-	// Ctrl-C waits for the reply, which has the manifest.
+	// Ctrl-C does not cancel the call, since its reply has the manifest to print.
 	op, err := a.api.AdoptNodePool(context.WithoutCancel(ctx), &pb.AdoptNodePoolRequest{
 		Name: name, ExternalSize: flags.externalSize, ValidateOnly: flags.dryRun,
 	})

@@ -43,15 +43,16 @@ func (a *app) apply(ctx context.Context, flags *applyFlags, args []string) error
 	if err != nil {
 		return err
 	}
-	a.talk().plans(plans)
+	a.messages().plans(plans)
 	if plans = changing(plans); len(plans) == 0 {
 		return a.finish(ctx, nil, false)
 	}
 	if err := flags.permit(plans); err != nil {
 		return err
 	}
-	// A plan does not meet all that can refuse a change: a role, a guardrail, a
-	// running operation. A rehearsal does, before the first pool is touched.
+	// Planning does not check everything that can refuse a change, such as the
+	// caller's role or a running operation. A validateOnly call does, so make one
+	// for every pool before changing the first.
 	var refusals []error
 	var removed int32
 	for _, p := range plans {
@@ -74,7 +75,7 @@ func (a *app) apply(ctx context.Context, flags *applyFlags, args []string) error
 			return a.api.UpdateNodePool(ctx, flags.request(p, false))
 		}}
 	}
-	a.talk().printf("\n")
+	a.messages().printf("\n")
 	ops, err := a.submit(ctx, changes)
 	if err := errors.Join(err, a.finish(ctx, ops, flags.noWait)); err != nil || len(running(ops)) > 0 {
 		return err
@@ -99,19 +100,22 @@ func (f *applyFlags) permit(plans []*planned) error {
 	return errors.Join(errs...)
 }
 
-// request allows no more than the plan showed, whatever the flags would.
-func (f *applyFlags) request(p *planned, rehearse bool) *pb.UpdateNodePoolRequest {
+// request builds the update for a plan. It gives only the consent that the plan
+// needed, even if the flags allow more, so that the server refuses a change
+// that has become more disruptive since it was shown.
+func (f *applyFlags) request(p *planned, validateOnly bool) *pb.UpdateNodePoolRequest {
 	return &pb.UpdateNodePoolRequest{
 		NodePool: p.want, UpdateMask: wholeSpec(), AllowMissing: true, Etag: p.plan.GetEtag(),
 		AllowDisruption:   f.allowDisruption && p.plan.GetNeedsAllowDisruption(),
 		AllowReplace:      f.allowReplace && p.plan.GetDisruption() == pb.Change_REPLACES_POOL,
 		AllowSettingsLoss: f.allowSettingsLoss && len(p.plan.GetLostSettings()) > 0,
-		RepairDrift:       f.repairDrift, ValidateOnly: rehearse,
+		RepairDrift:       f.repairDrift, ValidateOnly: validateOnly,
 		Timeout: f.timeout(), MinReadyPercent: &f.minReadyPercent,
 	}
 }
 
-// checkStillAbsent stands in for the etag that the plan of a create lacks.
+// checkStillAbsent fails if someone has created the pool since it was planned.
+// An update is protected from that by its etag, but a create has none.
 func (a *app) checkStillAbsent(ctx context.Context, p *planned) error {
 	if p.plan.GetEtag() != "" {
 		return nil

@@ -33,7 +33,7 @@ func (f *changeFlags) register(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&f.limit, "timeout", 0, "how long the operation may run (default 2h; 24h for a roll)")
 }
 
-// registerInstant is for a change that has no cloud to wait for.
+// registerInstant adds the flags of a change that does not wait for a cloud.
 func (f *changeFlags) registerInstant(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "check and show the change, but do not make it")
@@ -71,7 +71,8 @@ func (a *app) submit(ctx context.Context, changes []change) ([]*operation, error
 	for i, c := range changes {
 		err := ctx.Err()
 		if err == nil {
-			// Ctrl-C waits for the reply, which says whether the change was made.
+			// Ctrl-C does not cancel the call, since only its reply says whether the
+			// change was made.
 			var op *operation
 			if op, err = c.send(context.WithoutCancel(ctx)); err == nil {
 				ops = append(ops, op)
@@ -94,11 +95,12 @@ func (a *app) submit(ctx context.Context, changes []change) ([]*operation, error
 	return ops, nil
 }
 
-// finish follows operations, or says how to, and prints them if data is wanted.
+// finish follows operations to their end, or with --no-wait prints the command
+// that does. If the output format is JSON or YAML, it then prints them.
 func (a *app) finish(ctx context.Context, ops []*operation, noWait bool) (err error) {
 	if noWait && len(running(ops)) > 0 {
-		a.talk().printf("Started %s. To watch:\n", count(len(ops), "operation"))
-		a.printResume(a.talk(), ops)
+		a.messages().printf("Started %s. To watch:\n", count(len(ops), "operation"))
+		a.printResume(a.messages(), ops)
 	} else {
 		err = a.follow(ctx, ops)
 	}
@@ -114,12 +116,13 @@ type poolChange struct {
 	summary func(*pb.NodePool) string
 	// ask says to ask first. A change that lowers a node count asks anyway.
 	ask bool
-	// send rehearses the change if shown is nil. Otherwise shown is what the
-	// rehearsal said, and the change is made.
+	// send makes a validateOnly call if shown is nil. Otherwise it makes the
+	// change, and shown is what that earlier call returned.
 	send func(ctx context.Context, pool *pb.NodePool, shown *pb.OperationMetadata) (*operation, error)
 }
 
-// shrinks goes by a rehearsal, which has seen the cloud's own count.
+// shrinks reports whether a validateOnly result removes nodes or lowers the
+// count. Unlike the stored spec, that result is based on the cloud's own count.
 func shrinks(m *pb.OperationMetadata) bool {
 	return m.GetNodesRemoved() > 0 || slices.ContainsFunc(m.GetChanges(), func(c *pb.Change) bool {
 		before, beforeErr := strconv.Atoi(c.GetOldValue())
@@ -128,18 +131,20 @@ func shrinks(m *pb.OperationMetadata) bool {
 	})
 }
 
-// question adds to a question how many running nodes the answer yes ends.
+// question formats a confirmation prompt, adding how many running nodes will be
+// removed.
 func question(text string, removed int32) string {
 	return text + when(removed > 0, ", and remove "+count(removed, "running node")) + "?"
 }
 
-// changePools rehearses a change to each pool, shows it, asks, and makes it.
+// changePools validates a change to each pool, shows what it would do, asks for
+// confirmation, and makes it.
 func (a *app) changePools(ctx context.Context, flags *changeFlags, args []string, c poolChange) error {
 	pools, err := a.getPools(ctx, args, false)
 	if err != nil {
 		return err
 	}
-	var rehearsals []*operation
+	var dryRuns []*operation
 	var changes []change
 	var removed int32
 	ask := c.ask
@@ -148,20 +153,20 @@ func (a *app) changePools(ctx context.Context, flags *changeFlags, args []string
 		if err != nil {
 			return a.about(pool.GetName(), err)
 		}
-		m, talk := client.Metadata(op), a.talk()
-		talk.printf("%s: %s\n", bold.of(short(pool.GetName())), c.summary(pool))
-		talk.changes(m.GetChanges())
-		talk.impact(m)
-		talk.steps(m.GetSteps())
-		talk.warnings(m.GetWarnings())
-		ask, removed, rehearsals = ask || shrinks(m), removed+m.GetNodesRemoved(), append(rehearsals, op)
+		m, messages := client.Metadata(op), a.messages()
+		messages.printf("%s: %s\n", bold.of(short(pool.GetName())), c.summary(pool))
+		messages.changes(m.GetChanges())
+		messages.impact(m)
+		messages.steps(m.GetSteps())
+		messages.warnings(m.GetWarnings())
+		ask, removed, dryRuns = ask || shrinks(m), removed+m.GetNodesRemoved(), append(dryRuns, op)
 		changes = append(changes, change{pool.GetName(), func(ctx context.Context) (*operation, error) { return c.send(ctx, pool, m) }})
 	}
 	switch {
 	case flags.dryRun && a.format == formatTable:
 		return nil
 	case flags.dryRun:
-		return printData(a, rehearsals)
+		return printData(a, dryRuns)
 	}
 	if err := a.confirm(ctx, flags.yes || !ask, question("Go ahead"+when(len(pools) > 1, fmt.Sprintf(" with %d pools", len(pools))), removed)); err != nil {
 		return err

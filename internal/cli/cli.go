@@ -38,7 +38,8 @@ type app struct {
 	api        *client.Client
 }
 
-// Run runs one command line and returns its exit code. The end of ctx is Ctrl-C.
+// Run runs one command line and returns its exit code. Cancelling ctx acts as
+// Ctrl-C.
 func Run(ctx context.Context, env Env, args []string) int {
 	a := &app{env: env, format: formatTable}
 	a.out, a.err = &screen{Stream: env.Out, colored: a.colored}, &screen{Stream: env.Err, colored: a.colored}
@@ -67,8 +68,9 @@ func Run(ctx context.Context, env Env, args []string) int {
 
 func (a *app) colored() bool { return !a.noColor && a.env.Getenv("NO_COLOR") == "" }
 
-// talk returns the screen for plans and progress, which stay out of JSON and YAML.
-func (a *app) talk() *screen {
+// messages returns the screen for plans and progress. That is standard error
+// when standard output has JSON or YAML.
+func (a *app) messages() *screen {
 	if a.format == formatTable {
 		return a.out
 	}
@@ -113,7 +115,8 @@ The connection's flags can be set in the environment: --server as NODEPOOLCTL_SE
 // printsPools annotates the commands that have manifests to print.
 var printsPools = map[string]string{"pools": "true"}
 
-// online makes a command's RunE of a function that calls the server.
+// online turns a function that calls the server into a command's RunE, which
+// connects first.
 func (a *app) online(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		if a.format == formatManifest && cmd.Annotations["pools"] == "" {

@@ -37,7 +37,9 @@ func (a *app) connect() (err error) {
 	switch err := c.complete(a.env.Getenv); {
 	case err != nil:
 		return err
-	// To the client these mean its defaults. Here they are a script's unset variable.
+	// The client package would use its defaults for these values. On a command
+	// line they more likely come from an unset variable in a script, so they are
+	// refused.
 	case c.Server == "":
 		return errors.New("--server: give the gRPC address as HOST:PORT, such as " + client.DefaultServer)
 	case c.RequestTimeout <= 0:

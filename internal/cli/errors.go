@@ -53,7 +53,8 @@ func (a *app) about(name string, err error) error {
 	return fmt.Errorf("%s: %s", short(name), a.explain(err))
 }
 
-// inDocument puts the server's objections at their lines of a manifest.
+// inDocument reports each of the server's field violations at its line in the
+// manifest.
 func (a *app) inDocument(d *manifest.Document, err error) error {
 	var errs []error
 	if e, ok := errors.AsType[*client.Error](err); ok {

@@ -20,7 +20,7 @@ type operation = client.Operation
 // follow shows the progress of operations until they end, and updates them in
 // place. It fails if one does.
 func (a *app) follow(ctx context.Context, ops []*operation) error {
-	p := &progress{app: a, screen: a.talk(), said: map[string]string{}}
+	p := &progress{app: a, screen: a.messages(), lastPrinted: map[string]string{}}
 	for _, op := range ops {
 		p.nameWidth = max(p.nameWidth, len(short(client.Metadata(op).GetTarget())))
 	}
@@ -56,13 +56,14 @@ func (a *app) printResume(s *screen, ops []*operation) {
 }
 
 // progress redraws a line for each running operation on a terminal. Elsewhere
-// it prints a line whenever there is news.
+// it prints an operation's line each time that it changes.
 type progress struct {
 	*app
 	screen    *screen
 	nameWidth int
-	// said is the last line that was printed for good, by operation.
-	said map[string]string
+	// lastPrinted is, by operation, the last line that was printed and will not
+	// be redrawn.
+	lastPrinted map[string]string
 	// drawn is how many lines the next frame replaces.
 	drawn int
 }
@@ -73,12 +74,12 @@ func (p *progress) show(ops []*operation, outage error) {
 		fmt.Fprintf(&frame, "\x1b[%dA\r\x1b[J", p.drawn)
 	}
 	var live []string
-	add := func(key, line string, passing bool) {
+	add := func(key, line string, temporary bool) {
 		switch {
-		case passing && p.screen.Rows > 0:
+		case temporary && p.screen.Rows > 0:
 			live = append(live, line)
-		case p.said[key] != line:
-			p.said[key] = line
+		case p.lastPrinted[key] != line:
+			p.lastPrinted[key] = line
 			frame.WriteString(line)
 		}
 	}
@@ -118,13 +119,13 @@ func (p *progress) line(op *operation) string {
 	case op.GetDone():
 		return p.screen.sprintf("%s  %s in %s%s\n", name, green.of(pastTense[m.GetVerb()]), took(m), when(nodes != "", ", "+nodes))
 	}
-	news := strings.Trim(nodes+", "+doing(m), ", ")
+	detail := strings.Trim(nodes+", "+doing(m), ", ")
 	if p.screen.Rows == 0 {
-		return p.screen.sprintf("%s  %s: %s\n", name, verbOf(m), news)
+		return p.screen.sprintf("%s  %s: %s\n", name, verbOf(m), detail)
 	}
 	filled := min(barWidth, barWidth*int(m.GetNodesDone())/max(1, int(m.GetNodesTotal())))
 	return p.screen.sprintf("%s  %s %s%s %s  %s\n", name, yellow.of(verbOf(m)),
-		green.of(strings.Repeat("█", filled)), dim.of(strings.Repeat("░", barWidth-filled)), dim.of(took(m)), news)
+		green.of(strings.Repeat("█", filled)), dim.of(strings.Repeat("░", barWidth-filled)), dim.of(took(m)), detail)
 }
 
 func nodesOf(m *pb.OperationMetadata) string {

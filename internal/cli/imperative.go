@@ -16,7 +16,8 @@ func (a *app) resizeCommand() *cobra.Command {
 		Use: "resize CLUSTER/POOL NODES", Short: "Set a pool's node count", Long: "Set a pool's node count. It asks first if that removes nodes.",
 		Args: arguments(2, 2), ValidArgsFunction: completeFirst(a, a.allPools),
 		RunE: a.online(func(ctx context.Context, args []string) error {
-			// No sign: +2 reads as two more, and would mean two.
+			// A sign is refused, because a user who writes +2 means two more, and
+			// would get two in all.
 			nodes, err := strconv.ParseUint(args[1], 10, 31)
 			if err != nil {
 				return fmt.Errorf("%q is not a node count; give the new total, such as 5", args[1])

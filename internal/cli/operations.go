@@ -150,13 +150,13 @@ func (a *app) cancelOperations(ctx context.Context, args []string) error {
 	}
 	for _, op := range ops {
 		if op.GetDone() {
-			a.talk().printf("%s had already ended.\n", op.GetName())
+			a.messages().printf("%s had already ended.\n", op.GetName())
 			continue
 		}
 		if _, err := a.api.Operations.CancelOperation(ctx, &longrunningpb.CancelOperationRequest{Name: op.GetName()}); err != nil {
 			return err
 		}
-		a.talk().printf("Asked %s to stop. What it has done so far stays.\n", op.GetName())
+		a.messages().printf("Asked %s to stop. What it has done so far stays.\n", op.GetName())
 	}
 	return nil
 }

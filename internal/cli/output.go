@@ -93,7 +93,8 @@ func (a *app) encode(m proto.Message) ([]byte, error) {
 	return []byte(escapeControls(string(data))), err
 }
 
-// escapeControls is for JSON or YAML that has them only inside double quotes.
+// escapeControls writes control characters as \u escapes. That is valid only in
+// JSON or YAML that has them inside double quotes.
 func escapeControls(text string) string {
 	var escaped strings.Builder
 	for _, r := range text {
@@ -145,14 +146,14 @@ func toYAML(data []byte) (string, error) {
 	return text.String(), err
 }
 
-// oldBools are the words that YAML 1.1 readers take for true and false.
-var oldBools = []string{"y", "n", "yes", "no", "on", "off"}
+// yaml11Bools are the words that YAML 1.1 readers take for true and false.
+var yaml11Bools = []string{"y", "n", "yes", "no", "on", "off"}
 
 // restyle turns JSON's braces into blocks, and drops the quotes that no reader
 // needs. A block would lose leading white space.
 func restyle(node *yaml.Node) {
 	text := node.Value
-	needsQuotes := slices.Contains(oldBools, strings.ToLower(text)) || text == "<<" ||
+	needsQuotes := slices.Contains(yaml11Bools, strings.ToLower(text)) || text == "<<" ||
 		text != strings.TrimLeftFunc(text, unicode.IsSpace) || text != escapeControls(text)
 	if !needsQuotes {
 		node.Style = 0

@@ -25,14 +25,14 @@ func allPages[T any](fetch func(token string) (items []T, next string, err error
 }
 
 // listPools also returns the clusters whose cloud has not answered.
-func (a *app) listPools(ctx context.Context, parent, filter string, refresh bool) (pools []*pb.NodePool, silent []string, err error) {
+func (a *app) listPools(ctx context.Context, parent, filter string, refresh bool) (pools []*pb.NodePool, staleClusters []string, err error) {
 	pools, err = allPages(func(token string) ([]*pb.NodePool, string, error) {
 		page, err := a.api.ListNodePools(ctx, &pb.ListNodePoolsRequest{Parent: parent, Filter: filter, Refresh: refresh, PageSize: pageSize, PageToken: token})
-		silent = append(silent, page.GetUnreachable()...)
+		staleClusters = append(staleClusters, page.GetUnreachable()...)
 		return page.GetNodePools(), page.GetNextPageToken(), err
 	})
-	slices.Sort(silent)
-	return pools, slices.Compact(silent), err
+	slices.Sort(staleClusters)
+	return pools, slices.Compact(staleClusters), err
 }
 
 func (a *app) warnUnreachable(clusters []string) {

@@ -159,8 +159,9 @@ func (a *app) planOne(ctx context.Context, d *manifest.Document, repairDrift boo
 		}
 		p.shortfall = shortfall(p.current, readyPercent)
 	}
-	// A resize of an autoscaled pool stores a count that such a manifest does
-	// not control, so it does not put an export out of date.
+	// Resizing an autoscaled pool changes its stored size.desired and its etag.
+	// The manifest does not control that count, so take the current one: an
+	// export is then not refused as out of date because of a resize alone.
 	if size, now := p.want.GetSize(), p.current.GetSize(); p.stale(p.current.GetEtag()) && autoscaled(size) && autoscaled(now) {
 		size.Desired = proto.CloneOf(now).Desired
 	}
@@ -172,12 +173,14 @@ func autoscaled(size *pb.Size) bool {
 	return size.GetMode() == pb.Size_AUTOSCALED || size.GetMode() == pb.Size_EXTERNAL
 }
 
-// stale reports whether the document was exported from another spec than this.
+// stale reports whether the document has an etag, and it differs from the given
+// one.
 func (p *planned) stale(etag string) bool {
 	return p.document.Pool.GetEtag() != "" && p.document.Pool.GetEtag() != etag
 }
 
-// checkEtag keeps an export from undoing what was done to its pool since.
+// checkEtag refuses an exported manifest that would undo changes made to its
+// pool since the export.
 func (p *planned) checkEtag() error {
 	if !p.stale(p.plan.GetEtag()) || !p.plan.GetSpecChanged() {
 		return nil

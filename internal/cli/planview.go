@@ -89,7 +89,8 @@ func (s *screen) plan(p *planned) string {
 	return kind
 }
 
-// leftAlone points out the trouble that a plan does nothing about.
+// leftAlone prints the problems that applying the plan would not fix, such as
+// drift.
 func (s *screen) leftAlone(p *planned) {
 	status := p.current.GetStatus()
 	if !p.changes() && status.GetState() != pb.NodePoolStatus_READY {

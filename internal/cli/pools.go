@@ -54,11 +54,11 @@ func (a *app) listCommand() *cobra.Command {
 			if watch {
 				return a.watch(ctx, clusterName(args), filter)
 			}
-			pools, silent, err := a.listPools(ctx, clusterName(args), filter, refresh)
+			pools, staleClusters, err := a.listPools(ctx, clusterName(args), filter, refresh)
 			if err != nil {
 				return err
 			}
-			a.warnUnreachable(silent)
+			a.warnUnreachable(staleClusters)
 			return printList(a, pools, poolHeader, poolRow)
 		}),
 	}

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/term"
 )
 
-// Env is the program's surroundings.
+// Env is the program's standard streams and environment variables.
 type Env struct {
 	In io.Reader
 	// Interactive says that In is a terminal, so that questions can be asked.
@@ -32,7 +32,7 @@ type Stream struct {
 	Rows int
 }
 
-// System returns the surroundings of this process.
+// System returns the Env of this process.
 func System() Env {
 	stream := func(f *os.File) Stream {
 		_, rows, err := term.GetSize(int(f.Fd()))
@@ -188,7 +188,8 @@ func (a *app) confirm(ctx context.Context, yes bool, question string) error {
 	return nil
 }
 
-// interruptible gives up on a read of stdin, which nothing can cancel, when ctx ends.
+// interruptible returns as soon as ctx ends, and abandons the read. A read of
+// stdin cannot be cancelled.
 func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
 	var value, none T
 	done := make(chan error, 1)

@@ -25,8 +25,9 @@ func shortfall(pool *pb.NodePool, percent int32) string {
 // stuck reports whether the pool is short of nodes, with none on their way.
 func (p *planned) stuck() bool { return p.shortfall != "" && !p.current.GetReconciling() }
 
-// checkRecovered fails for each pool that was stuck before the apply, and still is.
-// An operation that found nothing to write succeeds all the same.
+// checkRecovered fails for each pool that was stuck before the apply, and still
+// is. The operation's result is not enough, since one that finds nothing to
+// write succeeds.
 func (a *app) checkRecovered(ctx context.Context, plans []*planned, percent int32) error {
 	var errs []error
 	for _, p := range plans {

@@ -17,9 +17,9 @@ type watcher struct {
 	*app
 	table *table
 	// shown is each pool's last row, without its age.
-	shown  map[string]string
-	silent []string
-	lost   bool
+	shown         map[string]string
+	staleClusters []string
+	lost          bool
 }
 
 func (a *app) watch(ctx context.Context, parent, filter string) error {
@@ -42,7 +42,8 @@ func (w *watcher) interrupted(error) {
 	}
 }
 
-// showSnapshot prints all of it as data, and in a table how it differs from what is shown.
+// showSnapshot prints every pool as JSON or YAML. In a table it prints only the
+// rows that differ from those already shown.
 func (w *watcher) showSnapshot(pools []*pb.NodePool) error {
 	if w.format != formatTable {
 		for _, pool := range pools {
@@ -70,10 +71,10 @@ func (w *watcher) showEvent(event *pb.WatchNodePoolsResponse) error {
 		if w.lost {
 			w.err.printf("Reconnected.\n")
 		}
-		if !slices.Equal(w.silent, event.GetUnreachable()) {
+		if !slices.Equal(w.staleClusters, event.GetUnreachable()) {
 			w.warnUnreachable(event.GetUnreachable())
 		}
-		w.lost, w.silent = false, event.GetUnreachable()
+		w.lost, w.staleClusters = false, event.GetUnreachable()
 	}
 	switch pool := event.GetNodePool(); {
 	case w.format != formatTable:

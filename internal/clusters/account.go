@@ -15,8 +15,8 @@ const (
 	// sharedPollFrom is how many waiting operations make one list of a small
 	// account cheaper than a read each.
 	sharedPollFrom = 3
-	// listedPerRead is how many pools and nodes a list covers for the calls that
-	// reading one pool takes: some three pages of a hundred.
+	// listedPerRead is how many pools and nodes a list returns for the same
+	// number of calls as reading one pool: about three pages of a hundred.
 	listedPerRead = 300
 )
 

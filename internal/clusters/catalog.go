@@ -51,7 +51,8 @@ func (c *Cluster) RefreshCatalog(ctx context.Context) (*adapters.Catalog, error)
 		}
 		shared, oldest := adapters.Since(ctx, time.Now().Add(-c.catalogTTL/2))
 		fetched, err := c.Adapter.Catalog(shared)
-		// A pool leaves a zone that lacks its new machine type, so one empty answer is not believed.
+		// A pool is moved out of a zone that lacks its new machine type. So if a
+		// zone seems to offer nothing, ask again before believing it.
 		if err == nil && hasEmptyZone(fetched) {
 			shared, oldest = adapters.Since(ctx, time.Now())
 			fetched, err = c.Adapter.Catalog(shared)

@@ -17,7 +17,8 @@ type Finding struct {
 	Err             error
 }
 
-// DefaultImage returns the image that the plainest pool would get from a catalog.
+// DefaultImage returns the image that a spec with no image selector would get
+// from a catalog.
 type DefaultImage func(adapters.Planner, *adapters.Catalog) (*pb.Image, error)
 
 // Check tries a cluster's config with reads alone, so it says nothing of the
@@ -52,7 +53,7 @@ func (c *Cluster) checkKubeconfig(ctx context.Context, listing Listing) Finding 
 	if err != nil || !listing.running {
 		return Finding{"kubeconfig", "can list Nodes; with no VM running, nothing shows whether it is this cluster's", err}
 	}
-	known, err := c.recognize(ctx, nodes, listing.all())
+	known, err := c.hasKnownVM(ctx, nodes, listing.all())
 	if err == nil && !known {
 		err = errors.New("its cluster has a Node for none of this cluster's running VMs, so it is another cluster's and counts as none")
 	}

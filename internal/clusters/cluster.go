@@ -44,7 +44,7 @@ type Cluster struct {
 type Snapshot struct {
 	// Pool is nil if the cloud has no such pool. It is shared: do not change it.
 	Pool *adapters.Pool
-	// Namesake says that the pool is gone, and another has its ID.
+	// Namesake says that the pool is gone, and that a later pool has the same ID.
 	Namesake bool
 	// At is when the cloud was asked.
 	At time.Time
@@ -57,7 +57,8 @@ type Listing struct {
 	// At is when the cloud was asked.
 	At time.Time
 
-	// running says that the cloud showed a VM running, whatever Kubernetes made of it.
+	// running says that the cloud showed at least one VM running, whether or not
+	// Kubernetes has a Ready Node for it.
 	running bool
 }
 
@@ -76,7 +77,8 @@ func (l Listing) Find(ref adapters.Ref) *adapters.Pool {
 	return nil
 }
 
-// Look reads a pool afresh. Concurrent callers share calls.
+// Look reads one pool from the cloud. Concurrent callers share a call, but
+// never one that began before they asked.
 func (c *Cluster) Look(ctx context.Context, ref adapters.Ref) (Snapshot, error) {
 	return c.gets.Do(ctx, ref.NativeID+"/"+ref.NativeName, func(ctx context.Context) (Snapshot, error) {
 		at := time.Now()
@@ -114,9 +116,10 @@ func (c *Cluster) List(ctx context.Context, after time.Time) (Listing, error) {
 	return result.Value, err
 }
 
-// Poll is Look for an operation that makes a pool or waits for nodes. When many
-// do, they share a listing begun after the given time. A list may lag, so a pool
-// that is expected there, and is not, still gets a read of its own.
+// Poll is Look for an operation that creates a pool or waits for nodes. When
+// many operations poll one account, they share a listing that began after the
+// given time. A listing can lag, so a pool that is expected and is missing from
+// it is read directly.
 func (c *Cluster) Poll(ctx context.Context, ref adapters.Ref, after time.Time, expected bool) (Snapshot, error) {
 	if c.Account.notePoll(ref.Marker); c.Account.Crowded() {
 		listing, err := c.List(ctx, after)

@@ -21,8 +21,8 @@ func (s *Set) Identities() map[string]string {
 	return identities
 }
 
-// checkDistinct refuses two names for one cluster. A pool that is protected under
-// one could be adopted and deleted under the other.
+// checkDistinct refuses two names for one cluster. Otherwise a pool that is
+// protected under one name could be adopted and deleted under the other.
 func (s *Set) checkDistinct() error {
 	seen := map[string]*Cluster{}
 	for _, c := range s.sorted {

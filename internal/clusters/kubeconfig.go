@@ -12,17 +12,19 @@ import (
 
 const (
 	// trustPolls is for how many poll intervals, a minute by default, CanDrain
-	// relies on having seen one of the cluster's VMs in Kubernetes. Every read that
-	// sees one starts it again.
+	// trusts the kubeconfig after Kubernetes had a Node for one of the cluster's
+	// VMs. Every read that finds such a Node restarts the period.
 	trustPolls = 15
 	// joinPolls is how many poll intervals, ten minutes by default, a cluster's
 	// first VMs have to join. Until then a right kubeconfig looks like a wrong one.
 	joinPolls = 150
 )
 
-// CanDrain reports whether the cluster has a kubeconfig, and the right one. A
-// kubeconfig is wrong if its cluster knows none of this cluster's running VMs:
-// every VM would pass for drained there. With no VM running it is taken as right.
+// CanDrain reports whether the cluster has a kubeconfig that points at the
+// right Kubernetes cluster. It is the wrong one if it has a Node for none of
+// our running VMs. That matters because a VM with no Node counts as drained.
+// While no VM runs there is nothing to compare, and the kubeconfig is assumed
+// to be right.
 func (c *Cluster) CanDrain(ctx context.Context) (bool, error) {
 	if c.Kube == nil {
 		return false, nil
@@ -45,12 +47,12 @@ func (c *Cluster) CanDrain(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return c.recognize(ctx, nodes, listing.all())
+	return c.hasKnownVM(ctx, nodes, listing.all())
 }
 
-// recognize reports whether Kubernetes has a Node for any of the pools' VMs, and
-// adds a yes to the evidence.
-func (c *Cluster) recognize(ctx context.Context, nodes KubeNodes, pools []*adapters.Pool) (bool, error) {
+// hasKnownVM reports whether Kubernetes has a Node for any of the pools' VMs,
+// and if so records that in c.evidence.
+func (c *Cluster) hasKnownVM(ctx context.Context, nodes KubeNodes, pools []*adapters.Pool) (bool, error) {
 	for _, pool := range pools {
 		known := false
 		if len(pool.Groups) > 0 {
@@ -71,8 +73,9 @@ func (c *Cluster) recognize(ctx context.Context, nodes KubeNodes, pools []*adapt
 	return false, nil
 }
 
-// anyRunning takes pools as an adapter returned them. It counts a VM that the cloud
-// finds unhealthy, as that may still have pods.
+// anyRunning reports whether any of the pools has a running VM. The pools must
+// be as the adapter returned them, before withReadiness. A VM that the cloud
+// finds unhealthy counts too, as it may still have pods.
 func anyRunning(pools []*adapters.Pool) bool {
 	return slices.ContainsFunc(pools, func(pool *adapters.Pool) bool {
 		return pool.Ready > 0 || slices.ContainsFunc(pool.Members, func(m adapters.Member) bool { return m.State == pb.Node_NOT_READY })
@@ -87,10 +90,11 @@ type evidence struct {
 	known, ran time.Time
 	// surveyed says that all the cluster's pools have been looked at once.
 	surveyed bool
-	// idle says that no VM ran when they last were.
+	// idle says that no VM was running at the last such look.
 	idle bool
-	// wrongFrom is when VMs that Kubernetes does not know make the kubeconfig
-	// wrong. It is zero while there are none.
+	// wrongFrom is the time from which the kubeconfig counts as wrong, because
+	// VMs run and Kubernetes knows none of them. It is zero if that has not been
+	// seen since the cluster was last idle.
 	wrongFrom time.Time
 }
 
@@ -146,8 +150,9 @@ func (e *evidence) lacking() bool {
 	return !e.surveyed && e.known.IsZero()
 }
 
-// wrong is the verdict for readiness. A kubeconfig that was once right stays so:
-// VMs that then fail to join, as from a broken image, must not pass for ready.
+// wrong reports whether readiness should ignore Kubernetes and use the cloud's
+// count. That never happens once Kubernetes has known one of the VMs: VMs that
+// fail to join later, as with a broken image, must not be counted as ready.
 func (e *evidence) wrong() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -8,16 +8,18 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// NodeLister returns a function that lists the nodes of any of the pools, once each.
-// What depends on it may end nodes, so a list that is short is read again, and an
-// empty one is never taken for a pool that has ready nodes.
+// NodeLister returns a function that lists a pool's nodes and caches the
+// result. Callers use it to decide which nodes to drain and terminate, so a
+// list with fewer nodes than expected is read a second time, and an empty list
+// for a pool that has ready nodes is an error.
 func (c *Cluster) NodeLister(ctx context.Context, pools ...*adapters.Pool) func(*adapters.Pool) ([]*pb.Node, error) {
 	listed := map[string][]*pb.Node{}
 	return func(pool *adapters.Pool) ([]*pb.Node, error) {
 		if nodes, ok := listed[pool.NativeID]; ok {
 			return nodes, nil
 		}
-		// A planner asks about the pool as it will be; the cloud knows it as it is.
+		// The planner may pass a copy that describes the pool after a change. List
+		// the nodes of the pool as it was read.
 		if i := slices.IndexFunc(pools, func(p *adapters.Pool) bool { return p != nil && p.NativeID == pool.NativeID }); i >= 0 {
 			pool = pools[i]
 		}
@@ -29,7 +31,7 @@ func (c *Cluster) NodeLister(ctx context.Context, pools ...*adapters.Pool) func(
 			}
 		}
 		if err != nil {
-			return nil, stillShown(pool, err)
+			return nil, notFoundAsTransient(pool, err)
 		}
 		if len(nodes) == 0 && pool.Ready > 0 {
 			return nil, adapters.Errorf(adapters.Unavailable, "the cloud lists no nodes for %s, though it counts %d", pool.NativeName, pool.Ready)
@@ -48,13 +50,14 @@ func (c *Cluster) Attachments(ctx context.Context) func(*adapters.Pool) ([]strin
 	}
 	return func(pool *adapters.Pool) ([]string, error) {
 		names, err := reader.Attachments(ctx, pool)
-		return names, stillShown(pool, err)
+		return names, notFoundAsTransient(pool, err)
 	}
 }
 
-// stillShown makes "not found" a passing error, for a pool that was just read. The
-// next read of the pool tells whether it is gone.
-func stillShown(pool *adapters.Pool, err error) error {
+// notFoundAsTransient turns NotFound into Unavailable, for a follow-up call
+// about a pool that was read a moment ago. The next read of the pool decides
+// whether it is really gone.
+func notFoundAsTransient(pool *adapters.Pool, err error) error {
 	if adapters.ClassOf(err) == adapters.NotFound {
 		return adapters.Errorf(adapters.Unavailable, "the cloud showed %s, and then did not find it", pool.NativeName)
 	}

@@ -56,7 +56,7 @@ func (c *Cluster) consultKubernetes(ctx context.Context, read scope, pools []*ad
 	if err != nil {
 		return nil, err
 	}
-	if known, err := c.recognize(ctx, nodes, pools); known || err != nil {
+	if known, err := c.hasKnownVM(ctx, nodes, pools); known || err != nil {
 		return nodes, err
 	}
 	if read == onePool && c.evidence.lacking() {
@@ -68,17 +68,18 @@ func (c *Cluster) consultKubernetes(ctx context.Context, read scope, pools []*ad
 	return nodes, nil
 }
 
-// NodeRemoved drops what is remembered of a pool's nodes. A Node stays Ready for
-// most of a minute after its VM goes, and would be counted for its replacement.
+// NodeRemoved drops the cached list of a pool's VMs. A Node stays Ready for
+// most of a minute after its VM is gone, and with the old list it would be
+// counted in place of the VM that replaces it.
 func (c *Cluster) NodeRemoved(nativeID string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.members[nativeID] = nil
 }
 
-// countReady asks the cloud which VMs a pool has only if its read did not say, and
-// neither those that it had before nor its groups' Nodes account for the cloud's
-// own count.
+// countReady counts the pool's VMs that have a Ready Node. It avoids asking the
+// cloud for the VMs where it can: when the pool came with its Members, or when
+// the cached VMs or the Nodes of the pool's groups match the cloud's own count.
 func (c *Cluster) countReady(ctx context.Context, pool *adapters.Pool, nodes KubeNodes) (int32, error) {
 	count := func(vms []*pb.Node) (n int32) {
 		for _, vm := range vms {

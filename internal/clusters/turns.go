@@ -9,14 +9,18 @@ import (
 )
 
 const (
-	// maxTurns keeps the queue at an account's rate limit shorter than a turn's timeout.
+	// maxTurns limits how many operations work on an account at once, so that
+	// none waits for the rate limit for longer than a turn's timeout.
 	maxTurns = 16
-	// keptPlace is how long one who gave up waiting keeps its place, to come back for.
-	keptPlace = time.Second
+	// reservationTTL is how long an operation that stopped waiting keeps its
+	// place in the queue, in case it comes back.
+	reservationTTL = time.Second
 )
 
-// Turns lets a few operations at a time work on an account, in the order in which
-// they fell due. One listing then serves all that were due before it began.
+// Turns lets a few operations at a time work on an account, in the order in
+// which they fell due. A turn is one run of an operation's job. Because of that
+// order, one listing can serve all the operations that were due before it
+// began.
 type Turns struct {
 	mu      sync.Mutex
 	running int
@@ -33,7 +37,8 @@ type Claim struct {
 
 type place struct {
 	Claim
-	// granted is closed when it gets its turn. It is nil while its owner is away.
+	// granted is closed when the operation gets its turn. It is nil while the
+	// operation has stopped waiting and its place is only reserved.
 	granted chan struct{}
 	leftAt  time.Time
 }
@@ -83,14 +88,15 @@ func (t *Turns) join(claim Claim, granted chan struct{}) *place {
 	return p
 }
 
-// grant hands out the free turns. One whose owner is away is kept for them.
+// grant hands out the free turns in queue order. It holds one back for each
+// reserved place, until the reservation expires.
 func (t *Turns) grant() {
 	for i := 0; i < len(t.queue) && i < maxTurns-t.running; {
 		switch p := t.queue[i]; {
 		case p.granted != nil:
 			close(p.granted)
 			t.running++
-		case time.Since(p.leftAt) < keptPlace:
+		case time.Since(p.leftAt) < reservationTTL:
 			i++
 			continue
 		}

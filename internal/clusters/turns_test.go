@@ -35,7 +35,7 @@ func TestTurnsGoInTheOrderOfDueTimes(t *testing.T) {
 	if due, _ := take("late", 1, 4); due != 4 {
 		t.Errorf("one that had a turn elsewhere is still due at %v", due)
 	}
-	turns.queue[0].leftAt = start.Add(-keptPlace)
+	turns.queue[0].leftAt = start.Add(-reservationTTL)
 	turns.Done()
 	if _, ok := take("last", 0, 5); !ok {
 		t.Error("a place was kept for one that never came back")

@@ -54,22 +54,22 @@ func Start(ctx context.Context, opts Options) (_ *Daemon, err error) {
 	if err := server.Check(opts.Config, opts.GRPCAddr, opts.HTTPAddr); err != nil {
 		return nil, err
 	}
-	measure, err := telemetry.New(ctx, opts.Log)
+	tel, err := telemetry.New(ctx, opts.Log)
 	if err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			measure.Close(ctx)
+			tel.Close(ctx)
 		}
 	}()
-	opts.Providers = measure.Providers(opts.Providers)
-	f, err := clusters.New(opts.Config, opts.Providers)
+	opts.Providers = tel.Providers(opts.Providers)
+	set, err := clusters.New(opts.Config, opts.Providers)
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{telemetry: measure, providers: opts.Providers, log: opts.Log}
-	d.clusterSet.Store(f)
+	d := &Daemon{telemetry: tel, providers: opts.Providers, log: opts.Log}
+	d.clusterSet.Store(set)
 	var db *store.Store
 	if opts.DatabaseURL != "" {
 		db, err = store.OpenPostgres(ctx, opts.DatabaseURL)
@@ -84,21 +84,21 @@ func Start(ctx context.Context, opts Options) (_ *Daemon, err error) {
 			err = errors.Join(err, db.Close())
 		}
 	}()
-	if err := d.bind(ctx, db, f); err != nil {
+	if err := d.bind(ctx, db, set); err != nil {
 		return nil, err
 	}
-	db.Assume(f.Identities())
+	db.Assume(set.Identities())
 	inv, err := inventory.New(ctx, db, d.clusterSet.Load, opts.Log)
 	if err != nil {
 		return nil, err
 	}
-	measure.Collect(db, inv, d.clusterSet.Load)
-	engine, err := operations.New(db, inv, d.clusterSet.Load, measure, opts.Log, time.Now)
+	tel.Collect(db, inv, d.clusterSet.Load)
+	engine, err := operations.New(db, inv, d.clusterSet.Load, tel, opts.Log, time.Now)
 	if err != nil {
 		return nil, err
 	}
 	d.Service = service.New(db, inv, engine, d.clusterSet.Load)
-	if d.Server, err = server.Start(ctx, server.Options{GRPCAddr: opts.GRPCAddr, HTTPAddr: opts.HTTPAddr, Config: opts.Config, Service: d.Service, Telemetry: measure, Log: opts.Log}); err != nil {
+	if d.Server, err = server.Start(ctx, server.Options{GRPCAddr: opts.GRPCAddr, HTTPAddr: opts.HTTPAddr, Config: opts.Config, Service: d.Service, Telemetry: tel, Log: opts.Log}); err != nil {
 		return nil, err
 	}
 	if err := engine.Start(ctx); err != nil {

@@ -15,8 +15,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store"
 )
 
-// Reload puts in force a config that has been through config.Complete: all of it,
-// or on an error none. Calls and turns of operations in progress finish on the old.
+// Reload applies a config that has been through config.Complete: all of it, or
+// on an error none of it. Calls and operation turns in progress finish with the
+// old config.
 func (d *Daemon) Reload(ctx context.Context, config *configpb.Config) error {
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
@@ -37,15 +38,17 @@ func (d *Daemon) Reload(ctx context.Context, config *configpb.Config) error {
 	if err := d.bind(ctx, d.Service.Store, next); err != nil {
 		return err
 	}
-	// Until Assume, the store refuses this process every name that has changed. So
-	// what the old syncs found is never stored under a name that means another cluster.
+	// Until Assume is called, the store rejects this process's writes under every
+	// cluster name that has changed. So the old sync loops, which stop first,
+	// cannot store their results under a name that now means another cluster.
 	old := d.clusterSet.Swap(next)
 	d.Apply(settings)
 	d.stopSync()
 	d.syncing.Wait()
 	d.Service.Store.Assume(next.Identities())
 	old.Close()
-	// The config is in force; failing now would say that it is not.
+	// The new config is already in use, so only log this error. Returning it
+	// would tell the caller that the reload had failed.
 	if err := d.Service.Inventory.CatchUp(ctx); err != nil {
 		d.log.Warn("cannot follow the store", zap.Error(err))
 	}
@@ -53,9 +56,11 @@ func (d *Daemon) Reload(ctx context.Context, config *configpb.Config) error {
 	return nil
 }
 
-// bind has the store follow a fleet's renames, or says why it cannot.
-func (d *Daemon) bind(ctx context.Context, s *store.Store, f *clusters.Set) error {
-	renames, err := s.Bind(ctx, f.Identities())
+// bind records the clusters' identities in the store, which moves the pools of
+// renamed clusters. It fails if the store refuses a rename or the reuse of a
+// name.
+func (d *Daemon) bind(ctx context.Context, s *store.Store, set *clusters.Set) error {
+	renames, err := s.Bind(ctx, set.Identities())
 	if err != nil {
 		return err
 	}
@@ -69,11 +74,13 @@ func (d *Daemon) bind(ctx context.Context, s *store.Store, f *clusters.Set) erro
 	return nil
 }
 
-// checkRemoved refuses to drop a cluster from under a change, which would fail half made.
+// checkRemoved refuses to remove a cluster that has a running operation, which
+// would be left half done.
 func (d *Daemon) checkRemoved(next *clusters.Set) error {
 	staying := slices.Collect(maps.Values(next.Identities()))
 	for _, cluster := range d.clusterSet.Load().All() {
-		// What becomes of a name that stays, for another cluster, is for the store to judge.
+		// A cluster that is only renamed can go on. If its name now means another
+		// cluster, Store.Bind decides whether that is allowed.
 		if _, err := next.Of(cluster.Name); err == nil || slices.Contains(staying, cluster.Identity()) {
 			continue
 		}
@@ -86,7 +93,7 @@ func (d *Daemon) checkRemoved(next *clusters.Set) error {
 }
 
 func (d *Daemon) startSync(ctx context.Context) {
-	f := d.clusterSet.Load()
+	set := d.clusterSet.Load()
 	ctx, d.stopSync = context.WithCancel(context.WithoutCancel(ctx))
-	d.syncing.Go(func() { d.Service.Inventory.Run(ctx, f) })
+	d.syncing.Go(func() { d.Service.Inventory.Run(ctx, set) })
 }

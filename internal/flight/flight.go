@@ -1,4 +1,5 @@
-// Package flight lets concurrent callers share work without sharing old news.
+// Package flight lets concurrent callers share one fetch, without giving any of
+// them a result that is older than it can accept.
 package flight
 
 import (
@@ -13,7 +14,8 @@ import (
 // always fetched after it asked. The zero value is ready.
 type Group[T any] struct {
 	mu sync.Mutex
-	// next holds a key while its call runs, with the call that waits behind it.
+	// next has an entry for each key whose call is running. The value is the call
+	// that is queued to run after it, or nil.
 	next map[string]*call[T]
 }
 
@@ -83,8 +85,9 @@ func (g *Group[T]) drain(key string, c *call[T]) {
 	}
 }
 
-// Safely turns a panic into an error, so that a bug met on a goroutine of its own
-// costs those who wait for it, and not the process.
+// Safely calls fn and turns a panic into an error. A bug on a background
+// goroutine then fails the callers who wait for it, and does not crash the
+// process.
 func Safely[T any](fn func() (T, error)) (_ T, err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -100,8 +103,8 @@ type Signal struct {
 	ch chan struct{}
 }
 
-// Next returns a channel that the next Raise closes. Take it before looking at
-// what you wait for.
+// Next returns a channel that the next Raise closes. Call it before checking
+// the condition that you wait for, so that no Raise is missed in between.
 func (s *Signal) Next() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// Dated is a value and when it was asked for. It is no older than that.
+// Dated is a value and the time at which its fetch began. The value is at least
+// that fresh.
 type Dated[T any] struct {
 	Value T
 	At    time.Time
@@ -23,8 +24,9 @@ type Latest[T any] struct {
 // After returns a result that is dated after the given time, which is in the
 // past. It fetches one only if it has none.
 func (l *Latest[T]) After(ctx context.Context, key string, after time.Time, fetch func(context.Context) (Dated[T], error)) (result Dated[T], err error) {
-	// The call that we join may be another's, who settled for something older.
-	// Our own fetch begins after we asked, even if the clock has not moved since.
+	// The call that we join may belong to a caller who accepts an older result,
+	// so loop until the result is fresh enough for us. Our own fetch begins after
+	// we asked, so it counts even if the clock has not advanced.
 	own := false
 	enough := func() bool { return result.At.After(after) || (own && result.At.Equal(after)) }
 	for result = l.kept(key); err == nil && !enough(); {
@@ -32,7 +34,7 @@ func (l *Latest[T]) After(ctx context.Context, key string, after time.Time, fetc
 			if last := l.kept(key); last.At.After(after) {
 				return last, nil
 			}
-			l.keep(key, Dated[T]{}) // a large result is not held twice
+			l.keep(key, Dated[T]{}) // so that a large result is not in memory twice
 			own = true
 			fetched, err := fetch(ctx)
 			if err == nil {

@@ -41,8 +41,9 @@ func (a Adopt) plan(ctx context.Context, m *Manager, order *operations.Order) er
 	return nil
 }
 
-// checkUnclaimed refuses to adopt a cloud pool that another cluster manages. A second
-// owner would know nothing of the first one's protection.
+// checkUnclaimed refuses to adopt a cloud pool that is managed under another
+// cluster. The second record would not have the first one's deletion
+// protection.
 func (m *Manager) checkUnclaimed(cluster *clusters.Cluster, nativeID string) error {
 	if !cluster.Provider.SharedPools {
 		return nil

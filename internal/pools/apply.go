@@ -29,7 +29,7 @@ func (c Create) plan(ctx context.Context, m *Manager, order *operations.Order) (
 		return err
 	}
 	order.Target = c.Cluster + "/nodePools/" + c.ID
-	if err := m.loadOrMiss(ctx, order, c.Spec); err != nil {
+	if err := m.loadOrConfirmAbsent(ctx, order, c.Spec); err != nil {
 		return err
 	}
 	if order.Before != nil {
@@ -96,14 +96,14 @@ func (u Update) load(ctx context.Context, m *Manager, order *operations.Order) (
 		return err
 	}
 	if u.AllowMissing {
-		return m.loadOrMiss(ctx, order, u.Spec)
+		return m.loadOrConfirmAbsent(ctx, order, u.Spec)
 	}
 	order.Before, err = m.store.Pool(ctx, order.Target)
 	return err
 }
 
-// planLoaded plans the update, or a create if the order has no record. Both Do and
-// Explain use it, so what is shown is what is run.
+// planLoaded plans the update, or a create if the order has no record. Do and
+// Explain share it, so that the plan that a caller sees is the one that runs.
 func (u Update) planLoaded(ctx context.Context, m *Manager, order *operations.Order) (*plan.Planner, plan.Subject, error) {
 	if order.Before == nil {
 		if err := checkNewID("name", path.Base(order.Target)); err != nil {

@@ -37,7 +37,7 @@ func (m *Manager) Compare(ctx context.Context, among []*clusters.Cluster, spec *
 			case err == nil:
 				results[i].Result = &pb.Comparison_Plan{Plan: p}
 			case problem.Is(err, problem.Internal):
-				return err // a fault of ours, which the log must show
+				return err // an internal error fails the whole call, so that it is logged
 			default:
 				results[i].Result = &pb.Comparison_Error{Error: problem.Proto(err)}
 			}
@@ -52,7 +52,8 @@ func (m *Manager) Compare(ctx context.Context, among []*clusters.Cluster, spec *
 }
 
 func (m *Manager) planOn(ctx context.Context, cluster *clusters.Cluster, spec *pb.NodePool) (*pb.Plan, error) {
-	// A cached catalog could make a cloud that is down look like a place to run.
+	// Report a cloud that is down as an error. With its cached catalog it would
+	// otherwise look like a usable option.
 	if stale := m.inventory.Stale(cluster.Name); stale != nil && !m.inventory.Untried(cluster.Name) {
 		return nil, problem.New(problem.Reason(stale.GetReason()), "%s", stale.GetMessage())
 	}
@@ -81,7 +82,7 @@ func rank(results []*pb.Comparison, rates map[string]float64) {
 		}
 	}
 	ranked := func(r *pb.Comparison) bool { return costOf(r) != nil && (len(currencies) == 1 || rated) }
-	worth := func(r *pb.Comparison) float64 {
+	sortKey := func(r *pb.Comparison) float64 {
 		switch {
 		case ranked(r):
 			return plan.Approximate(costOf(r)) * cmp.Or(rates[costOf(r).GetCurrency()], 1)
@@ -90,7 +91,7 @@ func rank(results []*pb.Comparison, rates map[string]float64) {
 		}
 		return math.Inf(1)
 	}
-	slices.SortStableFunc(results, func(a, b *pb.Comparison) int { return cmp.Compare(worth(a), worth(b)) })
+	slices.SortStableFunc(results, func(a, b *pb.Comparison) int { return cmp.Compare(sortKey(a), sortKey(b)) })
 	for i, r := range results {
 		if ranked(r) {
 			r.CostRank = int32(i + 1)

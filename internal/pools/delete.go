@@ -10,9 +10,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 )
 
-// deleteLookTimeout is how long a delete waits for a cloud that it can be
-// accepted without.
-const deleteLookTimeout = 5 * time.Second
+// deleteReadTimeout is how long a delete waits to read the pool. After that it
+// is accepted with the last known counts, and planned when the cloud answers.
+const deleteReadTimeout = 5 * time.Second
 
 // Delete deletes a pool, and every pool in the cloud that has its marker.
 type Delete struct{ Target }
@@ -21,7 +21,7 @@ func (d Delete) plan(ctx context.Context, m *Manager, order *operations.Order) e
 	if err := d.load(ctx, m, order, pb.OperationMetadata_DELETE); err != nil {
 		return err
 	}
-	brief, cancel := context.WithTimeout(ctx, deleteLookTimeout)
+	brief, cancel := context.WithTimeout(ctx, deleteReadTimeout)
 	defer cancel()
 	planner, sub, err := m.survey(brief, order, "")
 	if err == nil {

@@ -15,7 +15,8 @@ func (m *Manager) clearLeftovers(ctx context.Context, cluster *clusters.Cluster,
 	if pool.GetCordoned() {
 		return m.engine.UncordonLeft(ctx, cluster, pool)
 	}
-	// It consents to nothing, so a duplicate that needs consent is left for a caller.
+	// This gives no consent, so a duplicate whose removal needs some is left for
+	// a user.
 	_, err := m.Do(ctx, Controller("nodepoold"), removeDuplicates{Target{Name: pool.GetSpec().GetName()}}, Options{})
 	return err
 }

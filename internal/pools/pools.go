@@ -87,7 +87,7 @@ func (m *Manager) Do(ctx context.Context, actor Actor, command Command, opts Opt
 	}
 	synced := false
 	for range maxReplans {
-		if earlier, err := m.retried(ctx, actor, opts); earlier != nil || err != nil {
+		if earlier, err := m.earlierOperation(ctx, actor, opts); earlier != nil || err != nil {
 			return earlier, err
 		}
 		order := newOrder(actor, opts)
@@ -103,8 +103,10 @@ func (m *Manager) Do(ctx context.Context, actor Actor, command Command, opts Opt
 			}
 		}
 		if !errors.Is(err, operations.ErrOvertaken) {
-			// A twin of this request may have got in first, and be the obstacle.
-			if earlier, _ := m.retried(ctx, actor, opts); earlier != nil {
+			// A concurrent retry with the same request ID may have been accepted
+			// first, and its operation may be what refused this one. If so, return
+			// that operation.
+			if earlier, _ := m.earlierOperation(ctx, actor, opts); earlier != nil {
 				return earlier, nil
 			}
 			return nil, err
@@ -125,8 +127,9 @@ func newOrder(actor Actor, opts Options) *operations.Order {
 	return order
 }
 
-// retried returns the operation that a request ID has already made.
-func (m *Manager) retried(ctx context.Context, actor Actor, opts Options) (*state.Operation, error) {
+// earlierOperation returns the operation that the request ID has already made,
+// or nil.
+func (m *Manager) earlierOperation(ctx context.Context, actor Actor, opts Options) (*state.Operation, error) {
 	if opts.RequestID == "" {
 		return nil, nil
 	}

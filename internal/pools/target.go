@@ -70,10 +70,10 @@ func (m *Manager) mayChange(ctx context.Context, pool *state.Pool, verb pb.Opera
 	return cmp.Or(err, operations.MayTakeOver(verb, running))
 }
 
-// loadOrMiss puts the order's record into it, or nil. Before it says that there is
-// none, it makes sure that the cloud has lately been heard on the cluster: a database
-// that is new or restored may lack a pool that we made.
-func (m *Manager) loadOrMiss(ctx context.Context, order *operations.Order, spec *pb.NodePool) (err error) {
+// loadOrConfirmAbsent sets order.Before to the pool's record, or to nil. If
+// there is no record and the cluster has no recent sync, it syncs and looks
+// again: a new or restored database may lack a pool that we made.
+func (m *Manager) loadOrConfirmAbsent(ctx context.Context, order *operations.Order, spec *pb.NodePool) (err error) {
 	cluster := order.Cluster
 	if order.Before, err = m.store.Pool(ctx, order.Target); order.Before != nil || err != nil || m.inventory.Current(cluster.Name) {
 		return err
@@ -89,9 +89,10 @@ func (m *Manager) loadOrMiss(ctx context.Context, order *operations.Order, spec 
 	return err
 }
 
-// needsSync reports whether an order would make another native for its pool in a
-// cluster with no recent sync. A restored database may have forgotten a successor,
-// which the new native would double or be mistaken for.
+// needsSync reports whether an order would create another pool in the cloud for
+// an existing record, in a cluster with no recent sync. A restored database may
+// have forgotten a successor, which the new pool would duplicate or be mistaken
+// for.
 func (m *Manager) needsSync(order *operations.Order) bool {
 	makes := slices.ContainsFunc(order.Plan.Tasks, func(t *state.Task) bool { return t.GetCreate() != nil })
 	return makes && order.Before != nil && !m.inventory.Current(order.Cluster.Name)
@@ -101,7 +102,8 @@ func (m *Manager) sync(ctx context.Context, cluster *clusters.Cluster) error {
 	return cmp.Or(m.inventory.Sync(ctx, cluster)[cluster.Name], ctx.Err())
 }
 
-// survey gathers all that planning a change to the order's pool takes.
+// survey reads the order's pools from the cloud, and returns them with a
+// planner.
 func (m *Manager) survey(ctx context.Context, order *operations.Order, imageID string) (planner *plan.Planner, sub plan.Subject, err error) {
 	if sub, order.Seen, err = inventory.Survey(ctx, order.Cluster, order.Before); err != nil {
 		return nil, sub, err
@@ -115,8 +117,9 @@ func (m *Manager) planner(ctx context.Context, cluster *clusters.Cluster, imageI
 	if err != nil {
 		return nil, err
 	}
-	// A Kubernetes API server that does not answer is waited for, when the time to
-	// drain comes. The guard then finds out whether it is the right one.
+	// If the Kubernetes API server does not answer now, plan as if it can drain.
+	// The operation waits for it when it has to drain, and the guard then checks
+	// that it is the right cluster.
 	canDrain := planner.CanDrain
 	planner.CanDrain = func() (bool, error) {
 		can, err := canDrain()

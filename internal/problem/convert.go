@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// From returns what callers should see of err. An error that nobody has put
-// into words for them is Internal, and its text stays in the log.
+// From returns what callers should see of err. An error with no caller-facing
+// form becomes Internal, and its text appears only in the log.
 func From(err error) *Error {
 	if source, ok := errors.AsType[Source](err); ok {
 		return source.Problem()

@@ -26,8 +26,9 @@ func newCORS(origins []string) *cors.Cors {
 	})
 }
 
-// front is what every HTTP request passes first.
-func (s *Server) front(next http.Handler) http.Handler {
+// httpMiddleware wraps every HTTP request with slow-client deadlines, the
+// browser checks and CORS.
+func (s *Server) httpMiddleware(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		set := s.settings.Load()
 		paced := pace(w, r, set.slowClient)
@@ -44,12 +45,14 @@ func (s *Server) front(next http.Handler) http.Handler {
 	})
 }
 
-// checkBrowser keeps a foreign page from using what its visitor has without
-// asking: a place on this machine, or a client certificate. CORS alone would only
-// hide the reply. Other clients send none of these headers but Host.
+// checkBrowser blocks cross-site requests. Another site's page could otherwise
+// use access that its visitor's browser has implicitly: being on this machine,
+// or a client certificate. CORS alone would only hide the reply. Clients other
+// than browsers send none of these headers except Host.
 func (set *Settings) checkBrowser(r *http.Request) error {
 	if !set.policy.Enabled() && !access.IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
-		// A foreign name that resolves to this machine makes its pages same-origin.
+		// This is DNS rebinding: another site's name that resolves to this machine
+		// makes its pages same-origin.
 		return problem.New(problem.PermissionDenied, "without authentication, the server answers only to localhost or a loopback address, not to %q", r.Host)
 	}
 	origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")

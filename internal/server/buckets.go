@@ -34,7 +34,7 @@ func (b *buckets) allow(key string, now time.Time) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if now.Sub(b.swept) > time.Minute {
-		// A full bucket is the same as none.
+		// A full bucket behaves like a new one, so it can be dropped.
 		maps.DeleteFunc(b.byKey, func(_ string, l *rate.Limiter) bool { return l.TokensAt(now) >= float64(l.Burst()) })
 		b.swept = now
 	}

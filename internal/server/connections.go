@@ -7,21 +7,24 @@ import (
 )
 
 const (
-	// sweepEvery lets go of closed connections while no limit is near.
+	// sweepEvery is how often closed connections are forgotten while no limit is
+	// reached.
 	sweepEvery = time.Minute
 	// sweepShare keeps sweeps to a tenth of the time during a flood.
 	sweepShare = 10
 )
 
-// connections counts what is open on both listeners. It looks for the closed ones
-// when it needs room, and does not wrap them to hear of it: gRPC keeps a read buffer
-// for every idle connection that is not a plain *net.TCPConn.
+// connections counts the open connections of both listeners. It finds closed
+// ones by sweeping when it needs room. Wrapping each connection to see its
+// Close would cost memory: gRPC keeps a read buffer for every idle connection
+// that is not a plain *net.TCPConn.
 type connections struct {
 	mu        sync.Mutex
 	sources   map[*net.TCPConn]string
 	perSource map[string]int
-	// swept is when the last sweep began, and rested when the next may.
-	swept, rested time.Time
+	// swept is when the last sweep began, and nextSweep the earliest time for
+	// another.
+	swept, nextSweep time.Time
 }
 
 func newConnections() *connections {
@@ -36,9 +39,9 @@ func (c *connections) admit(conn *net.TCPConn, set *Settings) bool {
 	full := func() bool {
 		return len(c.sources) >= set.connections || c.perSource[source] >= set.connectionsPerAddress
 	}
-	if (full() && !now.Before(c.rested)) || now.Sub(c.swept) > sweepEvery {
+	if (full() && !now.Before(c.nextSweep)) || now.Sub(c.swept) > sweepEvery {
 		c.sweep()
-		c.swept, c.rested = now, now.Add(min(sweepShare*time.Since(now), time.Second))
+		c.swept, c.nextSweep = now, now.Add(min(sweepShare*time.Since(now), time.Second))
 	}
 	if full() {
 		return false

@@ -22,9 +22,9 @@ type passedKey struct{}
 // withCredentials moves a request's credentials into its context, for
 // passCredentials. Left in a header, one that is not ASCII would break the call.
 func withCredentials(r *http.Request) *http.Request {
-	shown := access.Credentials{Address: r.RemoteAddr, Authorization: r.Header.Get("Authorization"), Certificate: access.CertificateOf(r.TLS)}
+	creds := access.Credentials{Address: r.RemoteAddr, Authorization: r.Header.Get("Authorization"), Certificate: access.CertificateOf(r.TLS)}
 	r.Header.Del("Authorization")
-	return r.WithContext(context.WithValue(r.Context(), passedKey{}, shown))
+	return r.WithContext(context.WithValue(r.Context(), passedKey{}, creds))
 }
 
 func passCredentials(_ context.Context, r *http.Request) metadata.MD {
@@ -35,22 +35,22 @@ func passCredentials(_ context.Context, r *http.Request) metadata.MD {
 	return metadata.MD{passedHeader: {string(data)}}
 }
 
-func credentialsOf(ctx context.Context) (shown access.Credentials) {
+func credentialsOf(ctx context.Context) (creds access.Credentials) {
 	p, ok := peer.FromContext(ctx)
 	if !ok {
-		return shown
+		return creds
 	}
 	if p.Addr.Network() == gatewayNetwork {
-		if json.Unmarshal([]byte(header(ctx, passedHeader)), &shown) != nil {
+		if json.Unmarshal([]byte(header(ctx, passedHeader)), &creds) != nil {
 			return access.Credentials{}
 		}
-		return shown
+		return creds
 	}
-	shown.Address, shown.Authorization = p.Addr.String(), header(ctx, "authorization")
+	creds.Address, creds.Authorization = p.Addr.String(), header(ctx, "authorization")
 	if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
-		shown.Certificate = access.CertificateOf(&info.State)
+		creds.Certificate = access.CertificateOf(&info.State)
 	}
-	return shown
+	return creds
 }
 
 func header(ctx context.Context, key string) string {

@@ -11,8 +11,9 @@ import (
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 )
 
-// fanoutCodec is gRPC's own, except that a change which goes to many watchers at
-// once is not encoded for each. They are sent the same message, which never changes.
+// fanoutCodec is gRPC's protobuf codec, except that it encodes a change only
+// once for all the watchers that get it. That is safe because they are all sent
+// the same message, which is never modified.
 //
 // gRPC has no stable API for that. Its PreparedMsg is experimental, and is encoded
 // for one stream, whose client may have asked for a compressor that others lack.

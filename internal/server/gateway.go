@@ -65,7 +65,8 @@ func (s *Server) handler(ctx context.Context, metrics http.Handler) (http.Handle
 	}), err
 }
 
-// ready does not depend on any cloud: one that is down must not take the API with it.
+// ready serves /readyz. It checks no cloud, so that one cloud's outage does not
+// take the whole API out of service.
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case s.stopping.Err() != nil:

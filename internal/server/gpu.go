@@ -17,10 +17,11 @@ import (
 
 const gpuCountPath = "shape.gpu.count"
 
-// checkGPUCount refuses a count of 0 that came over gRPC, whose clients do not
-// encode a zero. It shows only as a gpu with nothing in it, or as a mask that names
-// the count. A pool that already has such a gpu may be sent back as it was read.
-// JSON keeps its zeros, so REST's decoder has judged them already.
+// checkGPUCount refuses a GPU count of 0 that came over gRPC. Protobuf does not
+// encode a zero, so it can only be inferred: from an empty gpu message, or from
+// an update mask that names the count. A pool that is stored with such a gpu
+// may be sent back unchanged. JSON keeps its zeros, so the REST decoder has
+// checked them already.
 func (s *Server) checkGPUCount(ctx context.Context, req proto.Message) error {
 	withPool, ok := req.(interface{ GetNodePool() *pb.NodePool })
 	if !ok {

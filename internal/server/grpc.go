@@ -29,9 +29,9 @@ const (
 
 var plainRequestID = regexp.MustCompile(`^[-\w.:]{1,128}$`)
 
-// open reports whether a method is health or reflection. They need no
-// credentials, and say no more than /healthz and /openapi.json do.
-func open(method string) bool {
+// isPublic reports whether a method is health or reflection. They need no
+// credentials, and reveal no more than /healthz and /openapi.json do.
+func isPublic(method string) bool {
 	return strings.HasPrefix(method, "/grpc.health.") || strings.HasPrefix(method, "/grpc.reflection.")
 }
 
@@ -50,8 +50,9 @@ type call struct {
 	end  context.CancelCauseFunc
 }
 
-// guardedServer puts the checks around every unary method that is registered. An
-// interceptor alone would run only after a stranger's request had been read.
+// guardedServer wraps every unary method that is registered with our checks. An
+// interceptor would not do, since it runs only after the request has been read,
+// even for a caller who is not authenticated.
 type guardedServer struct {
 	*grpc.Server
 	owner *Server
@@ -62,7 +63,7 @@ func (g guardedServer) RegisterService(service *grpc.ServiceDesc, impl any) {
 	guarded := *service
 	guarded.Methods = slices.Clone(service.Methods)
 	for i, m := range service.Methods {
-		if method := "/" + service.ServiceName + "/" + m.MethodName; open(method) {
+		if method := "/" + service.ServiceName + "/" + m.MethodName; isPublic(method) {
 			guarded.Methods[i].Handler = g.owner.openUnary(m.Handler)
 		} else {
 			guarded.Methods[i].Handler = g.owner.unary(method, m.Handler)
@@ -124,13 +125,14 @@ func (s *Server) answer(ctx context.Context, c *call, req proto.Message, handler
 	if c.method != waitMethod {
 		return handler(ctx, req)
 	}
-	ctx, release := s.lasting(ctx, c)
+	ctx, release := s.longLivedContext(ctx, c)
 	defer release()
 	if err := s.hold(ctx, c); err != nil {
 		return nil, err
 	}
 	reply, err := handler(ctx, req)
-	// A wait that is cut short returns the operation, but not to one who lost access.
+	// A wait that is cut short normally returns the operation, but not to a
+	// caller who has lost access meanwhile.
 	if cause := context.Cause(ctx); problem.Is(cause, problem.Unauthenticated) || problem.Is(cause, problem.PermissionDenied) {
 		return nil, cause
 	}
@@ -138,7 +140,7 @@ func (s *Server) answer(ctx context.Context, c *call, req proto.Message, handler
 }
 
 func (s *Server) stream(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if open(info.FullMethod) {
+	if isPublic(info.FullMethod) {
 		return handler(srv, openStream{stream, s})
 	}
 	return s.call(stream.Context(), info.FullMethod, true, func(ctx context.Context, c *call) error {
@@ -155,15 +157,15 @@ func (s *Server) recovered(p any, c *call, err error) error {
 	return fmt.Errorf("panic: %v", p)
 }
 
-// call is what surrounds every call, over gRPC or REST: a request ID, the caller
-// and their rate, recovery from a panic, the error's wire form, metrics, a span and
-// one line of log.
+// call wraps every call, over gRPC or REST. It assigns a request ID,
+// authenticates and rate-limits the caller, recovers from a panic, converts the
+// error, and records metrics, a span and one log line.
 func (s *Server) call(ctx context.Context, method string, streams bool, handle func(context.Context, *call) error) (err error) {
-	start, id, shown := time.Now(), requestID(ctx), credentialsOf(ctx)
+	start, id, creds := time.Now(), requestID(ctx), credentialsOf(ctx)
 	c := &call{method: method, id: id}
 	ctx, measure := s.telemetry.Call(ctx, method, streams)
 	_ = grpc.SetHeader(ctx, metadata.MD{requestIDHeader: {id}}) // fails only if the caller has gone
-	var excess bool
+	var overLimit bool
 	defer func() {
 		err = s.recovered(recover(), c, err)
 		cause, level := err, zap.InfoLevel
@@ -174,12 +176,13 @@ func (s *Server) call(ctx context.Context, method string, streams bool, handle f
 		measure(code, took)
 		if code == codes.Internal {
 			level = zap.ErrorLevel
-		} else if excess {
-			// A stranger must not be able to fill the log.
+		} else if overLimit {
+			// Failed sign-ins past the limit are logged only at debug level, so that
+			// an anonymous client cannot fill the log.
 			level = zap.DebugLevel
 		}
 		if entry := s.log.Check(level, "call"); entry != nil {
-			fields := []zap.Field{zap.String("requestId", id), zap.String("method", method), zap.String("caller", c.caller.Name), zap.String("peer", shown.Address), zap.Stringer("code", code), zap.Duration("took", took)}
+			fields := []zap.Field{zap.String("requestId", id), zap.String("method", method), zap.String("caller", c.caller.Name), zap.String("peer", creds.Address), zap.Stringer("code", code), zap.Duration("took", took)}
 			if span := trace.SpanContextFromContext(ctx); span.IsValid() {
 				fields = append(fields, zap.Stringer("traceId", span.TraceID()))
 			}
@@ -190,7 +193,7 @@ func (s *Server) call(ctx context.Context, method string, streams bool, handle f
 		}
 	}()
 	set := s.settings.Load()
-	if c.caller, excess, err = set.signIn(ctx, shown, start); err != nil {
+	if c.caller, overLimit, err = set.signIn(ctx, creds, start); err != nil {
 		return err
 	}
 	if err := set.rates.take(c.caller, start); err != nil {

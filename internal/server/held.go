@@ -12,16 +12,18 @@ import (
 	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 
-// heldCalls are the open watches and waits. They last long enough for the
-// caller's rights to change, and to be worth counting.
+// heldCalls are the open watches and waits. They are tracked in order to limit
+// their number, and to end them when a reload takes away the caller's access.
 type heldCalls struct {
 	mu        sync.Mutex
 	calls     map[*call]bool
 	perCaller map[string]int
 }
 
-// account is whom a call counts against. A host has many ports.
-func account(caller access.Caller) string {
+// limitKey returns the key under which a caller's calls count against limits.
+// Without authentication that is the host without its port, which differs for
+// each connection.
+func limitKey(caller access.Caller) string {
 	if !caller.Authenticated {
 		if host, _, err := net.SplitHostPort(caller.Name); err == nil {
 			return host
@@ -30,12 +32,14 @@ func account(caller access.Caller) string {
 	return caller.Name
 }
 
-// lasting returns the context of a call that may stay open. It ends at shutdown,
-// when the caller's credentials expire, and by c.end.
-func (s *Server) lasting(ctx context.Context, c *call) (_ context.Context, release func()) {
+// longLivedContext returns the context of a watch or a wait. It ends at
+// shutdown, when the caller's credentials expire, or when c.end is called.
+func (s *Server) longLivedContext(ctx context.Context, c *call) (_ context.Context, release func()) {
 	ctx, c.end = context.WithCancelCause(ctx)
 	stop := context.AfterFunc(s.stopping, func() { c.end(problem.New(problem.ShuttingDown, "the server is shutting down; call again")) })
-	// A deadline would turn into the handler's own, and hide the cause.
+	// Use a timer and not a context deadline. The handler would take a deadline
+	// for its own timeout, and the caller would not learn that the credentials
+	// had expired.
 	expiry := time.AfterFunc(time.Duration(1<<63-1), func() { c.end(access.ErrExpired) })
 	if !c.caller.Expires.IsZero() {
 		expiry.Reset(time.Until(c.caller.Expires))
@@ -48,10 +52,10 @@ func (s *Server) lasting(ctx context.Context, c *call) (_ context.Context, relea
 	}
 }
 
-// hold counts an authorized call as open, unless there are too many. Its context
-// comes from lasting.
+// hold counts an authorized call as open, unless there are too many. ctx must
+// come from longLivedContext.
 func (s *Server) hold(ctx context.Context, c *call) error {
-	h, who := &s.held, account(c.caller)
+	h, who := &s.held, limitKey(c.caller)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	set := s.settings.Load()
@@ -66,7 +70,7 @@ func (s *Server) hold(ctx context.Context, c *call) error {
 	h.calls[c], c.view = true, s.view(c.caller, c.need)
 	h.perCaller[who]++
 	// The settings may have changed since the caller was let in.
-	s.review(c, set)
+	s.reauthorize(c, set)
 	return context.Cause(ctx)
 }
 
@@ -77,13 +81,14 @@ func (h *heldCalls) drop(c *call) {
 		return
 	}
 	delete(h.calls, c)
-	who := account(c.caller)
+	who := limitKey(c.caller)
 	if h.perCaller[who]--; h.perCaller[who] == 0 {
 		delete(h.perCaller, who)
 	}
 }
 
-// view returns the clusters that a call is over.
+// view returns the names of the clusters that a call covers and its caller may
+// see.
 func (s *Server) view(caller access.Caller, n need) (names []string) {
 	for _, cluster := range s.service.Clusters().All() {
 		if covers(n, cluster) && caller.Sees(cluster.Name) {
@@ -95,9 +100,9 @@ func (s *Server) view(caller access.Caller, n need) (names []string) {
 
 func covers(n need, cluster *clusters.Cluster) bool { return n.anywhere || n.cluster == cluster.Name }
 
-// review ends an open call that the settings would not allow, or that would now
-// be over other clusters.
-func (s *Server) review(c *call, set *Settings) {
+// reauthorize ends an open call if the settings no longer allow it, or if the
+// set of clusters that it covers has changed.
+func (s *Server) reauthorize(c *call, set *Settings) {
 	caller, err := set.policy.Admit(c.caller)
 	if err == nil {
 		err = c.need.check(caller)

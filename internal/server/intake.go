@@ -15,12 +15,14 @@ import (
 )
 
 const (
-	// smallRequest is how much of a request may arrive before it needs a turn. It
-	// is HTTP/2's least window, and more than nearly any request has.
+	// smallRequest is how many bytes of a request may arrive before it needs a
+	// turn. It is HTTP/2's initial window, and nearly every request is smaller.
 	smallRequest = 64 << 10
-	// openTurns go to whoever comes, with no lock, so an ordinary load never queues.
+	// openTurns is how many turns all callers share. Taking one needs no lock, so
+	// an ordinary load never queues.
 	openTurns = 16
-	// ownTurns is how many more each caller has. One who stalls holds up only themselves.
+	// ownTurns is how many more turns each caller has when the shared ones are
+	// taken, so that a caller who stalls holds up no other.
 	ownTurns = 8
 	// callerQueue and anonymousQueue are how many requests may wait for a turn.
 	callerQueue    = 2048
@@ -42,7 +44,7 @@ type queue struct {
 	members int
 }
 
-// turn is the right to receive one request. The zero turn is none.
+// turn is a permit to receive one request. The zero value holds no permit.
 type turn struct {
 	intake *intake
 	// queue is nil for one of the open turns.
@@ -106,7 +108,7 @@ func (t *turn) end() {
 // callerTurn is for the request of a gRPC call, whose size is not known until it
 // has been read.
 func (s *Server) callerTurn(ctx context.Context, c *call) (turn, error) {
-	return s.intake.take(ctx, func() string { return "grpc " + account(c.caller) }, callerQueue)
+	return s.intake.take(ctx, func() string { return "grpc " + limitKey(c.caller) }, callerQueue)
 }
 
 // anonymousTurn is the same for a method that needs no credentials.
@@ -114,7 +116,8 @@ func (s *Server) anonymousTurn(ctx context.Context) (turn, error) {
 	return s.intake.take(ctx, func() string { return "open " + sourceOf(credentialsOf(ctx).Address) }, anonymousQueue)
 }
 
-// gatedBody reads past smallRequest only for a known caller, in their turn.
+// gatedBody is an HTTP request body that is read past smallRequest only once
+// its caller is authenticated and has a turn.
 type gatedBody struct {
 	io.Reader
 	server  *Server
@@ -141,16 +144,19 @@ func (b *gatedBody) Read(p []byte) (int, error) {
 
 func (b *gatedBody) takeTurn() (turn, error) {
 	ctx := b.request.Context()
-	shown, _ := ctx.Value(passedKey{}).(access.Credentials)
-	caller, _, err := b.server.settings.Load().signIn(ctx, shown, time.Now())
+	creds, _ := ctx.Value(passedKey{}).(access.Credentials)
+	caller, _, err := b.server.settings.Load().signIn(ctx, creds, time.Now())
 	if err != nil {
 		return turn{}, err
 	}
 	mayWait := callerQueue
 	if b.request.ProtoMajor > 1 {
-		// Those who wait would use up the connection's window, and stall those who read.
+		// HTTP/2 requests share their connection's flow-control window. Waiting
+		// ones would use it up and stall those that have a turn, so refuse instead
+		// of queueing.
 		mayWait = 0
 	}
-	// The key is not gRPC's, since this turn is held while the gateway's call takes one.
-	return b.server.intake.take(ctx, func() string { return "http " + account(caller) }, mayWait)
+	// Use another key than gRPC does. This turn is still held while the gateway's
+	// gRPC call takes one, so with one queue the two could deadlock.
+	return b.server.intake.take(ctx, func() string { return "http " + limitKey(caller) }, mayWait)
 }

@@ -25,8 +25,8 @@ func (s *Server) metrics(serve http.Handler) http.HandlerFunc {
 
 func (s *Server) mayScrape(r *http.Request) error {
 	set := s.settings.Load()
-	shown, _ := r.Context().Value(passedKey{}).(access.Credentials)
-	caller, _, err := set.signIn(r.Context(), shown, time.Now())
+	creds, _ := r.Context().Value(passedKey{}).(access.Credentials)
+	caller, _, err := set.signIn(r.Context(), creds, time.Now())
 	if err != nil {
 		return err
 	}

@@ -9,25 +9,26 @@ import (
 // paceChunk is how much of a reply a client must take within its time.
 const paceChunk = 256 << 10
 
-// pacedWriter drops a client that holds up a write. A deadline for the whole
-// reply would end watches and waits, which are rightly quiet for long.
+// pacedWriter drops a client that is too slow to take a write. It sets a
+// deadline per write, because one for the whole reply would end watches and
+// waits, which can be idle for a long time.
 type pacedWriter struct {
 	http.ResponseWriter
-	control  *http.ResponseController
-	patience time.Duration
+	control *http.ResponseController
+	timeout time.Duration
 }
 
 // pace also bounds the time for the request's body. The server lifts that
 // deadline at the body's end. Setting one fails only on a closed connection.
-func pace(w http.ResponseWriter, r *http.Request, patience time.Duration) *pacedWriter {
-	p := &pacedWriter{w, http.NewResponseController(w), patience}
+func pace(w http.ResponseWriter, r *http.Request, timeout time.Duration) *pacedWriter {
+	p := &pacedWriter{w, http.NewResponseController(w), timeout}
 	if r.ContentLength != 0 {
-		_ = p.control.SetReadDeadline(time.Now().Add(patience))
+		_ = p.control.SetReadDeadline(time.Now().Add(timeout))
 	}
 	return p
 }
 
-func (p *pacedWriter) arm() { _ = p.control.SetWriteDeadline(time.Now().Add(p.patience)) }
+func (p *pacedWriter) arm() { _ = p.control.SetWriteDeadline(time.Now().Add(p.timeout)) }
 
 func (p *pacedWriter) disarm() { _ = p.control.SetWriteDeadline(time.Time{}) }
 

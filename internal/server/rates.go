@@ -34,11 +34,11 @@ func (r *rates) take(caller access.Caller, now time.Time) error {
 	if r == nil {
 		return nil
 	}
-	who := account(caller)
+	who := limitKey(caller)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now.Sub(r.swept) > time.Minute {
-		// A full bucket is the same as none.
+		// A full bucket behaves like a new one, so it can be dropped.
 		maps.DeleteFunc(r.byCaller, func(_ string, l *rate.Limiter) bool { return l.TokensAt(now) >= float64(l.Burst()) })
 		r.swept = now
 	}

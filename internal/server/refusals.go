@@ -18,15 +18,17 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store"
 )
 
-// An entry is kept for over a year, and anyone with a token can cause one. A
-// caller's rate is a fraction of the total, so that one cannot hide another's.
+// Refusals are audited at a limited rate, since an entry is kept for over a
+// year and anyone with a token can cause one. Each caller gets a fraction of
+// the total rate, so that one caller cannot crowd out another's entries.
 const (
 	refusalsPerMinute, refusalsBurst             = 30, 300
 	callerRefusalsPerMinute, callerRefusalsBurst = 6, 60
 
 	// refusalTimeout is the most that a refusal waits for the database.
 	refusalTimeout = 5 * time.Second
-	// maxAuditedName fits every valid name. A refused request's have not been checked.
+	// maxAuditedName is longer than any valid name. The names in a refused
+	// request have not been validated, so they are clipped to it.
 	maxAuditedName = 256
 )
 
@@ -38,7 +40,7 @@ func newRefusalRates() refusalRates {
 }
 
 func (r refusalRates) allow(caller access.Caller, now time.Time) bool {
-	return r.perCaller.allow(account(caller), now) && r.total.allow("", now)
+	return r.perCaller.allow(limitKey(caller), now) && r.total.allow("", now)
 }
 
 // auditRefusal records a change that was refused for its role or by a guardrail.
@@ -53,7 +55,7 @@ func (s *Server) auditRefusal(ctx context.Context, c *call, req proto.Message, c
 		s.telemetry.RefusalNotAudited()
 		return
 	}
-	// Hanging up must not keep a caller out of the trail.
+	// Write the entry even if the caller disconnects.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refusalTimeout)
 	defer cancel()
 	entry := &pb.AuditEntry{
@@ -74,8 +76,9 @@ func (s *Server) auditRefusal(ctx context.Context, c *call, req proto.Message, c
 
 var readMethod = regexp.MustCompile(`/(Get|List)[A-Z]\w*$`)
 
-// isChange reports whether a call would have changed something. What a viewer may
-// call, as plans and comparisons, changes nothing.
+// isChange reports whether a call would have changed something. validateOnly
+// calls and whatever a viewer may call, such as plans and comparisons, change
+// nothing.
 func isChange(method string, req proto.Message) bool {
 	if rehearsal, ok := req.(interface{ GetValidateOnly() bool }); ok && rehearsal.GetValidateOnly() {
 		return false
@@ -86,7 +89,8 @@ func isChange(method string, req proto.Message) bool {
 
 var word = regexp.MustCompile(`[A-Z][^A-Z]*`)
 
-// verbOf returns the verb that is named as the whole method is, or as its first word.
+// verbOf returns the verb with the method's whole name (DeleteNode is
+// DELETE_NODE), or else with its first word (DeleteNodePool is DELETE).
 func verbOf(method string) pb.OperationMetadata_Verb {
 	words := word.FindAllString(path.Base(method), -1)
 	if verb, ok := pb.OperationMetadata_Verb_value[strings.ToUpper(strings.Join(words, "_"))]; ok || len(words) == 0 {
@@ -119,8 +123,9 @@ func textOf(m protoreflect.Message, name protoreflect.Name) string {
 	return ""
 }
 
-// completeRefusal describes two kinds of call as their accepted entries would: a
-// call on an operation by what that changes, and an update that makes a pool as a create.
+// completeRefusal makes an entry match the one that the accepted call would
+// have had. A call on an operation gets that operation's target and verb, and
+// an update that would have created the pool gets the verb CREATE.
 func completeRefusal(ctx context.Context, r store.Reader, entry *pb.AuditEntry, req proto.Message) error {
 	// PostgreSQL takes no NUL in a query, and no stored name has one.
 	if strings.ContainsRune(entry.GetTarget(), 0) {

@@ -54,7 +54,7 @@ func TestAMethodWithoutARuleIsDenied(t *testing.T) {
 	for name, info := range s.grpc.GetServiceInfo() {
 		for _, m := range info.Methods {
 			method := fmt.Sprintf("/%s/%s", name, m.Name)
-			if open(method) {
+			if isPublic(method) {
 				continue
 			}
 			walked++

@@ -38,10 +38,11 @@ const (
 	// maxHeaderBytes fits a JWT with hundreds of groups.
 	maxHeaderBytes = 64 << 10
 
-	// streamWorkers keep their grown stacks from call to call, which a read would
-	// otherwise spend much of its time on. A call that finds none free gets a goroutine.
-	// gRPC marks the option as experimental, but has no other way to reuse goroutines,
-	// and Go has none to start one with a larger stack. Only speed depends on it.
+	// streamWorkers is how many goroutines gRPC reuses for calls. They keep their
+	// grown stacks, and growing a new one is much of the cost of a read. A call
+	// that finds none free gets a new goroutine. gRPC marks the option as
+	// experimental, but has no other way to reuse goroutines, and Go has none to
+	// start one with a larger stack. Only speed depends on it.
 	streamWorkers = 64
 	// writeBuffer is a quarter of gRPC's default: every watcher's connection holds
 	// one at the same moment, when a change goes out.
@@ -104,7 +105,8 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 		grpc.NumStreamWorkers(streamWorkers), grpc.WriteBufferSize(writeBuffer), grpc.ForceServerCodecV2(sizedCodec{newFanoutCodec()}),
 		// gRPC would otherwise grow the windows, and take in whole requests that have no turn yet.
 		grpc.StaticStreamWindowSize(smallRequest), grpc.StaticConnWindowSize(maxRequestBytes),
-		// The gateway's headers have grown by their encoding.
+		// Headers from the gateway are larger than the HTTP request's, because it
+		// encodes the credentials.
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(2*maxHeaderBytes), grpc.ConnectionTimeout(readHeaderTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout, MaxConnectionIdle: idleTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval / 2, PermitWithoutStream: true}))
@@ -130,7 +132,7 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 		return nil, err
 	}
 	s.http = &http.Server{
-		Handler: s.front(handler), ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		Handler: s.httpMiddleware(handler), ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		HTTP2: &http.HTTP2Config{WriteByteTimeout: idleTimeout}, ErrorLog: zap.NewStdLog(s.log),
 	}
 

@@ -114,8 +114,8 @@ func (set *Settings) resolve(flag, addr string) (*net.TCPAddr, error) {
 	return resolved, nil
 }
 
-// mayListen refuses an address that others could reach, if nothing says who they
-// are or if anyone on the way could read their tokens.
+// mayListen refuses an address off loopback if the config has no
+// authentication, or if tokens would cross the network without TLS.
 func (set *Settings) mayListen(addr *net.TCPAddr) error {
 	switch {
 	case addr.IP.IsLoopback():
@@ -147,13 +147,14 @@ func (s *Server) Prepare(config *configpb.Config) (*Settings, error) {
 	return set, nil
 }
 
-// Apply puts prepared settings in force. By the time it returns, the watches and
-// waits that they or the service's fleet no longer allow have been told to end.
+// Apply switches to prepared settings. By the time it returns, the watches and
+// waits that the new settings or clusters no longer allow have been told to
+// end.
 func (s *Server) Apply(set *Settings) {
 	s.held.mu.Lock()
 	defer s.held.mu.Unlock()
 	s.settings.Store(set)
 	for c := range s.held.calls {
-		s.review(c, set)
+		s.reauthorize(c, set)
 	}
 }

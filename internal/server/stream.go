@@ -13,15 +13,16 @@ import (
 // unblockGrace is how long a handler has to return once its call is told to end.
 const unblockGrace = 100 * time.Millisecond
 
-// guardStream runs a stream's handler beside the interceptor. gRPC frees a send
-// that a client holds up only when the interceptor returns.
+// guardStream runs a stream's handler on its own goroutine, so that the
+// interceptor can return while the handler is blocked. gRPC unblocks a send to
+// a stalled client only when the interceptor returns.
 func (s *Server) guardStream(ctx context.Context, c *call, stream grpc.ServerStream, handle func(grpc.ServerStream) error) error {
-	ctx, release := s.lasting(ctx, c)
+	ctx, release := s.longLivedContext(ctx, c)
 	defer release()
-	patience := s.settings.Load().slowClient
-	guarded := &guardedStream{ServerStream: stream, ctx: ctx, server: s, call: c, patience: patience}
-	guarded.stall = time.AfterFunc(patience, func() {
-		c.end(problem.New(problem.Timeout, "the client held up the stream for %s; watch again with the last resume token", patience))
+	timeout := s.settings.Load().slowClient
+	guarded := &guardedStream{ServerStream: stream, ctx: ctx, server: s, call: c, timeout: timeout}
+	guarded.stall = time.AfterFunc(timeout, func() {
+		c.end(problem.New(problem.Timeout, "the client held up the stream for %s; watch again with the last resume token", timeout))
 	})
 	defer guarded.stall.Stop()
 	var err error
@@ -47,12 +48,12 @@ func (s *Server) guardStream(ctx context.Context, c *call, stream grpc.ServerStr
 // its call was told to end.
 type guardedStream struct {
 	grpc.ServerStream
-	ctx      context.Context
-	server   *Server
-	call     *call
-	allowed  bool
-	stall    *time.Timer
-	patience time.Duration
+	ctx     context.Context
+	server  *Server
+	call    *call
+	allowed bool
+	stall   *time.Timer
+	timeout time.Duration
 }
 
 func (g *guardedStream) Context() context.Context { return g.ctx }
@@ -81,7 +82,7 @@ func (g *guardedStream) SendMsg(m any) error {
 	case !g.allowed:
 		return problem.New(problem.PermissionDenied, "the request has not been authorized")
 	}
-	g.stall.Reset(g.patience)
+	g.stall.Reset(g.timeout)
 	defer g.stall.Stop()
 	return g.ServerStream.SendMsg(m)
 }

@@ -42,7 +42,8 @@ func (c strictConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method
 	return resumingStream{stream, ctx.Value(httpRequestKey{}).(*http.Request).Header.Get("Last-Event-ID")}, err
 }
 
-// resumingStream lets a browser's EventSource resume in its own way.
+// resumingStream uses the Last-Event-ID header, which a browser's EventSource
+// sends when it reconnects, as the watch's resume token.
 type resumingStream struct {
 	grpc.ClientStream
 	lastEventID string

@@ -98,7 +98,7 @@ func (c *certificates) current(log *zap.Logger) tls.Certificate {
 	return c.pair
 }
 
-// tlsConfig gives each handshake the settings of its moment.
+// tlsConfig looks up the current settings and certificate for each handshake.
 func (s *Server) tlsConfig(protocols ...string) *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		c := s.settings.Load().tls
@@ -113,15 +113,15 @@ func (s *Server) grpcCredentials() credentials.TransportCredentials {
 	if s.settings.Load().tls == nil {
 		return insecure.NewCredentials()
 	}
-	return plainInside{credentials.NewTLS(s.tlsConfig("h2"))}
+	return plaintextGateway{credentials.NewTLS(s.tlsConfig("h2"))}
 }
 
-// plainInside leaves TLS out on the gateway's in-memory connection.
-type plainInside struct {
+// plaintextGateway leaves TLS out on the gateway's in-memory connection.
+type plaintextGateway struct {
 	credentials.TransportCredentials
 }
 
-func (p plainInside) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (p plaintextGateway) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	if conn.RemoteAddr().Network() == gatewayNetwork {
 		return insecure.NewCredentials().ServerHandshake(conn)
 	}

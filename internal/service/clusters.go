@@ -11,8 +11,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
-// clusterLookTimeout is how long GetCluster waits before it answers without the cloud.
-const clusterLookTimeout = 5 * time.Second
+// clusterReadTimeout is how long GetCluster waits before it answers without the cloud.
+const clusterReadTimeout = 5 * time.Second
 
 // GetCluster implements the RPC.
 func (s *Service) GetCluster(ctx context.Context, req *pb.GetClusterRequest) (*pb.Cluster, error) {
@@ -20,7 +20,7 @@ func (s *Service) GetCluster(ctx context.Context, req *pb.GetClusterRequest) (*p
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, clusterLookTimeout)
+	ctx, cancel := context.WithTimeout(ctx, clusterReadTimeout)
 	defer cancel()
 	_, err = cluster.Catalog(ctx)
 	if updater, ok := cluster.Adapter.(adapters.ClusterUpdater); ok && err == nil {

@@ -62,7 +62,8 @@ func visible(ctx context.Context, op *state.Operation) bool {
 	return access.From(ctx).Sees(clusters.ClusterName(op.GetMetadata().GetTarget()))
 }
 
-// show makes sure that a caller who sees an operation's end also sees its effect.
+// show converts an operation for a reply. If it has ended, the inventory
+// catches up first, so that the caller's next read shows its effect.
 func (o *Operations) show(ctx context.Context, op *state.Operation) (*longrunningpb.Operation, error) {
 	if op.Done() {
 		if err := o.Service.Inventory.CatchUp(ctx); err != nil {

@@ -10,7 +10,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// ClusterRow is a cluster's state and when, among all clusters', it was written.
+// ClusterRow is a cluster's stored state. Version orders the writes to all
+// clusters' rows.
 type ClusterRow struct {
 	Name    string
 	Version int64
@@ -62,8 +63,8 @@ func (t *Tx) changeCluster(ctx context.Context, name string, edit func(*state.Cl
 		ON CONFLICT (name) DO UPDATE SET data = excluded.data, version = excluded.version`, cluster, name)
 }
 
-// ClaimSync reports whether it falls to the caller to sync a cluster now. If so,
-// it falls to nobody else before the given time.
+// ClaimSync tries to take the lease to sync a cluster, and reports whether it
+// got it. No other replica can then take it before until.
 func (s *Store) ClaimSync(ctx context.Context, name string, now, until time.Time) (bool, error) {
 	result, err := s.writer.ExecContext(ctx, `
 		INSERT INTO clusters (name, next_sync, version) VALUES ($1, $2, 0)

@@ -74,7 +74,7 @@ func (r Reader) Renames(ctx context.Context, config Identities) ([]Rename, error
 // under it. That holds even if its pools could move to a new name at the same time:
 // manifests and roles still say the old one, and would then act on the other cluster.
 func (r Reader) checkReusable(ctx context.Context, rename Rename, was, now string) error {
-	held, err := r.heldBy(ctx, rename.From)
+	held, err := r.describeManaged(ctx, rename.From)
 	if err != nil || held == "" {
 		return err
 	}
@@ -87,14 +87,16 @@ func (r Reader) checkReusable(ctx context.Context, rename Rename, was, now strin
 		name, was, held, now)
 }
 
-// checkMergeable is for a name that was last in the config before the store kept
-// identities, and so may hold pools of an unknown cluster.
+// checkMergeable refuses a rename when both names have managed pools or a
+// running operation. The new name can have some if it was last in the config
+// before the store kept identities, and it is then unknown which cluster they
+// are in.
 func (r Reader) checkMergeable(ctx context.Context, rename Rename) error {
-	there, err := r.heldBy(ctx, rename.To)
+	there, err := r.describeManaged(ctx, rename.To)
 	if err != nil || there == "" {
 		return err
 	}
-	moving, err := r.heldBy(ctx, rename.From)
+	moving, err := r.describeManaged(ctx, rename.From)
 	if err != nil || moving == "" {
 		return err
 	}
@@ -102,8 +104,9 @@ func (r Reader) checkMergeable(ctx context.Context, rename Rename) error {
 		path.Base(rename.From), path.Base(rename.To), there)
 }
 
-// heldBy says what is managed under a name, or returns "".
-func (r Reader) heldBy(ctx context.Context, cluster string) (string, error) {
+// describeManaged describes, for an error message, the managed pools or the
+// running operation under a cluster name. It returns "" if there are none.
+func (r Reader) describeManaged(ctx context.Context, cluster string) (string, error) {
 	pools, err := r.PoolsOf(ctx, cluster)
 	if err != nil {
 		return "", err
@@ -125,7 +128,7 @@ func (r Reader) heldBy(ctx context.Context, cluster string) (string, error) {
 // all in one transaction. A name that has no identity yet takes the config's.
 func (s *Store) Bind(ctx context.Context, config Identities) (renames []Rename, err error) {
 	err = s.Update(ctx, func(tx *Tx) error {
-		tx.assumed = nil // this is the one writer that may cross names
+		tx.assumed = nil // Bind changes what names mean, so it skips the check
 		if renames, err = tx.Renames(ctx, config); err != nil {
 			return err
 		}
@@ -134,13 +137,13 @@ func (s *Store) Bind(ctx context.Context, config Identities) (renames []Rename, 
 		}
 		for _, rename := range renames {
 			if config[rename.From] == "" {
-				if err := tx.signpost(ctx, rename); err != nil {
+				if err := tx.markRenamed(ctx, rename); err != nil {
 					return err
 				}
 			}
 		}
 		for name, identity := range config {
-			if err := tx.learn(ctx, name, identity); err != nil {
+			if err := tx.recordIdentity(ctx, name, identity); err != nil {
 				return err
 			}
 		}
@@ -149,8 +152,8 @@ func (s *Store) Bind(ctx context.Context, config Identities) (renames []Rename, 
 	return renames, err
 }
 
-// learn records the identity of a name that has none.
-func (t *Tx) learn(ctx context.Context, name, identity string) error {
+// recordIdentity records the identity of a name that has none.
+func (t *Tx) recordIdentity(ctx context.Context, name, identity string) error {
 	result, err := t.tx.ExecContext(ctx, `INSERT INTO cluster_identities (name, identity) VALUES ($1, $2) ON CONFLICT (name) DO NOTHING`, name, identity)
 	if err != nil {
 		return err
@@ -158,7 +161,8 @@ func (t *Tx) learn(ctx context.Context, name, identity string) error {
 	if added, err := result.RowsAffected(); err != nil || added == 0 {
 		return err
 	}
-	// An earlier rename may have left its signpost here.
+	// An earlier rename may have left the failure that markRenamed sets. Clear
+	// it.
 	return t.ChangeCluster(ctx, name, func(c *state.Cluster) {
 		if c.GetSyncTime() == nil {
 			c.Failure = nil
@@ -166,10 +170,11 @@ func (t *Tx) learn(ctx context.Context, name, identity string) error {
 	})
 }
 
-// Assume says what this process means by its clusters' names. From then on it can
-// write under such a name only while the store agrees, which stops a replica that
-// still has the old config. Names that it had before stay checked, for the sake of
-// calls that began before a reload. Calls to Assume must not overlap.
+// Assume records which cloud cluster this process means by each name. From then
+// on, its writes under a name fail unless the store has the same identity for
+// it. That stops a replica that still has the old config after a rename. Names
+// from earlier calls stay checked, because requests that began before a reload
+// may still use them. Calls to Assume must not overlap.
 func (s *Store) Assume(config Identities) {
 	assumed := Identities{}
 	maps.Copy(assumed, s.assumptions())

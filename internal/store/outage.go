@@ -16,8 +16,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
-// outage is a database that is away or cannot write. Callers are told to try
-// again, and the cause stays in the log.
+// outage is an error from a database that is unreachable or cannot write.
+// Callers are told to try again, and the cause appears only in the log.
 type outage struct{ error }
 
 func (o outage) Unwrap() error { return o.error }

@@ -33,8 +33,9 @@ func (p Page) args() []any {
 // maxTargetKey is longer than any resource's name, and fits an entry of PostgreSQL's index.
 const maxTargetKey = 1024
 
-// targetKey is what an index holds for a target. That of a refused call or of a filter
-// is the caller's own text, and all that PostgreSQL would refuse shares one key.
+// targetKey returns the indexed form of a target. The target of a refused call
+// or of a filter is unvalidated text, so all values that PostgreSQL would
+// reject share one key.
 func targetKey(target string) string {
 	if len(target) > maxTargetKey || !utf8.ValidString(target) || strings.ContainsRune(target, 0) {
 		return "?"

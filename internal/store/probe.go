@@ -25,7 +25,8 @@ type writeProbe struct {
 	writer *sql.DB
 	// failing is set by any write that fails, and cleared only by a probe.
 	failing atomic.Bool
-	// outdated says that a transaction has since ended otherwise than the last probe.
+	// outdated says that a transaction has contradicted the last probe, whose
+	// cached result must therefore not be used.
 	outdated atomic.Bool
 
 	turn   *semaphore.Weighted
@@ -39,7 +40,7 @@ func newWriteProbe(ctx context.Context, writer *sql.DB) (*writeProbe, error) {
 	return &writeProbe{writer: writer, turn: semaphore.NewWeighted(1)}, err
 }
 
-// note takes in how a transaction ended.
+// note records the result of a transaction.
 func (p *writeProbe) note(err error) {
 	switch code := sqliteCode(err); {
 	case slices.Contains(sqliteOutages, code):

@@ -15,8 +15,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// contents is what the store has under one cluster's name. The audit trail is not
-// part of it: that keeps the names of its time.
+// contents is what the store has under one cluster's name. The audit trail is
+// not included, since its entries keep the names that they were written with.
 type contents struct {
 	pools      []*state.Pool
 	operations []*state.Operation
@@ -87,8 +87,9 @@ func (t *Tx) moveIn(ctx context.Context, rename Rename, c contents) error {
 		if err := rename.rewrite(op); err != nil {
 			return err
 		}
-		// A worker in the middle of a turn holds the old name. It finds itself
-		// replaced at its next save, and the next turn resumes as after a crash.
+		// A worker in the middle of a turn still has the old name. Raising Saves
+		// makes its next save fail, as if another worker had replaced it. The next
+		// turn then resumes under the new name, as it would after a crash.
 		op.Saves++
 		if err := t.exec(ctx, `UPDATE operations SET data = $1, target = $2 WHERE id = $3`, op, op.GetMetadata().GetTarget(), op.GetId()); err != nil {
 			return err
@@ -100,8 +101,9 @@ func (t *Tx) moveIn(ctx context.Context, rename Rename, c contents) error {
 	})
 }
 
-// signpost makes replicas that still have the old name say where its pools went.
-func (t *Tx) signpost(ctx context.Context, rename Rename) error {
+// markRenamed stores a failure under the old name, so that replicas which still
+// have the old config tell their callers the new name.
+func (t *Tx) markRenamed(ctx context.Context, rename Rename) error {
 	return t.ChangeCluster(ctx, rename.From, func(c *state.Cluster) { c.Failure = problem.Proto(outdatedName(rename)) })
 }
 

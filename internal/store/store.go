@@ -57,8 +57,8 @@ type Tx struct {
 	tx   *sql.Tx
 	jobs *river.Client[*sql.Tx]
 
-	// assumed is what this process means by each cluster's name, and checked the
-	// last name that the store was found to agree on.
+	// assumed is the identities given to Assume. checked is the last cluster name
+	// that this transaction verified against them.
 	assumed Identities
 	checked string
 }
@@ -156,11 +156,11 @@ func (s *Store) migrate(ctx context.Context, dialect goose.Dialect) error {
 	if _, err := ours.Up(ctx); err != nil {
 		return fmt.Errorf("migrate: %w", err)
 	}
-	rivers, err := rivermigrate.New(s.driver, &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
+	riverMigrator, err := rivermigrate.New(s.driver, &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
-	if _, err := rivers.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
+	if _, err := riverMigrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
 		return fmt.Errorf("migrate the job queue: %w", err)
 	}
 	if _, err := s.writer.ExecContext(ctx, `INSERT INTO identity SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM identity)`, uuid.NewString()); err != nil {

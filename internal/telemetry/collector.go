@@ -29,8 +29,9 @@ var (
 	databaseUp   = prometheus.NewDesc("nodepoold_database_up", "Whether the database answered this scrape.", nil, nil)
 )
 
-// Collect adds the gauges that are read at each scrape. They cost nothing in
-// between, are the same on every replica, and go when their pool does.
+// Collect registers the gauges that are computed at each scrape. They cost
+// nothing between scrapes, are the same on every replica, and disappear with
+// their pool.
 func (t *Telemetry) Collect(s *store.Store, inv *inventory.Inventory, current func() *clusters.Set) {
 	t.registry.MustRegister(unchecked(func(out chan<- prometheus.Metric) {
 		for _, cluster := range current().All() {

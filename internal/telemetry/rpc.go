@@ -21,8 +21,9 @@ var w3c propagation.TraceContext
 // IsTraceHeader reports whether an HTTP header carries a caller's trace context.
 func IsTraceHeader(name string) bool { return slices.Contains(w3c.Fields(), strings.ToLower(name)) }
 
-// Call begins to count and trace one of the API's calls; end takes its result.
-// It is no gRPC stats handler, for which every call's headers would be copied.
+// Call starts the metrics and the span of an API call; end records its result.
+// It is not a gRPC stats handler, because gRPC would then copy every call's
+// headers.
 func (t *Telemetry) Call(ctx context.Context, fullMethod string, streams bool) (_ context.Context, end func(codes.Code, time.Duration)) {
 	ctx, span := t.tracer.Start(callersTrace(ctx), fullMethod[1:], asServer...)
 	return ctx, func(result codes.Code, took time.Duration) {

@@ -22,7 +22,8 @@ func Matches(version, prefix string) bool {
 	return len(want) <= len(have) && slices.CompareFunc(have[:len(want)], want, compareNumbers) == 0
 }
 
-// MinorsBehind returns 2 for v1.31.4 and 1.33.0-gke.1. What is no version counts as minor 0.
+// MinorsBehind returns how many minor versions version is behind other: 2 for
+// v1.31.4 and 1.33.0-gke.1. Text without a minor version counts as minor 0.
 func MinorsBehind(version, other string) int { return minor(other) - minor(version) }
 
 func minor(version string) int {

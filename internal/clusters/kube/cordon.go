@@ -15,8 +15,8 @@ import (
 const (
 	// ownerAnnotation is on each Node that we cordoned, and holds the pool's uid.
 	ownerAnnotation = "nodepoold.io/cordoned-for"
-	// patchTries is how often a Node may change between our read and our patch,
-	// as it does whenever its kubelet reports, before the caller hears of it.
+	// patchTries is how often a patch is tried before a conflict is returned. A
+	// conflict is common, since a Node changes whenever its kubelet reports.
 	patchTries = 3
 )
 
@@ -28,8 +28,8 @@ func (c *Cluster) Cordon(ctx context.Context, vms []*pb.Node, owner string) erro
 	return err
 }
 
-// cordon returns the VMs' Nodes. It leaves alone one that is cordoned already, so
-// a cordon of someone else's does not become ours.
+// cordon cordons the VMs' Nodes and returns them. It does not mark a Node that
+// is cordoned already, so that we never later undo someone else's cordon.
 func (c *Cluster) cordon(ctx context.Context, vms []*pb.Node, owner string) (nodes []*node, err error) {
 	if len(vms) == 0 {
 		return nil, nil
@@ -54,11 +54,13 @@ func (c *Cluster) Uncordon(ctx context.Context, owner string, except ...*pb.Node
 	})
 }
 
-// setOwner cordons the Nodes that pick returns for an owner, or uncordons them if
-// that is nil. Each patch holds only if the Node is still as pick saw it.
+// setOwner cordons the Nodes that pick returns and marks them with owner, or
+// uncordons them if owner is nil. Each patch has the Node's resourceVersion as
+// a precondition, and after a conflict the Nodes are listed and picked again.
 func (c *Cluster) setOwner(ctx context.Context, action string, owner *string, pick func(*index) []*node) error {
 	for try := 1; ; try++ {
-		// A Node that a stale cache lacks would be passed over.
+		// Bypass the API server's cache, which could lack a new Node that we would
+		// then skip.
 		all, err := c.list(ctx, latest)
 		if err != nil {
 			return err

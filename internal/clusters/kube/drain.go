@@ -24,14 +24,14 @@ const (
 	nodesAtOnce = 16
 )
 
-// holdout is a pod that is still on its Node.
-type holdout struct {
+// remainingPod is a pod that is still on its Node.
+type remainingPod struct {
 	// refusal is why it cannot be evicted; it is empty for one that is shutting down.
 	pod, node, refusal string
 }
 
-// Drain cordons the VMs' Nodes and asks once to evict each of their pods. It
-// returns the pod most in the way and why, or "" once none is left.
+// Drain cordons the VMs' Nodes and tries once to evict each of their pods. It
+// describes a pod that still blocks the drain, or returns "" once none is left.
 func (c *Cluster) Drain(ctx context.Context, vms []*pb.Node, owner string) (blocker string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
@@ -40,7 +40,7 @@ func (c *Cluster) Drain(ctx context.Context, vms []*pb.Node, owner string) (bloc
 	if err != nil {
 		return "", err
 	}
-	left := make([][]holdout, len(nodes))
+	left := make([][]remainingPod, len(nodes))
 	if err := each(ctx, len(nodes), func(ctx context.Context, i int) (err error) {
 		left[i], err = c.evict(ctx, nodes[i])
 		return err
@@ -57,7 +57,8 @@ func (c *Cluster) Drained(ctx context.Context, vms []*pb.Node) (bool, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	// A Node that a stale cache lacks would pass for drained.
+	// Bypass the API server's cache: a Node that is missing from it would count
+	// as drained.
 	all, err := c.list(ctx, latest)
 	if err != nil {
 		return false, err
@@ -84,15 +85,16 @@ func each(ctx context.Context, n int, do func(ctx context.Context, i int) error)
 	return group.Wait()
 }
 
-// evict returns the pods that a Node had, unless they turn out to be gone.
-func (c *Cluster) evict(ctx context.Context, n *node) ([]holdout, error) {
+// evict tries to evict a Node's pods, and returns those that may still be on
+// it.
+func (c *Cluster) evict(ctx context.Context, n *node) ([]remainingPod, error) {
 	pods, err := c.evictable(ctx, n)
 	if err != nil {
 		return nil, err
 	}
-	var left []holdout
+	var left []remainingPod
 	for _, pod := range pods {
-		h := holdout{pod: pod.Namespace + "/" + pod.Name, node: n.name}
+		h := remainingPod{pod: pod.Namespace + "/" + pod.Name, node: n.name}
 		if pod.DeletionTimestamp == nil {
 			err := c.evictPod(ctx, &pod)
 			if apierrors.IsNotFound(err) {
@@ -107,14 +109,16 @@ func (c *Cluster) evict(ctx context.Context, n *node) ([]holdout, error) {
 	return left, nil
 }
 
-// refusal returns the API server's reason to keep a pod, such as a disruption
-// budget or a webhook. It returns "" if the fault is in our access instead.
+// refusal returns why the API server refused an eviction, such as a disruption
+// budget or a webhook. It returns "" for any other error, such as a lack of
+// permission.
 func refusal(err error) string {
 	e, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok || apierrors.IsUnauthorized(err) {
 		return ""
 	}
-	// Admission answers 403 as RBAC does, and only its words tell them apart.
+	// Admission control and RBAC both answer 403, and only the message tells them
+	// apart.
 	if apierrors.IsForbidden(err) && !strings.Contains(e.Error(), " denied ") && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return ""
 	}
@@ -125,13 +129,14 @@ func refusal(err error) string {
 	return strings.TrimSuffix(reason, ".")
 }
 
-// describe names a refused pod if there is one, as the others leave by themselves.
-func describe(left []holdout) string {
+// describe says which pod blocks a drain. It prefers one whose eviction was
+// refused, since the others are shutting down and will go by themselves.
+func describe(left []remainingPod) string {
 	if len(left) == 0 {
 		return ""
 	}
 	h, why := left[0], "is still shutting down"
-	if i := slices.IndexFunc(left, func(h holdout) bool { return h.refusal != "" }); i >= 0 {
+	if i := slices.IndexFunc(left, func(h remainingPod) bool { return h.refusal != "" }); i >= 0 {
 		h, why = left[i], "cannot be evicted: "+left[i].refusal
 	}
 	text := fmt.Sprintf("pod %s on %s %s", h.pod, h.node, why)

@@ -75,7 +75,7 @@ func clusterFor(kubeconfig *api.Config, file string) (*Cluster, error) {
 	config.UserAgent, config.Timeout, config.WarningHandler = "nodepoold", requestTimeout, rest.NoWarnings{}
 	// The client's rate limiter sleeps. The server has its own, which answers 429.
 	config.QPS = -1
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impatient{next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return noRetryTransport{next} })
 	if config.ExecProvider != nil {
 		config.ExecProvider.StdinUnavailable = true
 	}
@@ -102,12 +102,13 @@ func withoutURLs(text string, kubeconfig *api.Config) string {
 	return text
 }
 
-// impatient keeps client-go from sleeping and trying again up to ten times, as it
-// would after a dropped connection or a Retry-After. An eviction gets one of those
-// while its disruption budget is being computed.
-type impatient struct{ next http.RoundTripper }
+// noRetryTransport disables client-go's own retries, which sleep and try up to
+// ten times after a dropped connection or a Retry-After. An eviction gets a
+// Retry-After while its disruption budget is being computed. Our callers poll
+// instead.
+type noRetryTransport struct{ next http.RoundTripper }
 
-func (t impatient) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t noRetryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := t.next.RoundTrip(req)
 	switch {
 	case err == nil:

@@ -55,11 +55,12 @@ type node struct {
 	name, version   string
 	created         time.Time
 	ready, cordoned bool
-	// elsewhere says that its provider ID is that of some other cloud's machine.
-	elsewhere bool
+	// otherProvider says that the Node's provider ID names a machine on a cloud
+	// that we have no adapter for.
+	otherProvider bool
 }
 
-// key is one way to know a Node. One of its fields is set.
+// key is one way to look up a Node. Exactly one of its fields is set.
 type key struct{ vm, ip, name string }
 
 // index finds the Nodes of VMs.
@@ -74,8 +75,9 @@ type index struct {
 // namesNoMachine matches a provider ID that is missing, or only repeats the Node's name.
 var namesNoMachine = regexp.MustCompile(`^$|^(?:k3s|rke2)://`)
 
-// keysOf returns only the VM where a Node names one: addresses and names are
-// reused, and a Node may outlive its VM.
+// keysOf returns the keys to index a Node by. If its provider ID names a VM,
+// that is the only key: addresses and names are reused, and a Node may outlive
+// its VM.
 func keysOf(n *corev1.Node, vm string) []key {
 	if vm != "" {
 		return []key{{vm: vm}}
@@ -89,8 +91,8 @@ func keysOf(n *corev1.Node, vm string) []key {
 	return keys
 }
 
-// add takes a Node, and the VM that its provider ID names if any. It lets the
-// newer of two Nodes have a key that both claim.
+// add indexes a Node. vm is the VM that its provider ID names, or "". If two
+// Nodes have the same key, the newer one gets it.
 func (x *index) add(n *corev1.Node, vm string) {
 	kept := &node{
 		name: n.Name, version: n.ResourceVersion, created: n.CreationTimestamp.Time, cordoned: n.Spec.Unschedulable,
@@ -103,7 +105,7 @@ func (x *index) add(n *corev1.Node, vm string) {
 			x.byKey[k] = kept
 		}
 	}
-	kept.elsewhere = vm == "" && !namesNoMachine.MatchString(n.Spec.ProviderID)
+	kept.otherProvider = vm == "" && !namesNoMachine.MatchString(n.Spec.ProviderID)
 	if slash, dash := strings.IndexByte(vm, '/'), strings.LastIndexByte(vm, '-'); slash >= 0 && dash > slash {
 		x.byGroup[vm[:dash]] = append(x.byGroup[vm[:dash]], kept)
 	}
@@ -140,7 +142,7 @@ func (x *index) Empty() bool { return len(x.byKey) == 0 }
 
 func (x *index) Knows(vm *pb.Node) bool {
 	n := x.find(vm)
-	return n != nil && !n.elsewhere
+	return n != nil && !n.otherProvider
 }
 
 func (x *index) Ready(vm *pb.Node) bool {

@@ -29,5 +29,6 @@ func (s *Secret) Read() (string, error) {
 	return value, nil
 }
 
-// Origin tells secrets apart without reading them.
+// Origin returns a key for the secret's source, so that secrets can be compared
+// without reading them.
 func (s *Secret) Origin() string { return s.GetFile() + "$" + s.GetEnv() }

@@ -15,23 +15,23 @@ import (
 )
 
 const (
-	// claimLength is how long a replica that dies in the middle of a sync keeps the
-	// others from taking over.
-	claimLength = time.Minute
+	// leaseDuration is how long a replica holds the right to sync an account. If
+	// it dies during a sync, the others take over after this time.
+	leaseDuration = time.Minute
 	// followInterval is how often a replica looks for the others' writes.
 	followInterval = 200 * time.Millisecond
 	// maxSyncBackoff is the most sync intervals to wait while throttled.
 	maxSyncBackoff = 8
 )
 
-// Run keeps the inventory up to date with a fleet's clouds until ctx ends.
-func (inv *Inventory) Run(ctx context.Context, f *clusters.Set) {
+// Run keeps the inventory up to date with the clusters' clouds until ctx ends.
+func (inv *Inventory) Run(ctx context.Context, set *clusters.Set) {
 	var loops sync.WaitGroup
-	interval := f.Config.GetSyncInterval().AsDuration()
-	for _, account := range f.Accounts() {
+	interval := set.Config.GetSyncInterval().AsDuration()
+	for _, account := range set.Accounts() {
 		loops.Go(func() { inv.keepSynced(ctx, account, interval) })
 	}
-	for _, cluster := range f.All() {
+	for _, cluster := range set.All() {
 		loops.Go(func() {
 			// A failure shows when someone needs the catalog, and in the sync.
 			every(ctx, func() time.Duration { _, _ = cluster.RefreshCatalog(adapters.Background(ctx)); return interval })
@@ -71,29 +71,31 @@ func (inv *Inventory) keepSynced(ctx context.Context, account *clusters.Account,
 		every(ctx, round)
 		return
 	}
-	// Every replica offers to; one wins. The first cluster's row holds the claim.
+	// With replicas, only the one that holds the account's lease syncs. The lease
+	// is stored in the row of the account's first cluster.
 	name := account.Clusters[0].Name
 	every(ctx, func() time.Duration {
-		if won, err := inv.store.ClaimSync(ctx, name, time.Now(), time.Now().Add(claimLength)); err != nil || !won {
+		if won, err := inv.store.ClaimSync(ctx, name, time.Now(), time.Now().Add(leaseDuration)); err != nil || !won {
 			return interval / 4
 		}
 		ended := make(chan time.Duration)
 		go func() { ended <- round() }()
 		for {
 			select {
-			case <-time.After(claimLength / 3):
-				inv.holdClaim(ctx, name, claimLength)
+			case <-time.After(leaseDuration / 3):
+				inv.renewLease(ctx, name, leaseDuration)
 			case wait := <-ended:
-				inv.holdClaim(context.WithoutCancel(ctx), name, wait)
+				inv.renewLease(context.WithoutCancel(ctx), name, wait)
 				return wait
 			}
 		}
 	})
 }
 
-// holdClaim keeps the other replicas from syncing for a while, and tells them of the
-// syncs that changed nothing. If it fails, the claim runs out by itself.
-func (inv *Inventory) holdClaim(ctx context.Context, name string, length time.Duration) {
+// renewLease keeps the other replicas from syncing for the given time, and
+// stores the times of the syncs that changed nothing. If it fails, the lease
+// just expires.
+func (inv *Inventory) renewLease(ctx context.Context, name string, length time.Duration) {
 	_ = inv.store.Update(ctx, func(tx *store.Tx) error {
 		return errors.Join(tx.ScheduleSync(ctx, name, time.Now().Add(length)), inv.SaveSyncTimes(ctx, tx))
 	})

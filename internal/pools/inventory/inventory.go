@@ -33,8 +33,8 @@ const (
 	staleAfter = 4
 )
 
-// Inventory is the pools of a fleet. The messages that it returns are shared:
-// do not change them.
+// Inventory is the pools of all configured clusters. The messages that it
+// returns are shared: do not change them.
 type Inventory struct {
 	store      *store.Store
 	clusterSet func() *clusters.Set
@@ -50,8 +50,9 @@ type Inventory struct {
 	pools    map[string]*entry
 	names    []string // sorted
 	clusters map[string]clusterState
-	// dropped holds when natives left a record, so that a listing begun before
-	// then does not bring them back as someone else's pools.
+	// dropped holds, by cloud ID, when a pool in the cloud was removed from its
+	// record. A listing that began earlier may still show it, and must not bring
+	// it back as an unmanaged pool.
 	dropped map[string]time.Time
 	events  []event
 	// events holds every change after floor, up to revision.
@@ -62,7 +63,8 @@ type Inventory struct {
 type entry struct {
 	record *state.Pool
 	view   *pb.NodePool
-	// shown is the view as last dated, which serves until the next sync.
+	// shown caches the view with its observe time, until the next sync changes
+	// that.
 	shown atomic.Pointer[pb.NodePool]
 }
 
@@ -123,7 +125,8 @@ func (inv *Inventory) CatchUp(ctx context.Context) error {
 
 // catchUp is the only writer of memory once the inventory is loaded.
 func (inv *Inventory) catchUp(ctx context.Context) error {
-	// Clusters come first: a sync's time must not show before its findings do.
+	// Read the clusters before the events. The other way round, a sync that
+	// commits in between would show its new time beside the pools from before it.
 	clusters, err := inv.store.Clusters(ctx, inv.clusterVersion)
 	if err != nil {
 		return err
@@ -132,7 +135,8 @@ func (inv *Inventory) catchUp(ctx context.Context) error {
 	if err != nil || len(clusters)+len(events) == 0 {
 		return err
 	}
-	// A sync that changes nothing does not wake a thousand watchers.
+	// A sync that changed no pool and no cluster's staleness need not wake the
+	// watchers.
 	changed := len(events) > 0
 	defer func() {
 		if changed {
@@ -181,7 +185,7 @@ func (inv *Inventory) apply(e store.Event) {
 		return
 	}
 	change.changed = &pb.WatchNodePoolsResponse{
-		Type: pb.WatchNodePoolsResponse_CHANGED, NodePool: dated(view, observedAt(e.Pool), nil), ResumeToken: inv.token(e.Revision),
+		Type: pb.WatchNodePoolsResponse_CHANGED, NodePool: withObserveTime(view, observedAt(e.Pool), nil), ResumeToken: inv.token(e.Revision),
 	}
 	if inv.events = append(inv.events, change); len(inv.events) > KeptEvents {
 		inv.floor, inv.events = inv.events[0].revision, inv.events[1:]
@@ -246,19 +250,20 @@ func (inv *Inventory) list(prefix, after string, limit int, match func(*pb.NodeP
 	return pools
 }
 
-// present dates a pool. A sync that finds a pool unchanged does not rewrite it,
-// so the cluster's last sync counts as an observation too.
+// present returns a pool with its observe time and any STALE condition. A sync
+// does not rewrite a pool that is unchanged, so the cluster's last sync counts
+// as an observation too.
 func (inv *Inventory) present(e *entry) *pb.NodePool {
 	cluster, observed := clusters.ClusterName(e.view.GetName()), observedAt(e.record)
 	if synced := inv.clusters[cluster].GetSyncTime().AsTime(); !observed.IsZero() && synced.After(observed) {
 		observed = synced
 	}
 	if stale := inv.stale(cluster); stale != nil {
-		return dated(e.view, observed, stale)
+		return withObserveTime(e.view, observed, stale)
 	}
 	shown := e.shown.Load()
 	if shown == nil || !shown.GetStatus().GetObserveTime().AsTime().Equal(observed) {
-		shown = dated(e.view, observed, nil)
+		shown = withObserveTime(e.view, observed, nil)
 		e.shown.Store(shown)
 	}
 	return shown
@@ -304,7 +309,7 @@ func (inv *Inventory) SoldOut(cluster string) []*state.Cluster_SoldOut {
 	return slices.DeleteFunc(slices.Clone(inv.clusters[cluster].GetSoldOut()), (*state.Cluster_SoldOut).Expired)
 }
 
-// Untried reports whether no sync of a cluster has ended yet, well or badly.
+// Untried reports whether no sync of a cluster has succeeded or failed yet.
 func (inv *Inventory) Untried(cluster string) bool {
 	inv.mu.RLock()
 	defer inv.mu.RUnlock()

@@ -16,19 +16,22 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// findings is what a sync has learned of one record.
+// findings is what a sync has learned about one record's natives, which are the
+// pools in the cloud that belong to it.
 type findings struct {
 	// current is the snapshot of its current native.
 	current clusters.Snapshot
-	// others are those of its other natives that were sighted, by generation. One
-	// that is gone is there as nil.
+	// others holds the other natives that were looked up, by generation. The
+	// value is nil for one that is gone.
 	others map[int32]*adapters.Pool
-	// unknown are pools with its marker that it lacks.
+	// unknown are pools in the cloud that have the record's marker and are not
+	// among its natives.
 	unknown []*adapters.Pool
 }
 
-// OnLeftovers sets what a sync calls for an idle pool that has cordons, or a
-// duplicate of our own making. Call it before the first sync.
+// OnLeftovers sets the function that a sync calls for a pool with no running
+// operation, if it still has Nodes that we cordoned, or a duplicate from a
+// create that we sent twice. Call it before the first sync.
 func (inv *Inventory) OnLeftovers(fn func(context.Context, *clusters.Cluster, *state.Pool) error) {
 	inv.clearLeftovers = fn
 }
@@ -74,9 +77,10 @@ func unclaimed(listing clusters.Listing, records []*state.Pool) []*adapters.Pool
 	return rest
 }
 
-// sortOut divides the pools that no managed record knows into those that have the
-// marker of one, by its uid, and those that have no record at all.
-func (inv *Inventory) sortOut(listing clusters.Listing, records []*state.Pool) (marked map[string][]*adapters.Pool, unmanaged []*adapters.Pool) {
+// classifyUnclaimed divides the listed pools that belong to no managed record.
+// marked has, by uid, those with the marker of a managed pool, and unmanaged
+// those that have no record yet.
+func (inv *Inventory) classifyUnclaimed(listing clusters.Listing, records []*state.Pool) (marked map[string][]*adapters.Pool, unmanaged []*adapters.Pool) {
 	uids, listed := map[string]bool{}, map[string]bool{}
 	for _, record := range records {
 		if record.Managed() {
@@ -88,7 +92,7 @@ func (inv *Inventory) sortOut(listing clusters.Listing, records []*state.Pool) (
 	rest := unclaimed(listing, records)
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	maps.DeleteFunc(inv.dropped, func(_ string, at time.Time) bool { return time.Since(at) > keptDropped })
+	maps.DeleteFunc(inv.dropped, func(_ string, at time.Time) bool { return time.Since(at) > droppedTTL })
 	marked = map[string][]*adapters.Pool{}
 	for _, live := range rest {
 		switch {
@@ -108,7 +112,8 @@ func find(ctx context.Context, cluster *clusters.Cluster, listing clusters.Listi
 	if f.current, err = snapshot(ctx, cluster, listing, record, record.GetCurrent(), wasThere); err != nil {
 		return f, err
 	}
-	// A pool that was listed on its own turns out to be part of a managed one.
+	// This unmanaged record's pool has the marker of a managed one, which will
+	// take it over. Treat it as gone here, so that it is not listed twice.
 	if live := f.current.Pool; live != nil && !record.Managed() && slices.Contains(marked[live.UID], live) {
 		f.current.Pool = nil
 	}
@@ -130,15 +135,17 @@ func find(ctx context.Context, cluster *clusters.Cluster, listing clusters.Listi
 	return f, nil
 }
 
-// snapshot finds a native in a listing. A list may lag or come back empty, so a
-// pool that was there counts as gone only after reads of its own.
+// snapshot finds a native in a listing. A listing can lag or be wrongly empty,
+// so a pool that existed before and is missing from it is read directly before
+// it counts as gone.
 func snapshot(ctx context.Context, cluster *clusters.Cluster, listing clusters.Listing, record *state.Pool, native *state.Native, wasThere bool) (clusters.Snapshot, error) {
 	live := listing.Find(plan.RefOf(record, native))
 	switch {
 	case live != nil || !wasThere:
-		return ifNative(clusters.Snapshot{Pool: live, At: listing.At}, record, native), nil
+		return withoutNamesake(clusters.Snapshot{Pool: live, At: listing.At}, record, native), nil
 	case record.GetOperation() != "":
-		// The operation is looking. With no time, this snapshot changes nothing.
+		// Leave it to the running operation, which reads the pool itself. This
+		// snapshot has no time, so Observe ignores it as older than what is stored.
 		return clusters.Snapshot{}, nil
 	}
 	return ReadNative(ctx, cluster, record, native)
@@ -188,8 +195,9 @@ func (f findings) changes(traits *adapters.Traits, record *state.Pool) bool {
 	return !EqualIgnoringTime(record, after)
 }
 
-// store applies the findings to the stored record, if that still has the natives
-// that were looked for.
+// store applies the findings to the stored record. The record may have changed
+// since the sync read it as looked, so findings about natives that it no longer
+// has are dropped.
 func (f findings) store(ctx context.Context, tx *store.Tx, traits *adapters.Traits, looked *state.Pool) error {
 	pool, err := tx.Pool(ctx, looked.GetSpec().GetName())
 	if err != nil || pool == nil || plan.RefOf(pool, pool.GetCurrent()) != plan.RefOf(looked, looked.GetCurrent()) {

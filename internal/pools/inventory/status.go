@@ -39,10 +39,10 @@ func Observe(traits *adapters.Traits, pool *state.Pool, seen clusters.Snapshot) 
 	if live.Failure != nil {
 		status.Conditions = []*pb.Condition{condition(pb.Condition_CLOUD_FAULT, live.Failure.Problem())}
 	}
-	whole := live.Ready == live.Target() && live.Existing <= live.Target()
+	allReady := live.Ready == live.Target() && live.Existing <= live.Target()
 	moved := old.GetStatus().GetTargetNodes() != live.Target() && (old.GetStatus() != nil || pool.Managed())
 	pool.Observation.Status, pool.Observation.Deleting = status, live.Phase == adapters.Deleting
-	pool.Observation.Settling = !whole && (moved || old.GetSettling() || live.Existing > live.Target() || live.Phase != adapters.Settled)
+	pool.Observation.Settling = !allReady && (moved || old.GetSettling() || live.Existing > live.Target() || live.Phase != adapters.Settled)
 
 	switch {
 	case !pool.Managed():
@@ -57,7 +57,7 @@ func Observe(traits *adapters.Traits, pool *state.Pool, seen clusters.Snapshot) 
 		if pool.GetCurrent().GetCreated() && live.Phase != adapters.Deleting {
 			pool.Pending, status.Drift = plan.Differences(traits, pool, live)
 		}
-		if whole && !pool.Unfinished() && live.Phase != adapters.Deleting {
+		if allReady && !pool.Unfinished() && live.Phase != adapters.Deleting {
 			pool.Failure = nil
 		}
 	}
@@ -71,8 +71,9 @@ func EqualIgnoringTime(a, b *state.Pool) bool {
 	b = shallow(b)
 	b.Observation = shallow(b.GetObservation())
 	b.Observation.Time = a.GetObservation().GetTime()
-	// A sync compares a record with a shallow copy. The specs that the two share are
-	// most of it, and proto.Equal would walk them all the same.
+	// As an optimization, skip the specs when the two records share them, as a
+	// sync's shallow copy does. They are most of the record, and proto.Equal
+	// would walk them.
 	if a.GetSpec() == b.GetSpec() && a.GetCurrent().GetResolution() != nil && a.GetCurrent().GetResolution() == b.GetCurrent().GetResolution() {
 		a = shallow(a)
 		a.Current, b.Current = shallow(a.GetCurrent()), shallow(b.GetCurrent())
@@ -94,7 +95,8 @@ func View(pool *state.Pool) *pb.NodePool {
 		status = shallow(seen)
 	}
 	if pool.Managed() && !pool.GetCurrent().GetCreated() {
-		// A cloud may be given the count only in a create's last step.
+		// Some clouds get the count only in a create's last step, so show the
+		// intended count until then.
 		status.TargetNodes = new(max(status.GetTargetNodes(), plan.StartCount(pool.GetCurrent())))
 	}
 	if status.GetImageId() == plan.ImageID(res.GetSpec().GetImage()) {
@@ -126,8 +128,8 @@ func View(pool *state.Pool) *pb.NodePool {
 	return view
 }
 
-// duplicateCondition says what removes a duplicate. Its nodes may run pods, so
-// ending them can take consent.
+// duplicateCondition reports a duplicate, and tells the user how to remove it.
+// Its nodes may run pods, so that can need consent.
 func duplicateCondition(pool *state.Pool, native *state.Native) *pb.Condition {
 	consent := ""
 	switch {
@@ -166,8 +168,9 @@ func stateOf(pool *state.Pool) pb.NodePoolStatus_State {
 	return pb.NodePoolStatus_READY
 }
 
-// dated returns a view that says how old it is.
-func dated(view *pb.NodePool, observed time.Time, stale *pb.Condition) *pb.NodePool {
+// withObserveTime returns a copy of a view with its observe time, and the STALE
+// condition if there is one.
+func withObserveTime(view *pb.NodePool, observed time.Time, stale *pb.Condition) *pb.NodePool {
 	view = shallow(view)
 	view.Status = shallow(view.GetStatus())
 	if !observed.IsZero() {

@@ -14,26 +14,27 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// ReadNative reads one of a record's natives afresh. It is gone only if two reads agree.
+// ReadNative reads one of a record's natives from the cloud. It reports the
+// pool as gone only if two reads in a row do not find it.
 func ReadNative(ctx context.Context, c *clusters.Cluster, pool *state.Pool, native *state.Native) (clusters.Snapshot, error) {
 	ref := plan.RefOf(pool, native)
 	seen, err := c.Look(ctx, ref)
 	if err == nil && seen.Pool == nil {
 		seen, err = c.Look(ctx, ref)
 	}
-	return ifNative(seen, pool, native), err
+	return withoutNamesake(seen, pool, native), err
 }
 
 // PollNative reads one of a record's natives, perhaps from a shared listing. It does
 // not read again after a miss: its callers poll, and count the polls that miss.
 func PollNative(ctx context.Context, c *clusters.Cluster, pool *state.Pool, native *state.Native, after time.Time, expected bool) (clusters.Snapshot, error) {
 	seen, err := c.Poll(ctx, plan.RefOf(pool, native), after, expected)
-	return ifNative(seen, pool, native), err
+	return withoutNamesake(seen, pool, native), err
 }
 
-// ifNative takes the pool out of a snapshot if it is a later pool that only shares
-// the native's ID.
-func ifNative(seen clusters.Snapshot, pool *state.Pool, native *state.Native) clusters.Snapshot {
+// withoutNamesake reports the native as gone if the pool in the snapshot is a
+// later one that only has the same ID.
+func withoutNamesake(seen clusters.Snapshot, pool *state.Pool, native *state.Native) clusters.Snapshot {
 	if seen.Pool != nil && !plan.Is(pool, native, seen.Pool) {
 		return clusters.Snapshot{At: seen.At, Namesake: true}
 	}

@@ -20,15 +20,17 @@ import (
 )
 
 const (
-	// keptDropped outlasts any listing.
-	keptDropped = time.Hour
-	// syncsPerAccount is enough to use up its rate limit. More would only hold
-	// more half-read clusters in memory.
+	// droppedTTL is how long an entry stays in Inventory.dropped. No listing
+	// takes that long.
+	droppedTTL = time.Hour
+	// syncsPerAccount is how many of an account's clusters sync at once. That is
+	// enough to use up its rate limit, and more would only take more memory.
 	syncsPerAccount = 8
 )
 
-// Sync reads the clusters' pools, sharing calls among those of an account, and
-// stores what changed, or else why it could not. It returns that by cluster name.
+// Sync reads the clusters' pools and stores what changed. Clusters of one
+// account share calls. If a cluster's sync fails, the error is stored and
+// returned under its name.
 func (inv *Inventory) Sync(ctx context.Context, which ...*clusters.Cluster) map[string]error {
 	began, failures := time.Now(), map[string]error{}
 	var mu sync.Mutex
@@ -51,7 +53,8 @@ func (inv *Inventory) Sync(ctx context.Context, which ...*clusters.Cluster) map[
 		})
 	}
 	syncs.Wait()
-	// Watchers look for clusters that have turned stale by their age.
+	// A cluster can become stale just because time passes, so wake the watchers
+	// to check.
 	inv.changed.Raise()
 	return failures
 }
@@ -64,7 +67,8 @@ func (inv *Inventory) syncFailed(ctx context.Context, cluster *clusters.Cluster,
 	if proto.Equal(inv.Stale(cluster.Name), condition(pb.Condition_STALE, problem.From(cause))) {
 		return
 	}
-	// If the store fails too, the cluster turns stale by its age.
+	// If this write fails too, the cluster still becomes stale once its last sync
+	// is old enough.
 	_ = inv.store.Update(ctx, func(tx *store.Tx) error {
 		if err := inv.SaveSyncTimes(ctx, tx); err != nil {
 			return err
@@ -83,13 +87,14 @@ func (inv *Inventory) sync(ctx context.Context, cluster *clusters.Cluster, after
 	if err != nil {
 		return err
 	}
-	// A record is stored before its pool is made, so after this memory knows of
-	// every pool of ours that the listing can hold.
+	// A record is stored before its pool is created. So catching up after the
+	// listing ensures that no pool of ours in it is mistaken for an unmanaged
+	// one.
 	if err := inv.CatchUp(ctx); err != nil {
 		return err
 	}
 	records := inv.recordsOf(cluster.Name)
-	marked, unmanaged := inv.sortOut(listing, records)
+	marked, unmanaged := inv.classifyUnclaimed(listing, records)
 	traits, changed := cluster.Adapter.Traits(), map[*state.Pool]findings{}
 	for _, record := range records {
 		found, err := find(ctx, cluster, listing, record, marked)
@@ -183,7 +188,9 @@ func (inv *Inventory) Refresh(ctx context.Context, cluster *clusters.Cluster, na
 		return nil, err
 	}
 	found, traits := findings{current: seen}, cluster.Adapter.Traits()
-	// Another pool with its marker may be the one that serves.
+	// If the record has other natives, or its current one is gone, another pool
+	// with its marker may have to become the current one. Only a full sync can
+	// find that.
 	if record.Managed() && record.GetOperation() == "" && (len(record.GetOthers()) > 0 || (seen.Pool == nil && record.GetCurrent().GetCreated())) {
 		if err := inv.sync(ctx, cluster, time.Now()); err != nil {
 			return nil, err
@@ -199,5 +206,5 @@ func (inv *Inventory) Refresh(ctx context.Context, cluster *clusters.Cluster, na
 	if record = inv.Record(name); record == nil {
 		return nil, nil
 	}
-	return dated(View(record), seen.At, nil), nil
+	return withObserveTime(View(record), seen.At, nil), nil
 }

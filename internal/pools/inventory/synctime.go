@@ -12,14 +12,16 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// A sync that finds nothing new has only its time to record. That stays in memory,
-// and reaches the store with a write that is made anyway: the sync's lease among
-// replicas, the sweep, or a failure. It is also written when syncing stops.
+// A sync that finds nothing new has only its time to record. That stays in
+// memory, and is stored with the next write that happens anyway: the renewal of
+// the sync's lease, the periodic sweep, or a sync failure. It is also stored
+// when syncing stops.
 //
 // So the stored time can be behind, and never ahead. After a crash, or on another
 // replica, a pool may be shown as older than it is, and never as fresher.
 
-// finalSaveTimeout keeps a database that is away from holding up a stop or a reload.
+// finalSaveTimeout keeps an unreachable database from holding up a stop or a
+// reload.
 const finalSaveTimeout = 2 * time.Second
 
 // clusterState is a cluster's stored state, with the latest sync time that is known.
@@ -30,7 +32,8 @@ type clusterState struct {
 	unsaved bool
 }
 
-// updated returns the state once the store has shown a new row.
+// updated returns the state after reading a new row from the store. It keeps an
+// unsaved sync time that is later than the row's.
 func (c clusterState) updated(row store.ClusterRow) clusterState {
 	next := clusterState{Cluster: row.State, identity: row.Identity}
 	if c.unsaved && c.identity == row.Identity && row.State.GetSyncTime() != nil && c.GetSyncTime().AsTime().After(row.State.GetSyncTime().AsTime()) {
@@ -39,9 +42,10 @@ func (c clusterState) updated(row store.ClusterRow) clusterState {
 	return next
 }
 
-// noteUnchanged records a sync that changed no pool, and reports whether memory is
-// enough for that. It is not for a cluster's first sync, or the first after a failure.
-// Nor is it if the name now means another cluster, which the store's write refuses.
+// noteUnchanged records in memory a sync that changed no pool. It returns false
+// if the sync must be written to the store after all: it is the cluster's
+// first, or the first after a failure, or the name now means another cluster,
+// in which case the store refuses the write.
 func (inv *Inventory) noteUnchanged(cluster *clusters.Cluster, at time.Time) bool {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
@@ -82,7 +86,8 @@ func (inv *Inventory) SaveSyncTimes(ctx context.Context, tx *store.Tx) error {
 	return nil
 }
 
-// saveFinalSyncTimes lets the next start say truly how old its pools are.
+// saveFinalSyncTimes stores the unsaved sync times, so that after a restart the
+// pools show their true age.
 func (inv *Inventory) saveFinalSyncTimes(ctx context.Context) {
 	if len(inv.unsavedSyncs()) == 0 {
 		return

@@ -39,8 +39,9 @@ type Watch struct {
 	Prefix string
 	// Visible says whether the watcher may see a pool; Match is its filter.
 	Visible, Match func(*pb.NodePool) bool
-	// Permitted says whether its role covers a cluster, in the config or not. A
-	// rename removes pools from a name that has left the config.
+	// Permitted says whether the watcher's role covers a cluster name, even one
+	// that is no longer in the config. After a rename, the watcher must still be
+	// told that the pools under the old name were removed.
 	Permitted   func(cluster string) bool
 	ResumeToken string
 	// Unreachable lists the watched clusters that are stale now.
@@ -54,21 +55,23 @@ type watcher struct {
 	send func(*pb.WatchNodePoolsResponse) error
 	// position is the revision that it has reached.
 	position int64
-	// stale is the clusters whose pools it has shown as stale, and mark stands for
-	// them in its tokens. With mixedMark, it is not known what any pool was shown as.
+	// stale is the clusters whose pools this watcher has been sent as stale. mark
+	// is a hash of that set, which goes into its resume tokens. While mark is
+	// mixedMark, it is unknown which pools the client believes to be stale.
 	stale staleClusters
 	mark  string
 }
 
-// Watch sends a snapshot, unless it resumes, and then every change in order.
-// Watchers read one shared log at their own pace, so a slow one costs nothing;
-// if the log moves on without it, it gets an error.
+// Watch sends a snapshot, unless it resumes from a token, and then every change
+// in order. All watchers read one shared log at their own pace, so a slow one
+// holds up no other. One that falls more than KeptEvents behind gets
+// WATCH_EXPIRED.
 func (inv *Inventory) Watch(ctx context.Context, asked Watch, send func(*pb.WatchNodePoolsResponse) error) error {
 	w := &watcher{Watch: asked, inv: inv, send: send}
 	if err := w.start(ctx); err != nil {
 		return err
 	}
-	var toldAt time.Time
+	var lastHeartbeat time.Time
 	quiet := time.NewTimer(heartbeat)
 	for ctx.Err() == nil {
 		changed := inv.changed.Next()
@@ -83,11 +86,11 @@ func (inv *Inventory) Watch(ctx context.Context, asked Watch, send func(*pb.Watc
 			if err := w.sendStaleness(stale); err != nil {
 				return err
 			}
-			toldAt = time.Time{}
+			lastHeartbeat = time.Time{}
 			continue
 		}
-		if time.Since(toldAt) >= heartbeat {
-			toldAt = time.Now()
+		if time.Since(lastHeartbeat) >= heartbeat {
+			lastHeartbeat = time.Now()
 			quiet.Reset(heartbeat)
 			if err := send(&pb.WatchNodePoolsResponse{Type: pb.WatchNodePoolsResponse_CURRENT, ResumeToken: marked(inv.token(w.position), w.mark), Unreachable: w.stale.names()}); err != nil {
 				return err
@@ -205,7 +208,8 @@ func (w Watch) eventFor(e event) *pb.WatchNodePoolsResponse {
 	if !e.removed && w.Match(after) {
 		return e.changed
 	}
-	// The watcher may hold the pool unless it is known not to have matched.
+	// The pool is gone or does not match the filter. Send REMOVED, unless it is
+	// certain that the watcher was never sent the pool.
 	if (e.before == nil && !e.replayed) || (e.before != nil && !w.Match(e.before)) {
 		return nil
 	}

@@ -10,12 +10,14 @@ import (
 	"github.com/nodepoold/nodepoold/internal/clusters"
 )
 
-// A cluster turns stale and recovers with no write to its pools, so the log of
-// events does not show it. Each watcher therefore tracks which clusters it has shown
-// as stale, and its resume tokens end in a mark of that.
+// A cluster becomes stale and recovers without any write to its pools, so the
+// event log does not show it. Each watcher therefore tracks which clusters it
+// has reported as stale, and its resume tokens end in a hash of that set,
+// called the mark.
 const (
 	markSeparator = "~"
-	// mixedMark is for a watcher that is half way through being told.
+	// mixedMark is the mark while a change of staleness has been sent for only
+	// some pools. A watch that resumes with it is sent all its pools again.
 	mixedMark = "mixed"
 )
 
@@ -36,7 +38,8 @@ func (inv *Inventory) staleAmong(clusters []string) (stale staleClusters) {
 
 func (s staleClusters) names() []string { return slices.Sorted(maps.Keys(s)) }
 
-// sameCause leaves out the message, which may differ with every failed sync.
+// sameCause compares two STALE conditions by reason only, since the message may
+// differ with every failed sync.
 func sameCause(a, b *pb.Condition) bool {
 	return (a == nil) == (b == nil) && a.GetReason() == b.GetReason()
 }

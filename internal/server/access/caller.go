@@ -19,8 +19,9 @@ const (
 	Admin    = pb.Caller_ADMIN
 )
 
-// everywhere stands for all clusters in a binding and in a caller's roles.
-const everywhere = "*"
+// allClusters is the wildcard for a cluster in a binding and in a caller's
+// roles.
+const allClusters = "*"
 
 // Caller is who made a call. The zero Caller may do nothing.
 type Caller struct {
@@ -37,15 +38,16 @@ type Caller struct {
 	roles map[string]Role
 }
 
-// proof is what vouched for a caller; one field is set. It lets a later policy
-// judge the caller without their credentials.
+// proof identifies the token, certificate authority or issuer that
+// authenticated a caller; one field is set. After a reload, the new policy uses
+// it to check an open call again, without keeping the caller's credentials.
 type proof struct {
 	token, authority digest
 	issuer           *issuer
 }
 
 // Role returns the caller's role in clusters/{cluster}.
-func (c Caller) Role(cluster string) Role { return max(c.roles[cluster], c.roles[everywhere]) }
+func (c Caller) Role(cluster string) Role { return max(c.roles[cluster], c.roles[allClusters]) }
 
 // Highest returns the caller's highest role in any cluster.
 func (c Caller) Highest() (highest Role) {
@@ -59,7 +61,7 @@ func (c Caller) Highest() (highest Role) {
 func (c Caller) Sees(cluster string) bool { return c.Role(cluster) >= Viewer }
 
 // SeesAll reports whether the caller sees every cluster, also those yet to come.
-func (c Caller) SeesAll() bool { return c.Sees(everywhere) }
+func (c Caller) SeesAll() bool { return c.Sees(allClusters) }
 
 type callerKey struct{}
 

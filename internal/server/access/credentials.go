@@ -11,7 +11,7 @@ import (
 
 type digest = [sha256.Size]byte
 
-// Credentials are what a caller showed.
+// Credentials are what a caller presented with a call.
 type Credentials struct {
 	// Address is where the call came from.
 	Address string

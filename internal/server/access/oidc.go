@@ -54,15 +54,16 @@ type dated[T any] struct {
 
 func newIssuer(config *configpb.Oidc) (*issuer, error) {
 	u, err := url.Parse(config.GetIssuer())
-	if err != nil || !private(u) {
+	if err != nil || !isSecureURL(u) {
 		return nil, errors.New("access.oidc.issuer: it must be an https URL, unless it is on loopback")
 	}
 	transport := &issuerTransport{rate.NewLimiter(1, issuerBurst), &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}}
 	return &issuer{config: config, client: &http.Client{Transport: transport, Timeout: issuerTimeout}, known: map[digest]dated[Caller]{}}, nil
 }
 
-// private reports whether nobody on the way can change what a URL answers.
-func private(u *url.URL) bool {
+// isSecureURL reports whether a URL is https, or http on loopback, so that
+// nobody on the network can change its answer.
+func isSecureURL(u *url.URL) bool {
 	return u.Scheme == "https" || (u.Scheme == "http" && IsLoopback(u.Hostname()))
 }
 
@@ -78,7 +79,7 @@ type issuerTransport struct {
 
 func (t *issuerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch {
-	case !private(r.URL):
+	case !isSecureURL(r.URL):
 		return nil, errors.New("the URL is not https")
 	case !t.limit.Allow():
 		return nil, errors.New("the issuer was asked a moment ago")
@@ -86,8 +87,9 @@ func (t *issuerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return t.next.RoundTrip(r)
 }
 
-// verifier discovers the issuer, and again now and then to forget old keys. While
-// the issuer is down, the keys at hand go on working.
+// verifier returns the issuer's verifier. It repeats discovery every keysTTL,
+// so that withdrawn keys stop working. While the issuer is down, the cached
+// keys stay in use.
 func (i *issuer) verifier(ctx context.Context) (*oidc.IDTokenVerifier, error) {
 	if v := i.current.Load(); v != nil && time.Now().Before(v.until) {
 		return v.value, nil
@@ -111,8 +113,9 @@ func (i *issuer) verifier(ctx context.Context) (*oidc.IDTokenVerifier, error) {
 	})
 }
 
-// verify returns a JWT's caller, as yet with no roles. The library's words for a
-// failure are wrapped around the problem, so only the log has them.
+// verify checks a JWT and returns its caller, without roles. On failure, the
+// caller sees only our message; the library's error is joined to it for the
+// log.
 func (i *issuer) verify(ctx context.Context, raw string, hash digest) (Caller, error) {
 	i.mu.Lock()
 	known := i.known[hash]

@@ -64,7 +64,7 @@ func NewPolicy(config *configpb.Config, authorities []*x509.Certificate, previou
 func (p *Policy) bind(binding *configpb.Binding, clusters []*configpb.Cluster) error {
 	role := Role(pb.Caller_Role_value[strings.ToUpper(binding.GetRole())])
 	for _, name := range binding.GetClusters() {
-		if name != everywhere {
+		if name != allClusters {
 			if !slices.ContainsFunc(clusters, func(c *configpb.Cluster) bool { return c.GetName() == name }) {
 				return fmt.Errorf("there is no cluster %q; name one of this config's, or * for all", name)
 			}
@@ -81,25 +81,26 @@ func (p *Policy) bind(binding *configpb.Binding, clusters []*configpb.Cluster) e
 }
 
 // Enabled reports whether callers need credentials. A binding alone is enough,
-// so that taking out the last token shuts the door and does not open it.
+// so that removing the last token from the config locks everyone out and does
+// not turn authentication off.
 func (p *Policy) Enabled() bool {
 	return len(p.tokens)+len(p.authorities)+len(p.roles) > 0 || p.issuer != nil
 }
 
-var allPowers = map[string]Role{everywhere: Admin}
+var adminEverywhere = map[string]Role{allClusters: Admin}
 
-// Authenticate says who showed the credentials. A bearer token goes before a
-// certificate, which may be only a proxy's.
-func (p *Policy) Authenticate(ctx context.Context, shown Credentials) (c Caller, err error) {
-	scheme, token, _ := strings.Cut(shown.Authorization, " ")
-	switch cert := shown.Certificate; {
+// Authenticate returns the caller that the credentials identify. A bearer token
+// takes precedence over a client certificate, which may belong to a proxy.
+func (p *Policy) Authenticate(ctx context.Context, creds Credentials) (c Caller, err error) {
+	scheme, token, _ := strings.Cut(creds.Authorization, " ")
+	switch cert := creds.Certificate; {
 	case !p.Enabled():
-		c.Name = shown.Address
+		c.Name = creds.Address
 	case p.needsCertificate && (cert == nil || !p.authorities[digest(cert.Authority)]):
 		err = unauthenticated("connect with a client certificate from an authority that the server trusts")
 	case strings.EqualFold(scheme, "Bearer"):
 		c, err = p.bearer(ctx, strings.TrimSpace(token))
-	case shown.Authorization != "" || cert == nil:
+	case creds.Authorization != "" || cert == nil:
 		err = unauthenticated(`send "Authorization: Bearer TOKEN", or connect with a client certificate`)
 	case cert.Name == "":
 		err = unauthenticated("the client certificate has no URI, common name or DNS name")
@@ -127,11 +128,12 @@ func (p *Policy) bearer(ctx context.Context, token string) (Caller, error) {
 // ErrExpired is for a caller whose credentials have run out.
 var ErrExpired = unauthenticated("the credentials have expired; get new ones and call again")
 
-// Admit gives a caller their roles under this policy, unless it no longer trusts
-// what vouched for them. The caller may come from an earlier policy.
+// Admit gives a caller their roles under this policy. The caller may have been
+// authenticated by an earlier policy, so it fails if this one no longer trusts
+// their token, certificate authority or issuer.
 func (p *Policy) Admit(c Caller) (Caller, error) {
 	if c.Authenticated = p.Enabled(); !c.Authenticated {
-		c.roles = allPowers
+		c.roles = adminEverywhere
 		return c, nil
 	}
 	name, known := p.tokens[c.proof.token]

@@ -1,5 +1,5 @@
-// Package sizes checks a request while it is still bytes. Decoding comes second,
-// since two bytes on the wire can become a message of a hundred in memory.
+// Package sizes checks a request's size before it is decoded, since two bytes
+// on the wire can decode to a hundred in memory.
 //
 // Every list, map and string has a limit: the one that its .proto file states, or
 // else a default, so that a new field has one from the start.

@@ -1,4 +1,9 @@
 // Package state is what the store keeps, generated from proto/nodepoold/state.
+//
+// A Pool is the record behind one NodePool name. A Native is one pool in the
+// cloud that belongs to it. Usually there is just the current one; a
+// replacement adds a successor or a predecessor, and a create that arrived
+// twice adds a duplicate.
 package state
 
 import (
@@ -11,8 +16,9 @@ import (
 // Managed reports whether nodepoold made or adopted the pool.
 func (p *Pool) Managed() bool { return p.GetSpec().GetUid() != "" }
 
-// Unfinished reports whether something that was asked has not reached the cloud,
-// or something that an operation added for a while is still there.
+// Unfinished reports whether a requested change has not reached the cloud yet,
+// or an operation has left something temporary, such as a successor or surge
+// nodes.
 func (p *Pool) Unfinished() bool {
 	current := p.GetCurrent()
 	return !current.GetCreated() || len(p.GetPending()) > 0 || len(p.GetOthers()) > 0 || current.GetSurge() != nil || current.GetOwedCount() > 0
@@ -78,25 +84,29 @@ func (n *Native) OwnCount(target int32) int32 {
 	return target
 }
 
-// Explains reports whether a pool may have a count because of the write, which may be nil.
+// Explains reports whether our write accounts for the pool's count: it is the
+// count that the write sets, or the earlier one if the write is not known to be
+// accepted. A nil write explains nothing.
 func (w *CountWrite) Explains(target int32) bool {
 	return w != nil && (target == w.GetTo() || (target == w.GetFrom() && !w.GetAccepted()))
 }
 
-// Owed returns the count that a change of zones has yet to put back, if the pool's
-// is still of our making.
+// Owed reports whether a change of zones still has to restore the pool's count,
+// and to what. It does not once someone else has set another count.
 func (n *Native) Owed(target int32) (count int32, owed bool) {
 	return n.GetOwedCount(), n.OwedCount != nil && target != n.GetOwedCount() && n.GetCountWrite().Explains(target)
 }
 
-// ForgetOwedCount takes whatever count the pool has for its own.
+// ForgetOwedCount gives up restoring the count, so the pool keeps the one that
+// it has.
 func (n *Native) ForgetOwedCount() { n.OwedCount, n.CountWrite = nil, nil }
 
 // Done reports whether the operation has ended.
 func (o *Operation) Done() bool { return o.GetMetadata().GetEndTime() != nil }
 
-// Spent returns how many nodes the operation's writes have ended, and how many of
-// those were picked one by one.
+// Spent returns how many nodes the operation's writes have terminated, and how
+// many of those were picked individually, as opposed to ending with a whole
+// pool or zone.
 func (c *Contract) Spent() (all, chosen int32) {
 	all, chosen = c.GetPicked()+int32(len(c.GetEnded())), c.GetPicked()
 	for _, picked := range c.GetEnded() {
