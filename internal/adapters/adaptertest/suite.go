@@ -38,7 +38,7 @@ func Run(t *testing.T, provider string) {
 	cases, clouds := slices.Clone(portableCases), configpb.ProviderNames()
 	// These are mostly about the engine, so with -short, as under the race detector, each
 	// cloud takes only its share of them.
-	for i, c := range slices.Concat(changeCases, faultCases, dayTwoCases, nodeCases, drainCases, countCases, replacementCases, absenceCases, limitCases) {
+	for i, c := range slices.Concat(changeCases, faultCases, dayTwoCases, nodeCases, drainCases, countCases, replacementCases, absenceCases, limitCases, roundTripCases) {
 		if !testing.Short() || clouds[i%len(clouds)] == provider {
 			cases = append(cases, c)
 		}

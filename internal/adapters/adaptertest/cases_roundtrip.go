@@ -1,0 +1,121 @@
+package adaptertest
+
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/emulator/okeemu"
+	"github.com/nodepoold/nodepoold/internal/fields"
+	"github.com/nodepoold/nodepoold/internal/pools/plan"
+)
+
+var roundTripCases = []testCase{
+	{name: "every field makes the round trip", opts: Options{Config: allowEveryField}, run: func(h *Harness) {
+		for _, row := range h.Configured().Adapter.Traits().Fields {
+			h.T.(*testing.T).Run(row.Path, func(t *testing.T) {
+				if row.Example == "" {
+					t.Skip("the field has no example")
+				}
+				h.On(t, h.Provider).roundTrip(row)
+			})
+		}
+	}},
+}
+
+// allowEveryField gives a cluster what some fields need and the demo's config lacks.
+func allowEveryField(cfg *configpb.Config) {
+	switch cluster := cfg.GetClusters()[0]; {
+	case cluster.GetOke() != nil:
+		cluster.GetOke().ClusterId, cluster.GetOke().PodSubnets = okeemu.NativeClusterID, []string{okeemu.PodSubnetID}
+	case cluster.GetGke() != nil:
+		prices := map[string]*configpb.PriceTable_Price{"n2-standard-4": {Machine: "0.2"}}
+		cluster.Prices = &configpb.PriceTable{Currency: "USD", OnDemand: prices, Spot: prices}
+	}
+}
+
+// roundTrip creates a pool with a field's example, takes the field off, and puts it back.
+func (h *Harness) roundTrip(row adapters.Field) {
+	id := fmt.Sprintf("field-%08x", crc32.ChecksumIEEE([]byte(row.Path)))
+	small, with := h.Spec(Small), h.Spec(Small, row.Example)
+	path, err := fields.Parse(with.ProtoReflect().Descriptor(), row.Path)
+	must(h.T, err)
+	if !path.Has(with) || path.Equal(with, small) {
+		h.T.Fatalf("the example %s does not set %s", row.Example, row.Path)
+	}
+	// Only the field itself changes, unless the rest of the example is invalid without it.
+	without := proto.CloneOf(with)
+	path.Copy(without, small)
+	rehearsal := h.CreateRequest(id)
+	rehearsal.NodePool, rehearsal.ValidateOnly = without, true
+	if _, err := h.Send(rehearsal); err != nil {
+		without = small
+	}
+
+	h.Create(id, Small, row.Example)
+	h.wantResolvedSpec(id)
+	// Whatever the cloud has is right for a CloudDefault field that is unset, so taking
+	// it off changes nothing. A pool that never had it shows the way there.
+	if row.CloudDefault {
+		equal(h, "changes when the field is left to the cloud", changesWithin(h.updateTo(id, without), row.Path), nil)
+		h.Delete(id)
+		rehearsal.ValidateOnly, rehearsal.NodePool = false, without
+		h.Apply(id, rehearsal)
+	} else {
+		h.wantDisruption(row, h.updateTo(id, without))
+	}
+	h.wantDisruption(row, h.updateTo(id, with))
+	h.deleteManaged()
+}
+
+// updateTo applies a whole spec, checks that the pool converges, and returns the changes.
+func (h *Harness) updateTo(id string, spec *pb.NodePool) []*pb.Change {
+	h.T.Helper()
+	req := &pb.UpdateNodePoolRequest{NodePool: proto.CloneOf(spec), UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"*"}}, AllowDisruption: true, AllowReplace: true}
+	req.NodePool.Name = h.Name(id)
+	changes := h.Do(req).GetChanges()
+	equal(h, "the stored spec", plan.SpecOf(h.Settled(id)), spec)
+	h.wantResolvedSpec(id)
+	return changes
+}
+
+// wantResolvedSpec checks that the adapter reads back the spec that it resolved. The
+// count is left out where it is an autoscaler's.
+func (h *Harness) wantResolvedSpec(id string) {
+	h.T.Helper()
+	resolved := h.Daemon.Service.Inventory.Record(h.Name(id)).GetCurrent().GetResolution().GetSpec()
+	differences := slices.DeleteFunc(plan.Diff(h.Configured().Adapter.Traits(), h.Live(id), resolved), func(c *pb.Change) bool {
+		return c.GetField() == "size.desired" && resolved.GetSize().GetMode() == pb.Size_AUTOSCALED
+	})
+	equal(h, "differences between the live pool and the resolved spec", differences, nil)
+}
+
+// wantDisruption checks an update's changes against a field's row. A row's note may
+// say that some changes need a new pool.
+func (h *Harness) wantDisruption(row adapters.Field, changes []*pb.Change) {
+	h.T.Helper()
+	// A selector such as shape.vcpus shows as a change of the field that it selects,
+	// and a field that only nodepoold keeps shows as none.
+	if own := changesWithin(changes, row.Path); len(own) > 0 {
+		changes = own
+	}
+	got := pb.Change_NONE
+	for _, c := range changes {
+		got = max(got, c.GetDisruption())
+	}
+	if documented := got == pb.Change_REPLACES_POOL && strings.Contains(row.Note, "new pool"); got != row.Disruption && !documented {
+		h.T.Errorf("the disruption is %s, but the capability table says %s; the changes are %v", got, row.Disruption, changes)
+	}
+}
+
+func changesWithin(changes []*pb.Change, path string) []*pb.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c *pb.Change) bool { return !fields.Within(c.GetField(), path) })
+}
