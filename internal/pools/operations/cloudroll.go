@@ -11,9 +11,11 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// cordonOutdated is called at each poll of a roll that the cloud makes. The cloud
-// cordons only the node that it drains, so a pod could move to another old node and be
-// evicted again. The roll is safe without our cordons, so only the store's errors stop it.
+// cordonOutdated cordons all outdated nodes, at each poll of a roll that the
+// cloud carries out. The cloud cordons only the node that it is draining, so a
+// pod could move to another old node and be evicted again. The roll is safe
+// without our cordons, so failing to set them is at most a warning. Only an
+// error from the store is returned.
 func (r *run) cordonOutdated(ctx context.Context, task *state.Task, live *adapters.Pool, limits *pb.Upgrade) error {
 	can, err := r.cluster.CanDrain(ctx)
 	var nodes []*pb.Node
@@ -32,7 +34,9 @@ func (r *run) cordonOutdated(ctx context.Context, task *state.Task, live *adapte
 		}
 		err = r.cluster.Kube.Cordon(ctx, outdated, owner)
 	case limits.GetMaxUnavailable() == 0 && native.GetCordonedForRoll():
-		// No new node comes up, so none is being drained. GKE can take half an hour to give up.
+		// The surge node failed to launch, so the cloud is draining nothing, and
+		// GKE can take half an hour to give up. Make the old nodes schedulable
+		// meanwhile.
 		if err = r.cluster.Kube.Uncordon(ctx, owner); err == nil {
 			native.CordonedForRoll = false
 		}
@@ -43,9 +47,11 @@ func (r *run) cordonOutdated(ctx context.Context, task *state.Task, live *adapte
 	return nil
 }
 
-// cordonsNow reports whether evicted pods will have a new node to go to. The cloud
-// starts to drain the moment that its surge node is ready, which a poll would see too
-// late. If it does not wait for one, the first pods need the old nodes.
+// cordonsNow reports whether it is time to cordon the old nodes: evicted pods
+// must have a new node to go to. With maxUnavailable 0 the cloud drains as soon
+// as its surge node is ready, and a poll would notice too late, so we cordon
+// ahead unless that node has failed. With more, the cloud drains before any new
+// node is ready, and the first pods need the other old nodes.
 func cordonsNow(nodes []*pb.Node, limits *pb.Upgrade) bool {
 	return hasNew(nodes, pb.Node_READY) || (limits.GetMaxUnavailable() == 0 && !hasNew(nodes, pb.Node_FAILED))
 }
@@ -54,9 +60,10 @@ func hasNew(nodes []*pb.Node, state pb.Node_State) bool {
 	return slices.ContainsFunc(nodes, func(n *pb.Node) bool { return !n.GetOutdated() && n.GetState() == state })
 }
 
-// stillRolling reports whether the cloud goes on with a roll for which we cordoned. It
-// may be draining any of those nodes, and a pod that landed there would be killed.
-// A roll whose first new node fails to launch drains none.
+// stillRolling reports whether the cloud is still running a roll for which we
+// cordoned nodes. They must then stay cordoned: the cloud may be draining any
+// of them, and a pod that landed there would be killed. A roll whose first new
+// node failed to launch drains none, and does not count.
 func stillRolling(native *state.Native, live *adapters.Pool, nodes []*pb.Node) bool {
 	stuck := hasNew(nodes, pb.Node_FAILED) && !hasNew(nodes, pb.Node_READY)
 	return native.GetCordonedForRoll() && live.Phase == adapters.Updating && len(plan.Outdated(nodes)) > 0 && !stuck

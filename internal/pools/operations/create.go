@@ -12,10 +12,12 @@ import (
 
 const (
 	// doubtLooks is how many polls must miss a pool before a create that got no
-	// answer is sent again: a minute by default. TKE has no idempotency token, and
-	// lists lag. If the first does show after that, search removes one of the two.
+	// answer is sent again: a minute by default. The wait is needed because TKE
+	// has no idempotency token, and listings lag. If the first create shows up
+	// even later, search removes one of the two pools.
 	doubtLooks = 15
-	// keptUnanswered is more creates than can be on their way at once.
+	// keptUnanswered is how many names of unanswered creates a record keeps. That
+	// is more than can be in flight at once.
 	keptUnanswered = 8
 )
 
@@ -26,8 +28,9 @@ const (
 //	in doubt -> accepted   the cloud answers, or a later look finds the pool
 //	in doubt -> unsent     the cloud refuses, or doubtLooks polls find nothing
 //
-// The looks are counted in the record, so that an operation which follows a
-// cancelled one also waits for what that may have made.
+// The polls are counted in the pool's record and not in the operation. If this
+// operation is cancelled, the next one then also waits for a pool that it may
+// have made.
 func (r *run) create(ctx context.Context, task *state.Task) (outcome, error) {
 	create, native := task.GetCreate(), r.nativeOf(task)
 	seen, err := r.look(ctx, task)
@@ -40,7 +43,8 @@ func (r *run) create(ctx context.Context, task *state.Task) (outcome, error) {
 	case seen.Namesake:
 		return later, r.vanished(task)
 	case create.GetPhase() == state.Task_Create_ACCEPTED:
-		// The adapter waits for what the cloud accepted to show.
+		// The cloud accepted the create, and the adapter waits for the pool to
+		// appear.
 	case native.GetId() != "":
 		// An earlier step made the pool, and it must not be made again.
 		if r.gone(task) {
@@ -75,13 +79,15 @@ func (r *run) create(ctx context.Context, task *state.Task) (outcome, error) {
 	case err != nil:
 		return later, err
 	case progress.State == adapters.Done && native.GetId() == "" && !task.GetStep().GetLast():
-		// The step made something that the pool needs, and not the pool.
+		// The step made a prerequisite and not the pool itself, so there is no pool
+		// to wait for yet.
 		native.LooksLeft = 0
 	}
 	return r.progressed(task, progress, seen.Pool, sent)
 }
 
-// rename moves a native that was never made, and its tasks, to the next generation.
+// rename gives a native the next generation and its name, because another pool
+// in the cloud has the name that it had. Its tasks follow it.
 func (r *run) rename(native *state.Native) {
 	was := native.GetGeneration()
 	plan.Rename(r.cluster.Adapter.Traits(), r.pool, native)
@@ -93,8 +99,9 @@ func (r *run) rename(native *state.Native) {
 	r.seen = nil
 }
 
-// doubt notes that a create is about to be sent. If one under that name went
-// unanswered before, both may arrive, so the operation ends with a search.
+// doubt marks a create as in doubt, just before it is sent. If an earlier
+// create with the same name got no answer, both may arrive, so a search for
+// duplicates is added to the end of the operation.
 func (r *run) doubt(task *state.Task, unanswered []string) {
 	native := r.nativeOf(task)
 	task.GetCreate().Phase, native.LooksLeft = state.Task_Create_IN_DOUBT, doubtLooks
@@ -105,8 +112,9 @@ func (r *run) doubt(task *state.Task, unanswered []string) {
 	}
 }
 
-// origin reads the pool that a create copies, if it copies one that is still there.
-// Until the copy exists, it follows what that pool has now.
+// origin reads the pool that a create copies, or returns nil if there is none
+// or it is gone. Until the create has been sent, the copy is refreshed from
+// that pool's current settings.
 func (r *run) origin(ctx context.Context, task *state.Task, made *adapters.Pool) (*adapters.Pool, error) {
 	origin := r.nativeOf(task).GetOrigin()
 	old := r.pool.Native(origin.GetGeneration())
@@ -117,7 +125,9 @@ func (r *run) origin(ctx context.Context, task *state.Task, made *adapters.Pool)
 	if seen.Pool == nil {
 		return nil, err
 	}
-	// A successor is filled up if the old pool grows, but never shrunk.
+	// A successor can be scaled up later if the old pool grows, but is never
+	// scaled down. So before giving it nodes, make sure that the count is firm
+	// and not too high.
 	grows := !task.GetStep().GetSent() && (made == nil || made.Target() < origin.GetCount())
 	if seen.Pool.TargetEstimated && old.SuccessorCount == nil && grows {
 		return nil, violated("the cloud is upgrading %s, which hides its count", old.GetName())

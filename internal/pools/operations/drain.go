@@ -13,20 +13,21 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// bootPatience is how long a drain waits for a VM to join. One that takes longer is
-// taken for broken, so that its pool can still be deleted.
+// bootPatience is how long a drain waits for a booting VM to join the cluster.
+// After that the VM is assumed to be broken, so that its pool can still be
+// deleted.
 const bootPatience = 5 * time.Minute
 
-// drain empties the nodes that the steps after it end. It works out which those
-// are at each poll, and puts the steps to the guard first, so that no pod is
-// evicted for a write that would be refused.
+// drain empties the nodes that the following steps will terminate. At each poll
+// it works out again which nodes those are, and checks the steps against the
+// guard first, so that no pod is evicted for a write that would be refused.
 func (r *run) drain(ctx context.Context, task *state.Task) (outcome, error) {
 	seen, err := r.look(ctx, task)
 	if err != nil {
 		return later, err
 	}
 	if seen.Pool == nil {
-		return finished, nil // the step makes sure, and its guard asks for a drain again
+		return finished, nil // the next step confirms this, and its guard catches undrained nodes
 	}
 	blocker, err := r.evict(ctx, task, seen.Pool)
 	switch {
@@ -52,7 +53,8 @@ func (r *run) evict(ctx context.Context, task *state.Task, live *adapters.Pool) 
 	if err != nil || len(nodes) == 0 {
 		return "", err
 	}
-	// Whoever ends the operation must know that there may be cordons.
+	// Save the flag before cordoning, so that the nodes are uncordoned even if
+	// this process dies and another ends the operation.
 	if !r.op.GetCordoned() {
 		r.op.Cordoned = true
 		if err := r.save(ctx); err != nil {
@@ -71,7 +73,8 @@ func (r *run) evict(ctx context.Context, task *state.Task, live *adapters.Pool) 
 	if blocker, err = r.cluster.Kube.Drain(ctx, nodes, owner); blocker != "" || err != nil {
 		return blocker, err
 	}
-	// A VM that is booting has no Node to cordon, and could get pods before it ends.
+	// A booting VM has no Node to cordon yet. It could join and get pods before
+	// it is terminated, so wait for it.
 	booting := slices.IndexFunc(nodes, func(n *pb.Node) bool { return n.GetState() == pb.Node_CREATING })
 	patience := min(bootPatience, r.clusterSet().Config.GetDrainTimeout().AsDuration()/2)
 	if booting >= 0 && r.now().Sub(task.GetStartTime().AsTime()) < patience {
@@ -96,8 +99,9 @@ func (r *run) toDrain(ctx context.Context, drain *state.Task, live *adapters.Poo
 			if err != nil {
 				return nil, err
 			}
-			// Only the first is to be made on the pool as it is now. Of the others, what
-			// can be judged already is whether a node that they name may go.
+			// Only the first change applies to the pool as it is now, so only it gets
+			// the full check. For later ones, all that can be checked yet is whether
+			// the node that they name may be removed.
 			if task == r.op.GetTasks()[1] {
 				err = w.judgeBeforeDrain()
 			} else if task.GetRemoveNode() != nil {

@@ -45,7 +45,7 @@ type Engine struct {
 
 	queue *river.Client[*sql.Tx]
 	ended flight.Signal
-	// running ends when Stop is called, and with it the waits for a turn.
+	// running is cancelled by Stop, which releases the jobs that wait for a turn.
 	running context.Context
 	stop    context.CancelFunc
 }
@@ -71,7 +71,9 @@ func (e *Engine) Stop(ctx context.Context) error {
 	return e.queue.StopAndCancel(context.WithoutCancel(ctx))
 }
 
-// Sweep drops what has been kept long enough, and makes the writes that could wait.
+// Sweep deletes expired operations, audit entries and events. It also makes two
+// writes that are not urgent: indexing old audit entries, and saving sync
+// times.
 func (e *Engine) Sweep(ctx context.Context, now time.Time) error {
 	return e.store.Update(ctx, func(tx *store.Tx) error {
 		return errors.Join(tx.ExpireOperations(ctx, now.Add(-Retention)), tx.ExpireAudit(ctx, now.Add(-e.auditRetention())), tx.TrimEvents(ctx, inventory.KeptEvents),

@@ -15,11 +15,13 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// soldOutMemory is how long new pools avoid a launch that found no stock.
+// soldOutMemory is how long new pools avoid a machine type and zone that was
+// out of stock.
 const soldOutMemory = 3 * time.Minute
 
-// fallBack answers a launch failure. If a new pool ran out of stock and the spec
-// allows another choice, it queues that in its place; otherwise the failure stands.
+// fallBack handles a launch failure. If a new pool ran out of stock and the
+// spec allows another machine type, zone or capacity type, it queues the tasks
+// that replace the pool with that choice. Otherwise it returns the failure.
 func (r *run) fallBack(ctx context.Context, task *state.Task, failure error) (outcome, error) {
 	tasks, attempts := r.op.GetTasks(), r.op.GetMetadata().GetAttempts()
 	wait := slices.IndexFunc(tasks, func(t *state.Task) bool { return t.GetWait().GetNewPool() && t.GetGeneration() == task.GetGeneration() })
@@ -58,8 +60,9 @@ func (r *run) fallBack(ctx context.Context, task *state.Task, failure error) (ou
 	return requeued, nil
 }
 
-// takeOn adds to the contract a plan that ends only nodes which the operation
-// launched itself. They need the same consent as any, since they may have pods.
+// takeOn adds a fallback's removals to the contract. They are only nodes that
+// this operation launched, but they may run pods by now, so they need the same
+// consent as any others.
 func (r *run) takeOn(p *plan.Plan) error {
 	if err := p.Permit(r.op.GetContract().GetConsent()); err != nil {
 		return err

@@ -11,11 +11,12 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// The guard stands before every cloud write. A plan was made from the pool as it
-// was; by the time a write is due, an autoscaler or a person may have moved it.
-// The rules here judge the write itself against the pool as it is now and the
-// operation's contract. They know nothing of how it was planned, so they also
-// hold for a verb whose planner forgets them.
+// The guard checks every cloud write just before it is sent. A plan is made
+// from the pool as it was, and by the time a write is due, an autoscaler or a
+// person may have changed the pool. The rules here check the write itself
+// against the pool as it is now and against the operation's contract. They do
+// not depend on how the write was planned, so they also catch a mistake in the
+// planner.
 
 // violation is a rule's refusal of a write. The operation then plans again.
 type violation struct{ reason string }
@@ -35,9 +36,11 @@ type write struct {
 	// fields are those that this very step carries.
 	fields []string
 	impact plan.Impact
-	// current is the pool's current native as just read, if the write deletes another.
+	// current is a fresh read of the pool's current native. It is set only if the
+	// write deletes another native.
 	current *adapters.Pool
-	// owed is the count that the pools it replaces need, if the write fills up a successor.
+	// owed is set if the write scales up a successor. It is the count that the
+	// pools which it replaces require of it.
 	owed int32
 	// drained says that Kubernetes has just shown impact.Drain to be cordoned and empty.
 	drained bool
@@ -50,13 +53,15 @@ func (w *write) native() *state.Native { return w.pool.Native(w.task.GetGenerati
 // judge applies all the rules.
 func (w *write) judge() error { return cmp.Or(w.judgeBeforeDrain(), w.checkDrained()) }
 
-// judgeBeforeDrain applies the rules that a drain cannot help with, so that no pod
-// is evicted for a write that would then be refused.
+// judgeBeforeDrain applies every rule except the one that nodes are drained. It
+// also runs before a drain, so that no pod is evicted for a write that would
+// then be refused.
 func (w *write) judgeBeforeDrain() error {
 	return cmp.Or(w.checkDeletion(), w.checkSuccessor(), w.checkKeptCount(), w.checkCount(), w.checkSettings(), w.checkPicks(), w.checkRemovals(), w.checkConsent())
 }
 
-// checkDeletion lets only a delete end the pool that serves, and nothing end a protected one.
+// checkDeletion refuses to delete the current native unless the caller asked to
+// delete the pool, and refuses to delete a protected native in any case.
 func (w *write) checkDeletion() error {
 	switch live := w.change.Live; {
 	case w.change.Kind != adapters.Delete || live == nil:
@@ -69,8 +74,10 @@ func (w *write) checkDeletion() error {
 	return nil
 }
 
-// checkSuccessor keeps a pool that was replaced until its successor has as many
-// ready nodes, and any other pool with nodes until there is a current one.
+// checkSuccessor refuses to delete a replaced pool until its successor has as
+// many ready nodes. It also refuses to delete any other native with running
+// nodes when the current one has vanished, since those may be the last that
+// serve.
 func (w *write) checkSuccessor() error {
 	live, native := w.change.Live, w.native()
 	switch {
@@ -84,7 +91,8 @@ func (w *write) checkSuccessor() error {
 	return nil
 }
 
-// checkTakesOver reports whether a successor, which may be nil, can stand in for a pool.
+// checkTakesOver returns an error unless the successor, which may be nil, has
+// the target count and the ready nodes that the old pool requires.
 func checkTakesOver(successor *adapters.Pool, old *state.Native, live *adapters.Pool) error {
 	switch target, ready := plan.Owed(old, live); {
 	case target == 0:
@@ -99,8 +107,9 @@ func checkTakesOver(successor *adapters.Pool, old *state.Native, live *adapters.
 	return nil
 }
 
-// checkCount lets a write move the node count only toward one that was asked for.
-// Otherwise it may only add or take back a roll's surge, or fill up a successor.
+// checkCount lets a write change the node count only toward a count that the
+// caller asked for. Without one, a write may only add or remove a roll's surge
+// nodes, or scale up a successor.
 func (w *write) checkCount() error {
 	if !w.setsCount() {
 		return nil
@@ -119,7 +128,8 @@ func (w *write) checkCount() error {
 		allowed = after == now
 	case contract != nil && contract.Count != nil:
 		allowed = min(now, asked) <= after && after <= max(now, asked+update.GetSurge())
-		// The removals were counted out for the pool as it was. If it has grown, they stop short.
+		// The number of removals was planned from the earlier count. If the pool
+		// has grown since, they would not reach the requested count, so plan again.
 		if left := w.removalsAfter(); w.change.Kind == adapters.RemoveNode && contract.GetRoll() == nil && after-left > asked {
 			return violated("%s now aims for %d nodes, and the planned removals would leave %d", w.change.Live.NativeName, now, after-left)
 		}
@@ -143,8 +153,9 @@ func (w *write) limitsAreMet() bool {
 	return w.op.GetContract().GetApply().GetCountFromLimits() && w.native() == w.pool.GetCurrent() && plan.WithinLimits(now, w.pool.GetSpec()) == now
 }
 
-// keepsCountInSteps reports whether the write is one of several that move a pool's
-// zones and put its count back, on a cloud that counts per zone.
+// keepsCountInSteps reports whether the write is part of a change of zones on a
+// cloud that counts per zone. Adding or removing a zone changes the total
+// there, and further writes restore it.
 func (w *write) keepsCountInSteps() bool {
 	if contract, owed := w.op.GetContract(), w.native().OwedCount; contract != nil && contract.Count != nil {
 		return w.task.GetUpdate() != nil && owed != nil && *owed == contract.GetCount()
@@ -156,7 +167,9 @@ func (w *write) movesZones() bool {
 	return slices.ContainsFunc(w.task.GetUpdate().GetChanges(), func(c *pb.Change) bool { return c.GetField() == "allocation.zones" })
 }
 
-// checkKeptCount stops such writes once the pool has a count that the last did not leave.
+// checkKeptCount stops a change of zones if the pool has a count that our last
+// write does not explain. Someone else has then set it, and restoring ours
+// would undo that.
 func (w *write) checkKeptCount() error {
 	if last := w.native().GetCountWrite(); last != nil && w.keepsCountInSteps() && !last.Explains(w.change.Live.Target()) {
 		return violated("someone has set %s to %d nodes", w.change.Live.NativeName, w.change.Live.Target())
@@ -178,11 +191,13 @@ func (w *write) removalsAfter() (n int32) {
 func (w *write) setsCount() bool {
 	switch w.change.Kind {
 	case adapters.RemoveNode:
-		// Once the node is on its way out, the count has already fallen.
+		// Once the cloud has accepted a step of the removal, the count has already
+		// fallen.
 		return !w.change.Replace && !w.op.GetChangeAccepted()
 	case adapters.Update:
-		// A cloud that counts per zone has a count of its own making between the
-		// step that moves the zones and the one that puts the count right.
+		// On a cloud that counts per zone, the total is temporarily off between the
+		// step that changes the zones and the one that restores the count.
+		// checkKeptCount covers those steps.
 		if w.movesZones() && (w.op.GetChangeAccepted() || w.native().GetCountWrite() != nil) {
 			return false
 		}
@@ -202,7 +217,8 @@ func (w *write) checkSettings() error {
 	return nil
 }
 
-// checkPicks refuses a node that must stay, unless the caller named it.
+// checkPicks refuses to remove a node that is protected from scale-in or was
+// added by hand, unless the caller named it.
 func (w *write) checkPicks() error {
 	if w.impact.RisksHandAdded {
 		return violated("the cloud would choose the nodes that end, and one was added by hand")
@@ -221,10 +237,11 @@ func (w *write) checkPicks() error {
 	return nil
 }
 
-// checkRemovals holds the nodes that end to the number that the plan gave.
+// checkRemovals refuses to terminate more nodes in all than the plan said.
 func (w *write) checkRemovals() error {
 	contract := w.op.GetContract()
-	// A cloud may take its time to choose, and a node that is launching runs by then.
+	// Count launching nodes too: they may be running by the time that the cloud
+	// picks.
 	ends := w.impact.Picked + w.impact.Launching
 	for _, node := range w.impact.Ending {
 		if _, counted := contract.GetEnded()[node.GetNativeId()]; !counted {
@@ -250,7 +267,8 @@ func (w *write) checkConsent() error {
 	return nil
 }
 
-// checkDrained refuses to end a node that we are to drain and have not.
+// checkDrained refuses to terminate a node that we must drain, until it is
+// drained.
 func (w *write) checkDrained() error {
 	if len(w.impact.Drain) > 0 && !w.drained {
 		return violated("nodes would end that are not drained")

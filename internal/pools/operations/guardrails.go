@@ -8,7 +8,8 @@ import (
 )
 
 // CheckGuardrails refuses an order that its cluster's guardrails forbid. Submit
-// runs it inside its transaction, so two changes cannot both take the last room.
+// runs it inside its transaction, so that two concurrent changes cannot each
+// fit the limit and together exceed it.
 func CheckGuardrails(ctx context.Context, r store.Reader, order *Order) error {
 	if order.Cluster.Config.GetGuardrails() == nil || order.Plan.Resolution == nil {
 		return nil

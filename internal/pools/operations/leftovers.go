@@ -12,9 +12,10 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// UncordonLeft uncordons what an operation that has ended could not, bar the nodes
-// that the cloud is removing. If another operation has begun to drain meanwhile, its
-// guard finds the nodes uncordoned, and it drains them again.
+// UncordonLeft uncordons the nodes that an ended operation could not, except
+// those that the cloud is removing. A new operation may have begun to drain
+// meanwhile. That is safe: its guard sees that the nodes are uncordoned, and it
+// drains them again.
 func (e *Engine) UncordonLeft(ctx context.Context, cluster *clusters.Cluster, pool *state.Pool) error {
 	if cluster.Kube != nil {
 		going, rolling, err := beingRemoved(ctx, cluster, pool)
@@ -36,8 +37,10 @@ func (e *Engine) UncordonLeft(ctx context.Context, cluster *clusters.Cluster, po
 	return cmp.Or(err, e.inventory.CatchUp(ctx))
 }
 
-// beingRemoved returns the pool's nodes that the cloud is removing. A pod that landed
-// on one would be killed. While the cloud is rolling, it does not say which those are.
+// beingRemoved returns the pool's nodes that the cloud is removing. They must
+// stay cordoned, since a pod that landed on one would be killed. If the cloud
+// is still rolling the pool, any node may be next, and it returns rolling
+// instead.
 func beingRemoved(ctx context.Context, cluster *clusters.Cluster, pool *state.Pool) (going []*pb.Node, rolling bool, err error) {
 	sub, _, err := inventory.Survey(ctx, cluster, pool)
 	if err != nil {

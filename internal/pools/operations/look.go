@@ -15,8 +15,9 @@ import (
 // gonePolls is how many polls in a row must miss a pool before it counts as gone.
 const gonePolls = 3
 
-// sharesListings is true of a wait or a create. Any other write starts from the
-// pool as it is now, so that it carries other people's changes along.
+// sharesListings reports whether a task may read its pool from a shared
+// listing, which only a wait or a create may. Other writes need a fresh read,
+// or they could overwrite a change that someone else has just made.
 func sharesListings(task *state.Task) bool { return task.GetWait() != nil || task.GetCreate() != nil }
 
 // look reads the task's native. The snapshot has no pool if the cloud showed none.
@@ -55,8 +56,8 @@ func (r *run) note(native *state.Native, seen clusters.Snapshot) {
 	}
 }
 
-// mayYetShow reports whether a native that was not found may only be slow to
-// appear after its create, and counts the look.
+// mayYetShow reports whether a native that was not found may just be slow to
+// appear after its create. It uses up one of the native's LooksLeft.
 func (r *run) mayYetShow(native *state.Native) bool {
 	if native.GetLooksLeft() == 0 {
 		return false
@@ -66,8 +67,8 @@ func (r *run) mayYetShow(native *state.Native) bool {
 	return true
 }
 
-// gone counts a look that did not find the task's native, and reports whether
-// there have been enough to believe it.
+// gone counts a poll that did not find the task's native, and reports whether
+// enough have missed it to treat it as deleted.
 func (r *run) gone(task *state.Task) bool {
 	if r.mayYetShow(r.nativeOf(task)) {
 		return false
@@ -77,8 +78,9 @@ func (r *run) gone(task *state.Task) bool {
 	return task.GetMisses() >= gonePolls
 }
 
-// expect is look for a task that needs its native. With no pool and no error, the
-// task must look again later.
+// expect is look for a task that needs its native to exist. If it returns
+// neither a pool nor an error, the pool is missing but not yet known to be
+// gone, and the task should try again at the next poll.
 func (r *run) expect(ctx context.Context, task *state.Task) (*adapters.Pool, error) {
 	seen, err := r.look(ctx, task)
 	if err == nil && seen.Pool == nil && r.gone(task) {
@@ -87,8 +89,9 @@ func (r *run) expect(ctx context.Context, task *state.Task) (*adapters.Pool, err
 	return seen.Pool, err
 }
 
-// vanished is the error for a native that someone else deleted. If the pool has
-// others, one of them may serve in its place, or be copied again.
+// vanished returns the error for a native that someone else deleted. If the
+// pool has other natives, it is a violation, so the operation plans again: one
+// of them may take over, or be copied again.
 func (r *run) vanished(task *state.Task) error {
 	if len(r.pool.GetOthers()) > 0 {
 		return violated("%s vanished from the cloud", r.nativeOf(task).GetName())
@@ -96,7 +99,7 @@ func (r *run) vanished(task *state.Task) error {
 	return problem.New(problem.PoolMissing, "%s vanished from the cloud", r.pool.GetSpec().GetName())
 }
 
-// survey reads all that a new plan takes.
+// survey reads all the pool's natives, and returns them with a planner.
 func (r *run) survey(ctx context.Context) (*plan.Planner, plan.Subject, error) {
 	sub, current, err := inventory.Survey(ctx, r.cluster, r.pool)
 	if err != nil {

@@ -11,7 +11,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// promote makes a successor the current native, once it can stand in for that.
+// promote makes a successor the current native. It first checks that the
+// successor has enough ready nodes, and that nobody has changed the old pool's
+// settings since they were copied.
 func (r *run) promote(ctx context.Context, task *state.Task) (outcome, error) {
 	next, old := r.nativeOf(task), r.pool.GetCurrent()
 	successor, err := r.expect(ctx, task)
@@ -38,8 +40,8 @@ func (r *run) promote(ctx context.Context, task *state.Task) (outcome, error) {
 	return finished, nil
 }
 
-// checkAttachments refuses to give up a pool to which someone has attached a
-// resource since the plan was made.
+// checkAttachments refuses to replace a pool to which someone has attached a
+// resource since the plan was made, as the successor would lack it.
 func (r *run) checkAttachments(ctx context.Context, live *adapters.Pool) error {
 	planner, err := r.inventory.Planner(ctx, r.cluster, "")
 	if err != nil || planner.Attachments == nil {
@@ -52,8 +54,9 @@ func (r *run) checkAttachments(ctx context.Context, live *adapters.Pool) error {
 	return w.checkSettings()
 }
 
-// forget drops a native from the record, once the cloud no longer has it. A pool
-// that drops out of the record while it runs is lost to every later plan.
+// forget removes a native from the record, but only once the cloud no longer
+// has it. If it were removed while it still runs, later plans would not know of
+// its nodes.
 func (r *run) forget(ctx context.Context, task *state.Task) (outcome, error) {
 	seen, err := r.look(ctx, task)
 	native := r.nativeOf(task)
@@ -74,8 +77,9 @@ func (r *run) forget(ctx context.Context, task *state.Task) (outcome, error) {
 	return finished, nil
 }
 
-// search looks for pools with our marker that the record lacks, and removes those
-// of our own making. A delete does not succeed while any is left.
+// search looks for pools in the cloud that have our marker and are missing from
+// the record, and removes the duplicates from creates that we sent twice. A
+// delete does not succeed while any pool with the marker is left.
 func (r *run) search(ctx context.Context) (outcome, error) {
 	listing, err := r.cluster.List(ctx, time.Now())
 	if err != nil {
@@ -112,8 +116,9 @@ func (r *run) search(ctx context.Context) (outcome, error) {
 	if err != nil {
 		return later, err
 	}
-	// A duplicate is made empty. Nodes on it are someone else's doing, and are not in
-	// this operation's plan, so they are left to an operation of their own.
+	// Our duplicates are created with no nodes. If one has some, someone else
+	// added them and this operation's plan did not count them, so a separate
+	// operation must remove it.
 	if p.Removed > 0 {
 		r.warn("a duplicate of the pool has %d nodes, and stays in the cloud for now", p.Removed)
 		return finished, nil

@@ -25,8 +25,8 @@ const (
 	// rescued soon after it, so it sets how fast another takes over.
 	jobTimeout  = 35 * time.Second
 	rescueAfter = jobTimeout + 5*time.Second
-	// maxQueueWait is how long a job waits for its account, which leaves the turn
-	// time for a call that times out.
+	// maxQueueWait is how long a job waits for a turn on its account. It leaves
+	// enough of jobTimeout for one cloud call that times out.
 	maxQueueWait  = 4 * time.Second
 	sweepInterval = time.Minute
 )
@@ -67,7 +67,9 @@ func (e *Engine) queueConfig() *river.Config {
 	}
 }
 
-// retryAtOnce is for rescued jobs. Others snooze instead of failing.
+// retryAtOnce retries a job after a second, with no backoff. It is for jobs
+// rescued from a dead replica; a running operation's job snoozes and does not
+// fail.
 type retryAtOnce struct{}
 
 func (retryAtOnce) NextRetry(*rivertype.JobRow) time.Time { return time.Now().Add(time.Second) }
@@ -83,7 +85,8 @@ func (e *Engine) pollInterval() time.Duration {
 func (e *Engine) work(ctx context.Context, j *river.Job[job]) error {
 	ended, err := e.awaitTurn(ctx, j)
 	if errors.Is(err, errNoTurn) {
-		// It comes straight back, to the place that is kept for it.
+		// Run again at once. The account's queue keeps the operation's place
+		// meanwhile.
 		return river.JobSnooze(0)
 	}
 	if err != nil && !errors.Is(err, errReplaced) {
@@ -118,8 +121,9 @@ func (e *Engine) awaitTurn(ctx context.Context, j *river.Job[job]) (ended bool, 
 	return e.Turn(ctx, id, due)
 }
 
-// untilNextPoll makes all operations fall due at the same instants, an interval
-// apart, so that one listing serves them all. It skips an instant that is very near.
+// untilNextPoll returns the time until the next multiple of interval, so that
+// all operations poll together and one listing serves them all. If that is less
+// than a quarter of an interval away, it takes the one after.
 func untilNextPoll(now time.Time, interval time.Duration) time.Duration {
 	return now.Add(interval / 4).Truncate(interval).Add(interval).Sub(now)
 }

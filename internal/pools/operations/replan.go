@@ -16,7 +16,8 @@ import (
 // maxReplans is how often an operation plans again without getting a change made.
 const maxReplans = 10
 
-// planAgain answers a violation: the tasks that are left no longer fit the pool.
+// planAgain handles a violation. The remaining tasks no longer fit the pool, so
+// it replaces them with a Replan task.
 func (r *run) planAgain(broken *violation) (outcome, error) {
 	if r.op.Replans++; r.op.GetReplans() > maxReplans {
 		return later, problem.New(problem.PlanOutdated, "the pool keeps changing: %s", broken.reason)
@@ -25,15 +26,17 @@ func (r *run) planAgain(broken *violation) (outcome, error) {
 	r.abandon(r.op.GetTasks())
 	r.queueWork(plan.Work{Tasks: []*state.Task{{Kind: &state.Task_Replan_{Replan: &state.Task_Replan{}}}}}, nil)
 	r.op.Metadata.Detail = "planning again: " + broken.reason
-	// Whoever moved the pool may still be at it.
+	// The first time, plan again at once. After that wait for a poll, since
+	// someone may still be changing the pool.
 	if r.op.GetReplans() > 1 {
 		return later, nil
 	}
 	return requeued, nil
 }
 
-// abandon takes tasks' steps out of the metadata. It marks as failed one that was
-// sent, or that comes before one that stays.
+// abandon removes the tasks' steps from the metadata. A step that was sent, or
+// that is followed by one which stays, is marked as failed instead, so that
+// steps keep their indexes.
 func (r *run) abandon(tasks []*state.Task) {
 	meta := r.op.GetMetadata()
 	for _, task := range slices.Backward(tasks) {
@@ -72,7 +75,9 @@ func (r *run) replan(ctx context.Context) (outcome, error) {
 		return later, problem.New(problem.PlanOutdated, "the setting %s would be lost, which the plan did not say; plan again", p.Lost[i])
 	}
 	spent, chosen := contract.Spent()
-	// The pool that was to end whole may have grown, but another may not take its place.
+	// The contract lets a pool that is deleted whole have more nodes than
+	// planned. That does not extend to a different pool which has become the
+	// current one meanwhile.
 	other := p.Pool.GetCurrent().GetId() != "" && p.Pool.GetCurrent().GetId() != r.pool.GetCurrent().GetId()
 	if other && !contract.GetUnread() && spent+p.Removed > meta.GetNodesRemoved() {
 		return later, problem.New(problem.PlanOutdated, "%s now serves, and going on would end %d nodes, beyond what the plan said; plan again", p.Pool.GetCurrent().GetName(), p.Removed)
@@ -102,8 +107,9 @@ func (r *run) replan(ctx context.Context) (outcome, error) {
 	return requeued, nil
 }
 
-// dropSurvivors takes off the contract the nodes that a write was to end and did
-// not, since the new plan counts them again.
+// dropSurvivors removes from the contract's ended nodes those that are still
+// running, because the write that was to terminate them did not. The new plan
+// counts them again.
 func dropSurvivors(contract *state.Contract, sub plan.Subject) error {
 	if len(contract.GetEnded()) == 0 {
 		return nil

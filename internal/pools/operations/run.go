@@ -30,15 +30,17 @@ type run struct {
 	op      *state.Operation
 	// pool is nil in an operation on a cluster.
 	pool *state.Pool
-	// seen is the current native as last read since the last write, if it was.
+	// seen is the latest read of the current native. It is nil if there has been
+	// none since the last write.
 	seen *clusters.Snapshot
-	// since is the time that a shared listing must have begun after: when the turn
-	// fell due, and later when it last learned something from the cloud. Like the
-	// listings' own times, it is on the system's clock.
+	// since is the time after which a shared listing must have begun to be fresh
+	// enough. It starts as the turn's due time, and advances whenever the turn
+	// calls the cloud. Like the listings' times, it is on the system clock and
+	// not Engine.now.
 	since time.Time
 	// wrote says that the turn has sent a write.
 	wrote bool
-	// soldOut is what the next save adds to the cluster's memory.
+	// soldOut is the stock-outs that the next save adds to the cluster's state.
 	soldOut []*state.Cluster_SoldOut
 }
 
@@ -63,11 +65,14 @@ func (e *Engine) Turn(ctx context.Context, id string, due time.Time) (ended bool
 	}
 	ctx, span := e.telemetry.Turn(ctx, r.op)
 	defer span.End()
-	// The operation taken over from may have a write on its way.
+	// If this operation took over from another, wait until that has ended: it may
+	// have a write in flight.
 	if before, err := e.store.Operation(ctx, r.op.GetAfter()); err != nil || (before != nil && !before.Done()) {
 		return false, err
 	}
-	// Its last write may have followed our due time, and so may another replica's clock.
+	// Require a listing from now on if the other operation may have written after
+	// our due time, or if that time is in the future because another replica's
+	// clock is ahead.
 	if now := time.Now(); r.op.GetAfter() != "" || due.After(now) {
 		r.since = now
 	}
@@ -78,7 +83,9 @@ func (e *Engine) Turn(ctx context.Context, id string, due time.Time) (ended bool
 		return false, err
 	}
 	if r.cluster, _ = e.clusterSet().Of(r.op.GetMetadata().GetTarget()); r.cluster == nil {
-		// Another replica's config may have the cluster, or ours after a reload.
+		// The cluster is not in our config. Leave the operation for a replica that
+		// has it, or for a reload, unless it has been cancelled, superseded or has
+		// timed out.
 		if reason := r.stopped(); reason != nil {
 			return r.end(ctx, reason)
 		}
@@ -128,7 +135,8 @@ func (r *run) advance(ctx context.Context) (ended bool, err error) {
 	return false, nil
 }
 
-// attempt hands the first task to its handler. A bug in that costs this operation alone.
+// attempt hands the first task to its handler. A panic there fails only this
+// operation.
 func (r *run) attempt(ctx context.Context) (result outcome, err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -171,8 +179,9 @@ func (r *run) attempt(ctx context.Context) (result outcome, err error) {
 	return later, fmt.Errorf("no handler for the task %v", task)
 }
 
-// awaitsListing reports whether the next task had better wait for the next poll's
-// listing, which many share, than cause one just to see this turn's write.
+// awaitsListing reports whether the next task should wait for the next poll. On
+// a busy account it would otherwise list all pools just to see this turn's
+// write, when the next poll's listing is shared by many operations.
 func (r *run) awaitsListing() bool {
 	return r.wrote && len(r.op.GetTasks()) > 0 && sharesListings(r.op.GetTasks()[0]) && r.cluster.Account.Crowded()
 }

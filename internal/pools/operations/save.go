@@ -16,14 +16,16 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// saveTimeout is a save's own: it must outlive a turn that was cut short.
+// saveTimeout bounds a save, which has its own deadline so that it still
+// happens when the turn's context has ended.
 const saveTimeout = 5 * time.Second
 
 // errReplaced means that another worker has saved the operation since this one
-// read it, as when a replica that was taken for dead wakes up.
+// read it. That happens when a replica that was presumed dead wakes up.
 var errReplaced = errors.New("another worker has the operation")
 
-// storeError tells the store's failure from the operation's.
+// storeError marks an error from the store. It ends the turn, and does not fail
+// the operation.
 type storeError struct{ error }
 
 func (e storeError) Unwrap() error { return e.error }
@@ -36,9 +38,11 @@ func (r *run) save(ctx context.Context) error {
 	return r.commit(ctx, false)
 }
 
-// unchanged reports, without the write lock, that a save would write nothing. Another
-// worker's save, a cancel and a takeover all change the stored operation, so each
-// leads to commit. One that comes after the read is as if it came after the save.
+// unchanged reports whether a save would write nothing, without taking the
+// write lock. Another worker's save, a cancel and a takeover all change the
+// stored operation, so each makes this false and is handled by commit. One that
+// arrives just after this read is seen at the next save, as it would be after a
+// commit.
 func (r *run) unchanged(ctx context.Context) bool {
 	if r.op.Done() || len(r.soldOut) > 0 {
 		return false
@@ -50,8 +54,9 @@ func (r *run) unchanged(ctx context.Context) bool {
 	return err == nil && (stored == nil || r.recordToSave(stored) == nil)
 }
 
-// claim is save before a cloud write. It counts as a save even if nothing changed,
-// so that of two workers that both mean to write, only one does.
+// claim saves before a cloud write. It raises the save counter even if nothing
+// changed, so that if two workers are about to send the write, the second fails
+// with errReplaced.
 func (r *run) claim(ctx context.Context) error { return r.commit(ctx, true) }
 
 func (r *run) commit(ctx context.Context, always bool) error {
@@ -85,7 +90,8 @@ func (r *run) commit(ctx context.Context, always bool) error {
 		return storeError{err}
 	}
 	r.soldOut = nil
-	// The save is made. To fail now would leave a write recorded that was never sent.
+	// The save has committed, so only log this error. Returning it would veto a
+	// write that is already recorded as sent.
 	if err := r.inventory.CatchUp(ctx); err != nil {
 		r.log.Warn("cannot follow the store", zap.Error(err))
 	}
@@ -114,7 +120,7 @@ func (r *run) recordToSave(stored *state.Pool) *state.Pool {
 	if stored.GetOperation() != r.op.GetId() {
 		return r.handOver(stored)
 	}
-	// A sync may have seen the pool meanwhile.
+	// Keep the stored observation, which a sync may have updated meanwhile.
 	if r.pool.Observation = nil; stored.GetCurrent().GetGeneration() == r.pool.GetCurrent().GetGeneration() {
 		r.pool.Observation = stored.GetObservation()
 	}
@@ -127,7 +133,8 @@ func (r *run) recordToSave(stored *state.Pool) *state.Pool {
 	return r.pool
 }
 
-// letGo writes an operation's end into the record.
+// letGo releases the record from the operation, and notes its success or
+// failure there.
 func (r *run) letGo() {
 	r.pool.Operation, r.pool.Verb = "", pb.OperationMetadata_VERB_UNSPECIFIED
 	if r.op.GetError() != nil {
@@ -141,8 +148,10 @@ func (r *run) letGo() {
 	plan.Succeeded(r.pool, r.op.GetMetadata())
 }
 
-// handOver tells the operation that took over what this one has made in the
-// cloud, or may have. The rest of the record is no longer this one's to write.
+// handOver is the save of an operation that has been taken over. It copies into
+// the stored record only what this operation has made in the cloud, or may
+// have, which the new one must know. The rest of the record belongs to the new
+// operation.
 func (r *run) handOver(stored *state.Pool) *state.Pool {
 	before := proto.CloneOf(stored)
 	for _, theirs := range stored.Natives() {

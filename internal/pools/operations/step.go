@@ -39,16 +39,19 @@ func (r *run) removeNode(ctx context.Context, task *state.Task) (outcome, error)
 	r.cluster.NodeRemoved(r.nativeOf(task).GetId())
 	remove, contract := task.GetRemoveNode(), r.op.GetContract()
 	meta := r.op.GetMetadata()
-	// With a stopped roll's surge still there, the node that went was one of those.
+	// If a stopped roll's surge is still there, the removal takes from the surge,
+	// and the pool's own count stays.
 	lowers := !remove.GetReplace() && len(r.nativeOf(task).GetSurge().GetTargets()) == 0 && (meta.NodesAfter == nil || meta.GetNodesAfter() < meta.GetNodesBefore())
-	// A node that a roll of the cloud's has replaced is among the ended too, but not as picked.
+	// Ended is true only for a node that we removed. It is false for one that the
+	// cloud's own roll replaced.
 	switch ours := contract.GetEnded()[remove.GetNode().GetNativeId()]; {
 	case !task.GetStep().GetLast():
 	case contract.GetRoll() != nil:
 		meta.NodesDone = min(meta.GetNodesDone()+1, meta.GetNodesTotal())
 	case contract.Count != nil && !ours && !task.GetStep().GetAccepted():
 		return later, violated("someone else removed %s first, which need not have lowered the count", remove.GetNode().GetName())
-	// A node that someone else removed first has not lowered the count by our doing.
+	// Lower the spec's count only if we removed the node, and not if someone else
+	// did first.
 	case contract.GetDeleteNode() != nil && lowers && (ours || task.GetStep().GetAccepted()):
 		plan.NodeDeleted(r.pool, meta.GetNodesAfter())
 		r.pool.Spec.UpdateTime = task.GetStartTime()
@@ -62,7 +65,8 @@ func (r *run) delete(ctx context.Context, task *state.Task) (outcome, error) {
 	if err != nil {
 		return later, err
 	}
-	// A pool that one read misses may still run, with nodes that nobody has drained.
+	// One read may wrongly miss a pool that still has undrained nodes. Wait until
+	// several polls agree before sending the delete without a drain.
 	if seen.Pool == nil && !r.op.GetChangeAccepted() && !r.gone(task) {
 		return later, nil
 	}
@@ -92,9 +96,11 @@ func (r *run) progressed(task *state.Task, progress adapters.Progress, live *ada
 	meta.Detail = "waiting for " + r.stepOf(task).GetAction()
 	leaves := progress.State == adapters.Launching && onlyWaits(rest) && r.mayLeave(task)
 	if task.GetCreate() != nil && task.GetStep().GetLast() && (leaves || progress.State == adapters.Done) {
-		// If it vanishes before anyone has read it, it is made again from what it copied.
+		// Keep the blueprint that it was copied from, so that it can be made again
+		// if it vanishes before it has been read.
 		native.Blueprint = cmp.Or(native.GetBlueprint(), native.GetOrigin().GetBlueprint())
-		// Until its nodes are up it may fall back, and the next choice is a copy too.
+		// Keep the origin while a wait for nodes is left: after a stock-out, the
+		// fallback pool is copied from it too.
 		if native.Created = true; native == r.pool.GetCurrent() && !slices.ContainsFunc(rest, makesPool) {
 			native.Origin = nil
 		}
@@ -114,7 +120,8 @@ func (r *run) progressed(task *state.Task, progress adapters.Progress, live *ada
 		return later, nil
 	}
 	if progress.Failure != nil {
-		// A new pool may have nodes enough, or fall back: the wait decides.
+		// Leave a launch failure to the wait that follows, if enough nodes may
+		// still be ready or a new pool may fall back.
 		i := slices.IndexFunc(rest, func(t *state.Task) bool { return t.GetWait() != nil })
 		if i < 0 || (task.GetCreate() == nil && r.op.GetMinReadyPercent() == 100) {
 			return later, progress.Failure
@@ -133,7 +140,7 @@ func (r *run) mayLeave(task *state.Task) bool {
 	return r.op.GetContract().GetRoll() == nil && (task.GetCreate() != nil || task.GetUpdate() != nil)
 }
 
-// changeMade drops what was kept for the steps of one change.
+// changeMade clears the state that was kept across the steps of one change.
 func (r *run) changeMade(task *state.Task) {
 	r.op.Memo, r.op.Ending, r.op.Replans = nil, nil, 0
 	// A delete is under way until forget has seen that the pool is gone.

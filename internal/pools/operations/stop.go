@@ -35,9 +35,10 @@ func (r *run) stopped() error {
 	return nil
 }
 
-// pastStopping reports whether a cancel has to wait for the change under way. The
-// cloud finishes a delete whatever we do, and a node's removal may have moved the
-// pool's counts in a step that a later one puts right.
+// pastStopping reports whether a cancel has to wait for the change in progress.
+// The cloud finishes an accepted delete whatever we do. And a node's removal
+// may have changed the pool's counts in one step, which a later step must
+// restore.
 func pastStopping(op *state.Operation) bool {
 	if !op.GetChangeAccepted() || len(op.GetTasks()) == 0 {
 		return false
@@ -79,7 +80,8 @@ func (r *run) stop(ctx context.Context) bool {
 	return true
 }
 
-// end finishes the operation: well if cause is nil.
+// end finishes the operation, with success if cause is nil. It returns false
+// while it needs more polls, to uncordon nodes or to read the result.
 func (r *run) end(ctx context.Context, cause error) (ended bool, err error) {
 	if cause != nil {
 		if err := r.unwind(ctx); err != nil {
@@ -95,7 +97,8 @@ func (r *run) end(ctx context.Context, cause error) (ended bool, err error) {
 	}
 	deleted := cause == nil && r.op.GetContract().GetDelete() != nil
 	if r.seen == nil && r.pool != nil && r.cluster != nil && !deleted && r.op.GetSupersededBy() == "" {
-		// Without this look the result would predate the last write.
+		// Read the pool once more, or the result would show it as before the last
+		// write.
 		if _, err := r.read(ctx, r.pool.GetCurrent()); err != nil && cause == nil && r.stopped() == nil {
 			return false, r.save(ctx)
 		}
@@ -118,8 +121,10 @@ func (r *run) end(ctx context.Context, cause error) (ended bool, err error) {
 	return true, nil
 }
 
-// uncordon gives back to the scheduler the nodes that the operation cordoned and
-// did not end. It reports whether the operation may end.
+// uncordon makes the nodes that the operation cordoned and did not terminate
+// schedulable again. It reports whether the operation may end. If it still
+// fails after uncordonPolls, it marks the record so that a later sync tries
+// again.
 func (r *run) uncordon(ctx context.Context) bool {
 	// An operation that takes over has the flag too, and uncordons when it ends.
 	if !r.op.GetCordoned() || r.op.GetSupersededBy() != "" || r.cluster == nil || r.cluster.Kube == nil {
@@ -156,8 +161,10 @@ func (r *run) uncordon(ctx context.Context) bool {
 	return true
 }
 
-// stillEnding returns the nodes that the cloud is removing after our last write. A
-// pod that landed on one would be killed. It is unsure while others may follow.
+// stillEnding returns those of our last write's nodes that the cloud is
+// removing. They stay cordoned, since a pod that landed on one would be killed.
+// unsure is true if some of that write's nodes are still running, as the write
+// may yet take effect.
 func (r *run) stillEnding(ctx context.Context) (going []*pb.Node, unsure bool, err error) {
 	if len(r.op.GetEnding()) == 0 {
 		return nil, false, nil

@@ -22,8 +22,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/telemetry"
 )
 
-// ErrOvertaken means that the store moved on while a change was being planned.
-// Nothing was written; plan again.
+// ErrOvertaken means that the stored record changed while a change was being
+// planned. Nothing was written; plan again.
 var ErrOvertaken = errors.New("the pool changed while the change was planned")
 
 // Order is a planned change, with how the caller wants it run.
@@ -57,8 +57,8 @@ func (o *Order) keepsCurrent() bool {
 	return o.Plan.Verb == pb.OperationMetadata_ADOPT || o.Plan.Pool.GetCurrent().GetGeneration() == o.Before.GetCurrent().GetGeneration()
 }
 
-// Rehearse returns the finished operation that stands for an order which is only
-// to be validated. It refuses what Submit would.
+// Rehearse handles a validateOnly request. It refuses what Submit would, stores
+// nothing, and returns the operation as if it had finished.
 func (e *Engine) Rehearse(ctx context.Context, order *Order) (*state.Operation, error) {
 	op, pool, err := e.draft(order)
 	if err == nil {
@@ -71,8 +71,9 @@ func (e *Engine) Rehearse(ctx context.Context, order *Order) (*state.Operation, 
 	return op, nil
 }
 
-// draft returns the operation that an order makes, with no ID, and the record as
-// that leaves it. No verb gets past it without the consent that its plan needs.
+// draft returns the operation for an order, without an ID, and the record to
+// store with it. Every verb passes through here, so this is where consent is
+// checked.
 func (e *Engine) draft(order *Order) (*state.Operation, *state.Pool, error) {
 	p, now := order.Plan, e.now()
 	if err := p.Permit(order.Consent); err != nil {
@@ -110,7 +111,7 @@ func (e *Engine) draft(order *Order) (*state.Operation, *state.Pool, error) {
 	return op, pool, nil
 }
 
-// tasksToRun drops the waits that a caller may skip, if they do.
+// tasksToRun drops the optional waits if the caller does not wait for nodes.
 func tasksToRun(tasks []*state.Task, waitForNodes bool) []*state.Task {
 	return slices.DeleteFunc(slices.Clone(tasks), func(t *state.Task) bool { return !waitForNodes && t.GetWait() != nil && !t.GetWait().GetRequired() })
 }
@@ -166,7 +167,8 @@ func (e *Engine) Submit(ctx context.Context, order *Order) (*state.Operation, er
 	if op.Done() {
 		e.telemetry.Ended(ctx, op)
 	}
-	// The change is made; failing the call now would say that it was not.
+	// The operation is stored, so only log this error. Returning it would tell
+	// the caller that the change had been refused.
 	if err := e.inventory.CatchUp(context.WithoutCancel(ctx)); err != nil {
 		e.log.Warn("cannot follow the store", zap.Error(err))
 	}
@@ -233,7 +235,8 @@ func (e *Engine) record(ctx context.Context, tx *store.Tx, order *Order, op *sta
 	return tx.PutOperation(ctx, op)
 }
 
-// conclude ends an operation well, with the pool or the cluster as its result.
+// conclude marks an operation as succeeded, with the pool or the cluster as its
+// result.
 func conclude(op *state.Operation, pool *state.Pool, now time.Time) {
 	op.Metadata.EndTime, op.Metadata.Detail, op.Tasks, op.Memo = timestamppb.New(now), "", nil, nil
 	op.Contract = nil

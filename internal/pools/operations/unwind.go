@@ -6,9 +6,10 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// unwind has the adapter put back what it moved for a node's removal that is being
-// given up, such as a lowered minimum. Only the memo knows of that, and the memo is
-// about to go.
+// unwind has the adapter restore what it changed temporarily for a node's
+// removal, such as a lowered minimum, when the removal is abandoned. It must
+// run before the operation stops or plans again, because that discards the
+// memo, which is the only record of the old value.
 func (r *run) unwind(ctx context.Context) error {
 	tasks := r.op.GetTasks()
 	if len(tasks) == 0 || tasks[0].GetRemoveNode() == nil || len(r.op.GetMemo()) == 0 || r.cluster == nil || r.pool == nil || r.nativeOf(tasks[0]) == nil {

@@ -10,9 +10,10 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// oldFailurePolls is how long a launch failure from before our write is ignored,
-// which gives the cloud time to try again. Telling the two apart by time would
-// trust the cloud's clock, and ESS's has no seconds.
+// oldFailurePolls is for how many polls a launch failure from before our write
+// is ignored, to give the cloud time to try again. Old and new failures are
+// told apart by ID. Comparing times would rely on the cloud's clock, and ESS's
+// times have no seconds.
 const oldFailurePolls = 15
 
 // wait holds the operation until the nodes are up, or cannot come up.
@@ -25,7 +26,8 @@ func (r *run) wait(ctx context.Context, task *state.Task) (outcome, error) {
 	live := seen.Pool
 	switch {
 	case live == nil && wait.GetLaunchFailure() != nil && wait.GetNewPool():
-		// The cloud takes back a create whose nodes all failed.
+		// The cloud has rolled back the create, because all its nodes failed to
+		// launch.
 		r.nativeOf(task).Created = false
 		return r.fallBack(ctx, task, problem.FromProto(wait.GetLaunchFailure()))
 	case live == nil && !r.gone(task):

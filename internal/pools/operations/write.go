@@ -33,8 +33,10 @@ const (
 // errStopped vetoes a write of an operation that was cancelled a moment ago.
 var errStopped = errors.New("the operation has been stopped")
 
-// apply advances a step by one call of the adapter. Any write in that call first
-// passes the guard, and is then recorded, with what intend adds, before it is sent.
+// apply advances a step with one call of the adapter. Before the adapter sends
+// a write, the guard checks it and the operation is saved, so that a crash
+// cannot lose the fact that it was sent. intend runs just before that save, to
+// add to it.
 func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, intend func()) (progress adapters.Progress, sent delivery, err error) {
 	call, err := r.call(ctx, task, live)
 	if err != nil {
@@ -75,7 +77,8 @@ func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, 
 	case inDoubt:
 		r.seen, r.wrote = nil, true
 	case unsent:
-		// If the pool now has the count that the write was to give it, that is someone else's.
+		// Nothing was sent, so undo what charge recorded. If the pool later has the
+		// count that this write would have set, someone else set it.
 		native.Surge, native.OwedCount, native.CountWrite = surge, owed, countWrite
 		if !inDoubtBefore {
 			task.Step.Candidates = nil
@@ -87,14 +90,15 @@ func (r *run) apply(ctx context.Context, task *state.Task, live *adapters.Pool, 
 	if errors.Is(veto, errStopped) {
 		return adapters.Progress{}, sent, nil
 	}
-	// The pool was there a moment ago, and one answer does not make it gone.
+	// The pool was read a moment ago, so one NotFound does not prove that it is
+	// gone. Plan again, which reads it again.
 	if veto == nil && live != nil && task.GetCreate() == nil && adapters.ClassOf(err) == adapters.NotFound {
 		veto = violated("%v", err)
 	}
 	return progress, sent, cmp.Or(veto, err)
 }
 
-// call puts a step to the adapter.
+// call builds the adapter's input for a step.
 func (r *run) call(ctx context.Context, task *state.Task, live *adapters.Pool) (*adapters.Run, error) {
 	catalog, err := r.cluster.Catalog(ctx)
 	if err != nil {
@@ -111,8 +115,8 @@ func (r *run) call(ctx context.Context, task *state.Task, live *adapters.Pool) (
 	}, nil
 }
 
-// copyMemo returns a memo for the adapter to change, so that a save before its write
-// has the memo as it was.
+// copyMemo returns a copy of the memo for the adapter to change. The save just
+// before a write then stores the memo as it was before the call.
 func (r *run) copyMemo() map[string]string {
 	memo := map[string]string{}
 	maps.Copy(memo, r.op.GetMemo())
@@ -130,8 +134,9 @@ func (r *run) stepsFrom(task *state.Task) (steps []*pb.Step) {
 	return steps
 }
 
-// admit is the guard's hook, called just before a write is sent. A write that is
-// tried again has waited, so the pool is read again for it.
+// admit is the guard's hook, called just before a write is sent. again is true
+// if the adapter's call has been here before, as when the gate retries a
+// throttled write. Time has then passed, so the pool is read again.
 func (r *run) admit(ctx context.Context, task *state.Task, call *adapters.Run, again bool, request adapters.Call, intend func()) (*write, error) {
 	change := call.Change
 	if again && change.Live != nil && change.Kind != adapters.Create {
@@ -163,14 +168,17 @@ func (r *run) admit(ctx context.Context, task *state.Task, call *adapters.Run, a
 	return w, nil
 }
 
-// fenced guards the writes that can end no node and carry no pool's settings: to a
-// cluster's add-ons, to cancel the cloud's work, and to give back what a node's removal
-// took. The rules have nothing to judge there, but of two workers only one may write.
+// fenced returns the context for writes that terminate no node and carry no
+// pool's settings: changing a cluster's add-ons, cancelling the cloud's work,
+// and undoing a node's removal half way. The guard's rules do not apply to
+// them, but they still claim the operation, so that only one of two workers
+// writes.
 func (r *run) fenced(ctx context.Context) context.Context {
 	return adapters.Guarded(ctx, func(adapters.Call) error { return r.claim(ctx) })
 }
 
-// inspect gathers what the guard's rules need to know of a task's write, bar the drain.
+// inspect gathers what the guard's rules need to know about a task's write,
+// except whether the nodes are drained.
 func (r *run) inspect(ctx context.Context, task *state.Task, change *adapters.Change, nodes func(*adapters.Pool) ([]*pb.Node, error)) (*write, error) {
 	planner, err := r.inventory.Planner(ctx, r.cluster, "")
 	if err != nil {
@@ -195,7 +203,8 @@ func (r *run) inspect(ctx context.Context, task *state.Task, change *adapters.Ch
 	return w, err
 }
 
-// owedBy reads how many nodes the pools that a native replaces need of it now.
+// owedBy reads the pools that heir replaces, and returns the highest count that
+// they require of it.
 func (r *run) owedBy(ctx context.Context, heir *state.Native) (most int32, _ error) {
 	for _, old := range r.pool.Natives() {
 		if old == heir || (old != r.pool.GetCurrent() && r.pool.Role(old) != pb.NativePool_PREDECESSOR) {
@@ -233,15 +242,18 @@ func (r *run) restOf(task *state.Task) *state.Task {
 	return rest
 }
 
-// chargeUnanswered counts the nodes that an earlier, unanswered write of a shrink may
-// have ended. If someone has put the count back since, only their absence shows it.
+// chargeUnanswered counts against the contract the nodes that an earlier,
+// unanswered shrink may have terminated. It goes by which candidates have
+// disappeared, because the count shows nothing if someone has raised it again
+// since.
 func (r *run) chargeUnanswered(w *write) {
 	step, before := w.task.GetStep(), len(w.task.GetStep().GetCandidates())
 	step.Candidates = slices.DeleteFunc(step.GetCandidates(), func(id string) bool { return !slices.Contains(w.impact.Candidates, id) })
 	r.op.Contract.Picked += min(int32(before-len(step.GetCandidates())), w.impact.Picked)
 }
 
-// charge notes in the record and the contract what a write is about to do.
+// charge records what a write is about to do: the nodes that it terminates in
+// the contract, and its effect on the count in the pool's record.
 func (r *run) charge(w *write, request adapters.Call) {
 	contract := r.op.GetContract()
 	for _, node := range w.impact.Ending {

@@ -38,7 +38,9 @@ func Found(name string, live *adapters.Pool) *pb.NodePool {
 	if a := spec.GetAllocation(); a != nil && capacityOf(spec) == pb.Allocation_ON_DEMAND {
 		a.SpotOrder, a.FallBackToOnDemand = pb.Allocation_ORDER_UNSPECIFIED, false
 	}
-	// GKE does not hold a pool within its autoscaler's limits. The count is only a starting one.
+	// GKE lets a pool's count be outside its autoscaler's limits, which a valid
+	// spec may not be. Clamping is harmless, since size.desired is only the
+	// starting count here.
 	if spec.GetSize().GetMode() == pb.Size_AUTOSCALED {
 		spec.Size.Desired = new(WithinLimits(live.Target(), spec))
 	}
@@ -56,7 +58,8 @@ func (s *Planner) Adopt(sub Subject, uid string, externalSize bool) (*Plan, erro
 		return nil, problem.New(problem.NotManaged, "%s belongs to %s; changing it from here would take nodes from a live cluster", name, live.Owner)
 	}
 	spec := Found(name, live)
-	// A version that the cloud moves by itself is not ours to pin.
+	// If the cloud upgrades the version by itself, leave it out so that the spec
+	// does not pin it.
 	if row, _ := s.Traits().Field("kubernetesVersion"); row.CloudDefault {
 		spec.KubernetesVersion = ""
 	}
@@ -80,8 +83,10 @@ func (s *Planner) Adopt(sub Subject, uid string, externalSize bool) (*Plan, erro
 			return nil, err
 		}
 	}
-	// A pool that we made keeps the generation in its name. A successor then gets another
-	// name, and the pools of a replacement that the database forgot get their roles back.
+	// If we made this pool, recover its generation from its name. Its next
+	// successor then gets a different name, and other pools from a replacement
+	// that a restored database forgot can be recognized as successors or
+	// predecessors.
 	for g := range int32(maxGenerationsTried) {
 		if nativeName(live.ID, live.UID, g, s.Traits().MaxNameLength) == live.NativeName {
 			b.pool.Current.Generation, b.pool.Generation = g, max(b.pool.GetGeneration(), g)
@@ -90,8 +95,9 @@ func (s *Planner) Adopt(sub Subject, uid string, externalSize bool) (*Plan, erro
 	return b.plan(pb.OperationMetadata_ADOPT, res, live.Target()), nil
 }
 
-// resolveFound resolves the spec of a live pool. A create that stopped before the
-// cloud was told what to launch leaves no shape, and the next spec chooses one.
+// resolveFound resolves the spec of a live pool. If its create stopped before
+// the cloud was told what to launch, it has no shape, and the next applied spec
+// chooses one.
 func (s *Planner) resolveFound(spec *pb.NodePool, live *adapters.Pool) (*state.Resolution, error) {
 	if live.HalfMade && len(spec.GetShape().GetMachineTypes()) == 0 {
 		return &state.Resolution{Spec: proto.CloneOf(live.Spec), Zones: spec.GetAllocation().GetZones(), CapacityType: capacityOf(spec), Version: resolutionVersion}, nil
@@ -123,8 +129,9 @@ func unadoptable(name string, err error) error {
 	return &e
 }
 
-// standing returns the choices that a live pool embodies. They hold even if the
-// catalog has dropped the type or the image since.
+// standing returns a resolution with the machine types, image and zones that a
+// live pool already has. They stay valid even if the catalog no longer lists
+// them.
 func (s *Planner) standing(spec *pb.NodePool, live *adapters.Pool) *state.Resolution {
 	res := &state.Resolution{
 		Selectors: selectorsOf(spec), Zones: spec.GetAllocation().GetZones(), CapacityType: capacityOf(spec),
@@ -150,8 +157,9 @@ func (s *Planner) standing(spec *pb.NodePool, live *adapters.Pool) *state.Resolu
 	return res
 }
 
-// Release plans to let go of a pool. It has steps only if the pool's protection
-// is still in our record alone, and would go with it.
+// Release plans to stop managing a pool. It has steps only if deletion
+// protection is set in our record and not yet in the cloud, where it is then
+// written so that it is not lost.
 func (s *Planner) Release(sub Subject) (*Plan, error) {
 	sub = sub.regrouped()
 	live := sub.Current()
@@ -180,7 +188,8 @@ func Released(managed *state.Pool, live *adapters.Pool) *state.Pool {
 	return pool
 }
 
-// Unmanaged returns the record of a pool that is merely listed.
+// Unmanaged returns the record of a pool that nodepoold lists but does not
+// manage.
 func Unmanaged(name string, live *adapters.Pool) *state.Pool {
 	return &state.Pool{Spec: Found(name, live), Current: &state.Native{Name: live.NativeName, Id: live.NativeID, Created: true}}
 }

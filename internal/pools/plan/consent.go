@@ -55,9 +55,9 @@ func (p *Plan) NeedsAllowDisruption() bool {
 	return (p.Undrained && !p.excused) || p.Evicts || (p.Disruption == pb.Change_RECREATES_NODES && p.Verb != pb.OperationMetadata_ROLL)
 }
 
-// Fits refuses a new plan for a running operation if it goes beyond the contract
-// of the old one. The nodes of a pool or zone that was to end may have grown in
-// number; no other loss may.
+// Fits refuses a new plan for a running operation if it goes beyond the
+// operation's contract. A pool or zone that was to be removed whole may have
+// more nodes by now. Any other increase in removed nodes is refused.
 func (p *Plan) Fits(contract *state.Contract) error {
 	if err := p.Permit(contract.GetConsent()); err != nil && contract.GetUnread() {
 		return err

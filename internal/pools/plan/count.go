@@ -50,8 +50,8 @@ func (s *Planner) Resize(sub Subject, desired int32) (*Plan, error) {
 	return p, nil
 }
 
-// setCount notes that the request sets the pool's count, if it does. That is then
-// also what a pool that is being replaced needs of its successor.
+// setCount records the count that the request sets, or nil if it sets none.
+// That count also replaces what any predecessor requires of its successor.
 func (b *builder) setCount(count *int32) {
 	if b.contract.Count = count; count == nil {
 		return
@@ -63,7 +63,8 @@ func (b *builder) setCount(count *int32) {
 	if *count != b.pool.GetCurrent().GetOwedCount() {
 		b.pool.Current.ForgetOwedCount()
 	}
-	// The count is the pool's own, even where it happens to be that of a surge.
+	// A requested count is the pool's own, even if it equals a count that a
+	// roll's surge left.
 	if surge := b.pool.GetCurrent().GetSurge(); surge != nil {
 		surge.Targets = nil
 	}
@@ -87,10 +88,10 @@ func stalled(live *adapters.Pool) bool {
 	return live.GaveUp || (live.Failure != nil && live.Existing < live.Target())
 }
 
-// converge writes the changes to the current native, after any steps that its
-// create has left, and waits if nodes come or go. Without a count it keeps the
-// live one, less a stopped roll's surge if tidy is set. It returns the pool as it
-// will be, and the changes with that of the count.
+// converge plans an in-place update of the current native: the remaining steps
+// of its create, then the changes, then a wait if nodes come or go. If count is
+// nil the live count is kept, minus a stopped roll's surge if tidy is set. It
+// returns the pool as it will be, and the changes including that of the count.
 func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adapters.Pool, []*pb.Change, error) {
 	native, found := b.pool.GetCurrent(), b.sub.Current()
 	if _, owes := native.Owed(found.Target()); !owes || (count == nil && touches(changes, zonesPath)) {
@@ -119,10 +120,12 @@ func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adap
 		}
 	}
 	target := update.GetSize().GetDesired()
-	// For a pool short of nodes, the same spec or another way to launch them is a new try.
+	// If the pool is short of nodes, then applying the same spec again, or
+	// changing how nodes are launched, is a retry and waits for them.
 	again := tidy || len(changes) == 0
 	retries := live.Ready < live.Target() && (again || slices.ContainsFunc(changes, affectsLaunch))
-	// An estimate that equals the asked count does not show that the pool has it.
+	// While the cloud's count is only an estimate, send the requested count even
+	// if the two are equal.
 	unsure := count != nil && live.TargetEstimated
 	if target != live.Target() || unsure || (again && stalled(live) && native.GetCreated()) || (b.Traits().CountsPerZone && touches(changes, zonesPath)) {
 		update.Changes = append([]*pb.Change{countChange(live.Target(), target)}, update.GetChanges()...)
@@ -143,11 +146,13 @@ func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adap
 		b.wait(native, &state.Task_Wait{})
 	}
 	if retries && len(all) == 0 {
-		// There is nothing to write, but a pool that is short of nodes is not as it should be.
+		// There is nothing to write, but the plan of a pool that is short of nodes
+		// must not be empty.
 		b.warn("the pool has %d of its %d nodes ready; applying this waits for the rest", live.Ready, live.Target())
 		all = []*pb.Change{{Field: "status.readyNodes", OldValue: fmt.Sprint(live.Ready), NewValue: fmt.Sprint(live.Target()), Disruption: pb.Change_NONE}}
 	}
-	// A count that is only kept must not come back as one that was asked.
+	// Mark the count as pending only if it was requested. A later apply would
+	// otherwise enforce a count that this one only kept.
 	b.notePending(keep(all, func(c *pb.Change) bool {
 		return among(changes, c) || (c.GetField() == desiredPath && count != nil && native.OwedCount == nil)
 	}))
@@ -185,11 +190,13 @@ func (b *builder) resizeWith(live *adapters.Pool, update *state.Task_Update, tar
 	if len(effect.Zones) > 0 && slices.ContainsFunc(nodes, (*pb.Node).GetHandAdded) {
 		return nil, problem.Field(problem.CloudRefused, desiredPath, "the cloud could end a node that was added by hand; change the zones and the count one after the other")
 	}
-	// Nodes that were never launched go first, by the count alone.
+	// First lower the count to drop the nodes that were never launched, which
+	// needs no drain.
 	running := int32(len(b.counted(live, nodes)))
 	launched := min(max(target, running), live.Target())
-	// Any other write may have the cloud try a failed launch again, so it comes after,
-	// unless some of those nodes are still wanted and must be launched as it says.
+	// Any other write can make the cloud retry a failed launch, so lower the
+	// count before it. That does not apply if some of the missing nodes are still
+	// wanted: they must launch with the new settings.
 	others := keep(update.GetChanges(), func(c *pb.Change) bool { return c.GetField() != desiredPath })
 	givesUp := live.Failure != nil && target <= running && running < live.Target()
 	fits := launched >= max(live.Spec.GetSize().GetMin(), live.Spec.GetAllocation().GetOnDemandBase())
@@ -204,12 +211,14 @@ func (b *builder) resizeWith(live *adapters.Pool, update *state.Task_Update, tar
 	if len(effect.Zones) > 0 || (allPickable && (effect.Drained || !canDrain)) {
 		return b.update(native, live, update)
 	}
-	// What the cloud would refuse of the whole change is refused, whoever picks.
+	// Check that the cloud would accept the change as a whole, although we split
+	// it up.
 	if _, err := b.Planner.Steps(ChangeFor(b.pool, whole, live, nil, b.Catalog)); err != nil {
 		return nil, err
 	}
-	// A lower maximum has to wait until the nodes are gone.
-	// If it is the pool's first, so do the changes that may need one, such as the mode.
+	// A lower maximum is written after the nodes are gone, or the cloud would
+	// pick them itself. If the pool had no maximum, the other changes wait too,
+	// since some, such as the mode, need one.
 	firstMax := live.Spec.GetSize().Max == nil && touches(update.GetChanges(), maxPath)
 	counts := keep(update.GetChanges(), func(c *pb.Change) bool { return c.GetField() == desiredPath || c.GetField() == maxPath || firstMax })
 	if live, err = b.update(native, live, &state.Task_Update{Changes: without(update.GetChanges(), counts)}); err != nil {

@@ -43,7 +43,8 @@ func unusedTypes(spec *pb.NodePool, catalog *adapters.Catalog) []string {
 	return nil
 }
 
-// newNative adds a generation to the pool; the caller gives it its place.
+// newNative returns a native with the pool's next generation. The caller adds
+// it to Current or Others.
 func (b *builder) newNative(res *state.Resolution) *state.Native {
 	native := &state.Native{Resolution: res}
 	Rename(b.Traits(), b.pool, native)
@@ -80,8 +81,9 @@ func (b *builder) finishCreate(native *state.Native, live *adapters.Pool) (*adap
 	return after, err
 }
 
-// remake plans a pool that the cloud does not have: one whose create failed, or,
-// only if the caller asks, one that vanished. That is a copy of the pool as last seen.
+// remake plans to create a pool that has a record and is not in the cloud. If
+// its create failed, that is tried again. If it existed and vanished, repair
+// must be set, and the new pool is a copy of it as last seen.
 func (b *builder) remake(res *state.Resolution, repair bool) (*Plan, error) {
 	if old := b.pool.GetCurrent(); old.GetCreated() {
 		if !repair {
@@ -97,7 +99,8 @@ func (b *builder) remake(res *state.Resolution, repair bool) (*Plan, error) {
 		}
 		b.pool.Current, b.pool.Others = next, append(b.pool.Others, old)
 	} else if b.sub.Taken[old.GetGeneration()] {
-		// The cloud would refuse that name for good.
+		// Someone else's pool has the name, so the cloud would always refuse it.
+		// Take the next.
 		b.pool.Current = b.newNative(nil)
 		b.pool.Current.Origin = old.GetOrigin()
 	}
@@ -108,7 +111,8 @@ func (b *builder) remake(res *state.Resolution, repair bool) (*Plan, error) {
 			return c.GetField() != desiredPath && isDrift(b.pool.GetSpec(), c)
 		})
 	}
-	// Nothing is made until what was taken for gone is known to be.
+	// Before creating anything, confirm that the natives which seem to be gone
+	// really are, and delete abandoned attempts.
 	for _, other := range b.pool.GetOthers() {
 		if live := b.live(other); live == nil || live.Phase == adapters.Deleting {
 			b.forget(other)
@@ -136,7 +140,8 @@ func missing(pool *state.Pool) error {
 	return problem.New(problem.PoolMissing, "%s is not in the cloud; update it with repairDrift to make it again, or delete it", pool.GetSpec().GetName())
 }
 
-// DefaultImage plans the plainest pool there is, and returns its image.
+// DefaultImage plans a minimal pool with no image selector, and returns its
+// image.
 func DefaultImage(cloud adapters.Planner, catalog *adapters.Catalog) (*pb.Image, error) {
 	planner := &Planner{Planner: cloud, Catalog: catalog}
 	p, err := planner.Create("clusters/any/nodePools/check", "check", &pb.NodePool{Shape: &pb.Shape{Vcpus: 2, MemoryGib: 4}, Size: &pb.Size{Desired: new(int32(0))}})

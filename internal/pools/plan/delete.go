@@ -33,8 +33,9 @@ func (s *Planner) Delete(sub Subject) (*Plan, error) {
 	return b.plan(pb.OperationMetadata_DELETE, b.pool.GetCurrent().GetResolution(), 0), nil
 }
 
-// CountUnseen adds to a delete's first plan the nodes of the natives that have only
-// just gone missing. The reads may be wrong, and the delete is sent regardless.
+// CountUnseen adds to a delete's first plan the last known nodes of natives
+// that have only just gone missing. The reads that missed them may be wrong,
+// and the delete is sent in any case, so it could still terminate those nodes.
 func (p *Plan) CountUnseen(sub Subject) {
 	last := sub.Pool.GetObservation()
 	for _, native := range sub.Pool.Natives() {
@@ -94,8 +95,9 @@ func ProtectedInCloud(traits *adapters.Traits, pool *state.Pool, native *state.N
 func (b *builder) destroy(native *state.Native) (err error) {
 	live := b.live(native)
 	if live != nil && live.Spec.GetDeletionProtection() {
-		// A pool that never took over has protection only because it was made from the spec.
-		// One that a restore forgot may have taken over, and been protected since.
+		// We may lift the protection of a native that never took over, if it got
+		// that only from the spec. A native that was found after a restore is
+		// different: it may have served, and someone may have protected it since.
 		fromSpec := native.GetResolution().GetSpec().GetDeletionProtection() && (!native.GetFound() || b.pool.OwnDuplicate(native))
 		if role := b.pool.Role(native); role == pb.NativePool_CURRENT || role == pb.NativePool_PREDECESSOR || !fromSpec {
 			return ProtectedInCloud(b.Traits(), b.pool, native)
@@ -104,7 +106,8 @@ func (b *builder) destroy(native *state.Native) (err error) {
 			return err
 		}
 	}
-	// "Not found" may be wrong, so a request to delete goes to the cloud regardless.
+	// A read may wrongly miss the pool, so a caller's delete is sent to the cloud
+	// even then.
 	if live != nil || b.contract.GetDelete() != nil {
 		if _, err := b.write(native, live, &state.Task{Kind: &state.Task_Delete_{Delete: &state.Task_Delete{}}}); err != nil {
 			return err

@@ -151,7 +151,7 @@ func among(changes []*pb.Change, c *pb.Change) bool {
 func touches(changes []*pb.Change, path string) bool { return among(changes, &pb.Change{Field: path}) }
 
 // isDrift reports whether a difference between the cloud and the resolved spec
-// is wrong. Other people's tags and an autoscaler's count are not.
+// counts as drift. Other people's tags and an autoscaler's count do not.
 func isDrift(spec *pb.NodePool, c *pb.Change) bool {
 	foreignTag := c.GetField() == "tags" && c.GetNewValue() == ""
 	return !foreignTag && (c.GetField() != desiredPath || ownsCount(spec))

@@ -8,9 +8,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// moveToStock gives a native that does not exist yet the best placement that
-// is not known to be sold out, and reports whether there is one. A cloud with
-// a list of types falls back by itself.
+// moveToStock gives a native that does not exist yet the best placement that is
+// not known to be sold out, and reports whether there is one. It does nothing
+// on a cloud that takes a list of machine types, which falls back by itself.
 func (b *builder) moveToStock(native *state.Native) bool {
 	if b.Traits().MaxMachineTypes > 1 {
 		return false
@@ -59,7 +59,8 @@ func (s *Planner) FallBack(sub Subject, generation int32) (*Plan, error) {
 	b.pool.Others = append(b.pool.Others, next)
 	if failed == b.pool.GetCurrent() {
 		b.pool.Promote(next.GetGeneration())
-		// It was never the pool, so nothing has to be ready before it goes.
+		// It never served, so it can be deleted without waiting for ready nodes
+		// elsewhere.
 		failed.SuccessorCount = new(int32(0))
 	}
 	if !b.moveToStock(next) {

@@ -12,8 +12,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// AllowedTypes returns the machine types that the cluster's guardrails let a pool
-// use. The catalog keeps the rest, which pools that exist may have.
+// AllowedTypes returns the machine types that the cluster's guardrails let a
+// pool use. The others stay in the catalog, since existing pools may have them.
 func AllowedTypes(catalog *adapters.Catalog) []*pb.MachineType {
 	if len(catalog.Guardrails.GetAllowedMachineTypes()) == 0 {
 		return catalog.MachineTypes
@@ -61,7 +61,7 @@ func fittingAllowed(shape *pb.Shape, catalog *adapters.Catalog) ([]*pb.MachineTy
 	return fits, err
 }
 
-// usage is what a pool counts for.
+// usage is what a pool counts for against the guardrails' limits.
 type usage struct{ nodes, vcpus int64 }
 
 func (u usage) plus(other usage) usage { return usage{u.nodes + other.nodes, u.vcpus + other.vcpus} }
@@ -151,9 +151,10 @@ func vcpusEach(res *state.Resolution, catalog *adapters.Catalog) int32 {
 	return each
 }
 
-// CheckGuardrails refuses a plan that grows a pool past the cluster's bounds, or
-// on a type that is no longer allowed. What does not grow always passes. It calls
-// pools, for all of the cluster's, only if it must add them up.
+// CheckGuardrails refuses a plan that grows a pool past the cluster's limits,
+// or adds nodes of a type that is no longer allowed. A plan that does not grow
+// the pool always passes. pools returns all the cluster's records, and is
+// called only if they must be added up.
 func (p *Plan) CheckGuardrails(before *state.Pool, live *adapters.Pool, traits *adapters.Traits, catalog *adapters.Catalog, pools func() ([]*state.Pool, error)) error {
 	if !slices.Contains([]pb.OperationMetadata_Verb{pb.OperationMetadata_CREATE, pb.OperationMetadata_UPDATE, pb.OperationMetadata_RESIZE}, p.Verb) || catalog.Guardrails == nil {
 		return nil

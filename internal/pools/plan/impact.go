@@ -12,14 +12,16 @@ import (
 // Impact is what one change costs. Plans add it up, and the guard works it out
 // again before each write, so the two cannot disagree about what a write does.
 type Impact struct {
-	// Leaving are the running nodes that are known to leave the cluster, and Ending
-	// those of them that end. A VM that was added by hand runs on.
+	// Leaving are the running nodes that are known to leave the cluster, and
+	// Ending those of them that are terminated. A VM that was added by hand keeps
+	// running.
 	Leaving, Ending []*pb.Node
-	// Sweeping says that they end as all of a pool or zone, or in the cloud's own
-	// roll, and not by our choice of each.
+	// Sweeping says that they end with a whole pool or zone, or in the cloud's
+	// own roll, and are not picked individually.
 	Sweeping bool
-	// Picked is how many more running nodes end, of the cloud's choosing. Launching
-	// is how many more may be running by then.
+	// Picked is how many more running nodes end, where the cloud chooses which.
+	// Launching is how many more may end that are not running yet, but could be
+	// by then.
 	Picked, Launching int32
 	// Candidates are the IDs of the nodes that Picked is among.
 	Candidates []string
@@ -72,8 +74,9 @@ func (s *Planner) ImpactOf(change *adapters.Change, list func(*adapters.Pool) ([
 			impact.Candidates = append(impact.Candidates, node.GetNativeId())
 		}
 	}
-	// Clouds give a pool or zone that goes only so long to drain, so we go first.
-	// A change that recreates every node cannot be drained for: they are all the pool has.
+	// Drain a pool or zone that is removed ourselves, even if the cloud would,
+	// because clouds limit how long they drain. A change that recreates every
+	// node is not drained in advance, since the pods would have nowhere to go.
 	removed := keep(leaving, func(n *pb.Node) bool {
 		return change.Kind == adapters.Delete || slices.Contains(effect.Zones, n.GetZone()) || (change.Kind == adapters.RemoveNode && !effect.Drained)
 	})
@@ -130,7 +133,8 @@ type Cost struct {
 	Lost                      []string
 }
 
-// add counts an impact whose nodes end that many times over.
+// add adds an impact to the cost. times is how often its nodes are terminated,
+// which is more than once if several steps recreate them.
 func (c *Cost) add(impact Impact, times int32) {
 	ending, picked := times*int32(len(impact.Ending)), impact.Picked+impact.Launching
 	c.Removed, c.Chosen = c.Removed+ending+picked, c.Chosen+picked

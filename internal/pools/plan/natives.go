@@ -12,8 +12,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// Is reports whether a live pool that was found under a native's ID or name is
-// that native, and not a later pool to which the cloud gave the same.
+// Is reports whether a live pool that was found under a native's ID or name
+// really is that native, and not a later pool that reuses the ID.
 func Is(pool *state.Pool, native *state.Native, live *adapters.Pool) bool {
 	switch {
 	case !pool.Managed() || len(live.Birthmarks) == 0 || live.UID == pool.GetSpec().GetUid():
@@ -28,7 +28,8 @@ func Is(pool *state.Pool, native *state.Native, live *adapters.Pool) bool {
 // Note writes into a native what must be remembered of its live pool.
 func Note(native *state.Native, live *adapters.Pool) {
 	native.Id, native.LooksLeft, native.Nodes = live.NativeID, 0, max(live.Existing, live.Ready)
-	// What is being taken apart no longer shows all that it had.
+	// A pool that is being deleted may have lost some settings already, so keep
+	// the stored ones.
 	if live.Phase == adapters.Deleting {
 		return
 	}
@@ -44,10 +45,12 @@ func Note(native *state.Native, live *adapters.Pool) {
 // know. One with the name of another generation is a successor or a predecessor, from
 // a replacement that a restored database has forgotten. Any other is a duplicate.
 func Attach(traits *adapters.Traits, pool *state.Pool, live *adapters.Pool) {
-	// What it was made from is not known, so whatever differs from the spec is drift.
+	// The spec that it was made from is unknown. Give it the current resolution,
+	// so that any difference shows as drift.
 	native := &state.Native{Name: live.NativeName, Created: true, Found: true, Resolution: proto.CloneOf(pool.GetCurrent().GetResolution())}
 	if live.HalfMade {
-		// Its create cannot be finished without knowing that, so it never serves.
+		// Without that spec its create cannot be finished, so mark it as abandoned
+		// (see givenUp).
 		native.SuccessorCount = new(int32(0))
 	}
 	Note(native, live)
@@ -57,7 +60,8 @@ func Attach(traits *adapters.Traits, pool *state.Pool, live *adapters.Pool) {
 	}
 	native.Generation--
 	first := int32(1)
-	// A create of an earlier generation that arrived late has replaced nothing.
+	// If this is our own unanswered create arriving late, it replaced nothing and
+	// cannot be a predecessor. Only look at later generations.
 	if slices.Contains(pool.GetUnansweredCreates(), live.NativeName) {
 		first = pool.GetCurrent().GetGeneration() + 1
 	}
@@ -73,9 +77,9 @@ func Attach(traits *adapters.Traits, pool *state.Pool, live *adapters.Pool) {
 // maxGenerationsLost is more replacements than a pool has between two backups.
 const maxGenerationsLost = 100
 
-// Regroup makes another native the current one if that is gone, so that the pool
-// which still serves is the one that shows. The newest is preferred. It reports
-// whether it changed the record.
+// Regroup promotes another native if the current one is gone, so that the
+// record describes the pool that still serves. It prefers the newest, and
+// reports whether it changed the record.
 func Regroup(pool *state.Pool, live map[int32]*adapters.Pool) bool {
 	gone := pool.GetCurrent()
 	alive := keep(pool.GetOthers(), func(n *state.Native) bool {
@@ -95,8 +99,10 @@ func Regroup(pool *state.Pool, live map[int32]*adapters.Pool) bool {
 	return true
 }
 
-// Promote has a successor take over. The changes that were pending on the old pool
-// leave its resolution, so that they still count as asked if it has to serve again.
+// Promote makes a successor the current native. Changes that were pending on
+// the old pool are taken out of its resolution. If the successor vanishes and
+// the old pool serves again, they then count as requested changes and not as
+// drift.
 func Promote(pool *state.Pool, generation int32) {
 	if old := pool.GetCurrent(); old.GetBlueprint().GetSpec() != nil {
 		unwritten := keep(pool.GetPending(), func(c *pb.Change) bool { return c.GetField() != desiredPath })
@@ -105,8 +111,8 @@ func Promote(pool *state.Pool, generation int32) {
 	pool.Promote(generation)
 }
 
-// givenUp reports whether a native is a try that a fallback has moved on from, or
-// that a restore has forgotten half made.
+// givenUp reports whether a native is abandoned: an attempt that a fallback has
+// moved on from, or a half-made pool that was found after a restore.
 func givenUp(native *state.Native) bool {
 	return native.SuccessorCount != nil && native.GetSuccessorCount() == 0
 }

@@ -58,19 +58,22 @@ func (s *Planner) deleteNode(sub Subject, request *state.Contract_DeleteNode, no
 	if err != nil {
 		return nil, err
 	}
-	// Nothing is launched in place of a node that never counted.
+	// A node that was not part of the count gets no replacement, so there is
+	// nothing to wait for.
 	if request.GetReplace() && len(s.counted(sub.Current(), node)) == len(node) {
 		b.wait(b.pool.GetCurrent(), &state.Task_Wait{})
 	}
 	return b.plan(pb.OperationMetadata_DELETE_NODE, b.pool.GetCurrent().GetResolution(), after.Target()), nil
 }
 
-// NodeDeleted lowers a record's count after DeleteNode removed a node for good.
-// It waits until then because a failed DeleteNode, unlike a failed resize, must
-// not leave a shrink to be finished on some other node.
+// NodeDeleted lowers the spec's count after DeleteNode has removed a node
+// without replacing it. A resize changes the spec when it is accepted, but this
+// waits for success: after a failed DeleteNode, the next apply would otherwise
+// finish the shrink by removing some other node.
 func NodeDeleted(pool *state.Pool, left int32) {
 	spec := proto.CloneOf(pool.GetSpec())
-	// While a stopped shrink is still to be finished, the node was one of those to go.
+	// If an unfinished shrink is pending, this node counts toward it, and the
+	// spec's count stays.
 	if touches(pool.GetPending(), desiredPath) && left >= spec.GetSize().GetDesired() {
 		return
 	}

@@ -11,8 +11,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// A fallback that the caller did not spell out stays near what was asked: it
-// tries this many types, none more than this many times the size of the first.
+// When the spec lists no machine types, a fallback stays close to the request:
+// it tries at most maxFallbackTypes, none more than maxFallbackGrowth times the
+// size of the first.
 const (
 	maxFallbackTypes  = 5
 	maxFallbackGrowth = 2
@@ -80,7 +81,8 @@ func (s *Planner) candidates(spec *pb.NodePool, capacity pb.Allocation_CapacityT
 	if err != nil {
 		return nil, err
 	}
-	// Types that the caller lists for one pool may share the zones out among them.
+	// If the caller lists several types and the cloud takes a list, each type
+	// need not be offered in every zone.
 	shared := len(spec.GetShape().GetMachineTypes()) > 1 && s.Traits().MaxMachineTypes > 1
 	types := keep(fits, func(t *pb.MachineType) bool {
 		n := len(s.zonesOffering(spec, capacity, t))
@@ -168,7 +170,8 @@ func (s *Planner) inStock(spec *pb.NodePool) []placement {
 		for _, t := range s.fallbackTypes(spec, capacity) {
 			zones := s.zonesOffering(spec, capacity, t)
 			left := without(zones, s.soldOutIn(t, capacity))
-			// A cloud may refuse a number of zones, so each smaller one is on offer.
+			// A cloud may refuse some numbers of zones, so offer each smaller set
+			// too.
 			for n := len(left); n > 0; n-- {
 				p := placement{[]*pb.MachineType{t}, left[:n], capacity}
 				if n == len(zones) {

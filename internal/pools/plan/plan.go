@@ -11,7 +11,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// Plan is a change, decided but not made.
+// Plan is a change that has been worked out and not yet carried out.
 type Plan struct {
 	Work
 	Verb pb.OperationMetadata_Verb
@@ -119,8 +119,8 @@ func (s *Planner) Replan(sub Subject, contract *state.Contract) (*Plan, error) {
 	return nil, problem.New(problem.PlanOutdated, "the pool changed, and the operation cannot plan again")
 }
 
-// Succeeded strikes what an operation wrote from a record's pending changes. An
-// earlier failure stands while anything that it left undone does.
+// Succeeded removes what an operation wrote from a record's pending changes. An
+// earlier operation's failure is cleared only when nothing is left unfinished.
 func Succeeded(pool *state.Pool, op *pb.OperationMetadata) {
 	pool.Pending = keep(pool.GetPending(), func(c *pb.Change) bool { return !among(op.GetChanges(), c) })
 	if !pool.Unfinished() {

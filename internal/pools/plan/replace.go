@@ -18,7 +18,9 @@ import (
 // ready deletes the old one.
 func (b *builder) replace(res *state.Resolution, changes []*pb.Change, count *int32) (*Plan, error) {
 	old, live := b.pool.GetCurrent(), b.sub.Current()
-	// A stored spec that asks for protection is the successor's, if there is one.
+	// A protected pool cannot be replaced. The exception is a replacement that is
+	// being resumed, where the stored spec's protection is meant for the
+	// successor only.
 	if len(b.pool.InRole(pb.NativePool_SUCCESSOR)) == 0 || old.GetResolution().GetSpec().GetDeletionProtection() {
 		if err := checkSpecUnprotected(b.sub.Pool); err != nil {
 			return nil, err
@@ -27,7 +29,8 @@ func (b *builder) replace(res *state.Resolution, changes []*pb.Change, count *in
 	if live.Spec.GetDeletionProtection() {
 		return nil, ProtectedInCloud(b.Traits(), b.pool, old)
 	}
-	// The count that an earlier try was given stands only for the same spec.
+	// Reuse the count of an earlier attempt only if the same spec is applied
+	// again.
 	if b.contract.GetApply().GetTidy() {
 		count = cmp.Or(count, old.SuccessorCount)
 	}
@@ -101,8 +104,9 @@ func (b *builder) usableSuccessor(res *state.Resolution, changes []*pb.Change) *
 	return nil
 }
 
-// keepsDrift reports whether an earlier attempt's successor has drift that this request
-// is to repair. One that is half made has it only if it was copied with it.
+// keepsDrift reports whether an earlier attempt's successor has drift that this
+// request must repair. For a half-made successor, only drift that it copied
+// from the old pool counts, since its create has yet to write the rest.
 func (b *builder) keepsDrift(successor *state.Native, res *state.Resolution, changes []*pb.Change) bool {
 	live, spec := b.live(successor), b.pool.GetSpec()
 	if live == nil || !b.contract.GetApply().GetRepair() {
@@ -121,8 +125,8 @@ func Outgrown(successor, old *state.Native, live *adapters.Pool) bool {
 	if then == nil || live == nil || live.Blueprint == nil || successor.GetOrigin().GetGeneration() != old.GetGeneration() {
 		return false
 	}
-	// Whoever grows a pool past its maximum must raise that too. The successor is
-	// filled up in the same way, so that change is not lost.
+	// Ignore a maximum that was raised only to fit a higher count. topUp raises
+	// the successor's in the same way, so that change is not lost.
 	was, is := then.GetSpec(), proto.CloneOf(live.Blueprint.GetSpec())
 	if size := is.GetSize(); size.GetMax() == live.Target() && size.GetMax() > was.GetSize().GetMax() && was.GetSize() != nil {
 		size.Max = was.GetSize().Max
@@ -181,7 +185,8 @@ func (b *builder) prepare(next *state.Native, changes []*pb.Change, nodes int32,
 		if origin.Count = nil; follows {
 			origin.Count = &nodes
 		}
-		// The rest of a create sets the limits, so it can repair those that were copied with drift.
+		// The create's remaining steps set the size limits, so they can also repair
+		// limits that were copied with drift.
 		for _, c := range changes {
 			if b.contract.GetApply().GetRepair() && fields.Within(c.GetField(), "size") && !among(origin.GetChanges(), c) {
 				origin.Changes = append(origin.Changes, c)
@@ -230,8 +235,9 @@ func (b *builder) retire(predecessors []*state.Native, heir *state.Native, live 
 	return live, nil
 }
 
-// dropOthers deletes those of the other natives that match. It reports whether
-// that ends nodes of a pool which no request of ours made, and so may be serving.
+// dropOthers deletes the non-current natives that match. foreign reports
+// whether that terminates nodes of a pool which no stored request made, and
+// which may therefore be serving.
 func (b *builder) dropOthers(match func(*state.Native) bool) (foreign bool, err error) {
 	for _, other := range keep(b.pool.GetOthers(), match) {
 		before := b.Removed

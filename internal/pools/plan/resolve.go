@@ -1,6 +1,10 @@
-// Package plan decides. It turns a spec into one cloud's terms, compares that
-// with the live pool, and lays out the work that closes the gap. It does no
-// I/O of its own, and the same input gives the same answer.
+// Package plan works out what a request takes. It resolves a spec into one
+// cloud's terms, compares that with the live pool, and lists the tasks that
+// close the gap. It does no I/O of its own, and the same input gives the same
+// plan.
+//
+// A pool's record can have several natives, which are its pools in the cloud:
+// see package state.
 package plan
 
 import (

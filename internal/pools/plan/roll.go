@@ -34,8 +34,9 @@ func (s *Planner) Roll(sub Subject, latestImage bool, version string) (*Plan, er
 	return s.roll(sub, spec, previous, func(*pb.Node) bool { return true })
 }
 
-// movableImage returns a selector under which a pool can move to a newer image. An
-// image that adopting found stands for its OS; one that a caller named is a pin.
+// movableImage returns a selector with which a pool can move to a newer image.
+// An image that was recorded at adoption is widened to its OS and major
+// version. One that a caller named is pinned, and is refused.
 func (s *Planner) movableImage(pool *state.Pool) (*pb.ImageSelector, error) {
 	selector, image := pool.GetSpec().GetImage(), pool.GetCurrent().GetResolution().GetImage()
 	if selector.GetId() == "" && (selector.GetName() == "" || s.Traits().ImagesByName) {
@@ -81,7 +82,7 @@ func (s *Planner) roll(sub Subject, spec *pb.NodePool, previous *state.Resolutio
 	request := &state.Contract_Roll{}
 	b := s.begin(sub, &state.Contract{Request: &state.Contract_Roll_{Roll: request}})
 	setSpec(b.pool, spec)
-	// A roll is not about the size, so what is pending of that stays pending.
+	// A roll does not change the size, so pending size changes stay pending.
 	res.Spec.Size = proto.CloneOf(previous.GetSpec().GetSize())
 	b.setResolution(res)
 	b.warnOfDowngrade(changes)
@@ -94,7 +95,8 @@ func (s *Planner) roll(sub Subject, spec *pb.NodePool, previous *state.Resolutio
 	if err != nil {
 		return nil, err
 	}
-	// A change for new nodes outdates them all, and one that recreates them leaves none.
+	// A change that affects only new nodes makes all existing ones outdated. One
+	// that recreates nodes leaves none outdated.
 	toRoll := b.Removed
 	var outdated []*pb.Node
 	if worst(changes) < pb.Change_RECREATES_NODES {
@@ -124,8 +126,8 @@ func (s *Planner) roll(sub Subject, spec *pb.NodePool, previous *state.Resolutio
 	return p, nil
 }
 
-// rehearse plans a roll's first round only to learn what the cloud would refuse,
-// and counts what all the rounds will cost.
+// rehearse plans a roll's first round as a dry run, to find what the cloud
+// would refuse, and adds the cost of all the rounds to the plan.
 func (b *builder) rehearse(live *adapters.Pool, outdated, nodes []*pb.Node) error {
 	// The cloud will show them as outdated once the changes are written.
 	nodes = slices.Clone(nodes)
@@ -144,10 +146,12 @@ func (b *builder) rehearse(live *adapters.Pool, outdated, nodes []*pb.Node) erro
 		return err
 	}
 	if !round.Sweeps {
-		// What is left of a surge goes too, if there are fewer outdated nodes than that.
+		// A leftover surge is removed too, and it may be larger than the number of
+		// outdated nodes.
 		round.Removed = max(int32(len(outdated)), live.Target()-b.pool.GetCurrent().OwnCount(live.Target()))
 	}
-	// The cloud's own roll may leave some, for rounds of ours.
+	// Count them as picked even if the cloud rolls, since it may leave some for
+	// our own rounds.
 	b.Removed, b.Chosen = b.Removed+round.Removed, b.Chosen+round.Removed
 	b.Sweeps, b.Undrained = b.Sweeps || round.Sweeps, b.Undrained || round.Undrained
 	return nil
@@ -158,8 +162,9 @@ func Outdated(nodes []*pb.Node) []*pb.Node {
 	return keep(nodes, func(n *pb.Node) bool { return n.GetOutdated() && removable(n) })
 }
 
-// LeftToRoll returns those of a roll's nodes that it has yet to replace. It only
-// ever has the nodes that it began with, so it ends whatever the cloud says of new ones.
+// LeftToRoll returns the nodes that a roll has yet to replace. Only nodes that
+// it began with count, so the roll finishes even if the cloud reports new nodes
+// as outdated.
 func LeftToRoll(nodes []*pb.Node, request *state.Contract_Roll) []*pb.Node {
 	return keep(Outdated(nodes), func(n *pb.Node) bool { return Pickable(n) && slices.Contains(request.GetNodes(), n.GetNativeId()) })
 }
@@ -203,16 +208,18 @@ func (s *Planner) NextRound(sub Subject, request *state.Contract_Roll) (_ Work, 
 	if _, err = b.removeNodes(live, batch, len(batch)-int(surge)); err != nil {
 		return Work{}, false, err
 	}
-	// Once there is a new node to take them, pods are kept off the other old ones.
+	// Once a new node can take the evicted pods, cordon the other old nodes too,
+	// so that no pod is evicted twice.
 	if drain := b.openDrain(native); drain != nil && (surge > 0 || len(keep(nodes, isRunning)) > len(left)) {
 		drain.AlsoCordon = without(left, batch)
 	}
 	return b.Work, true, nil
 }
 
-// rollInCloud leaves a roll to the cloud, if it can roll and drains at least as
-// well as we would, and all outdated nodes may go. It reports whether it did. A
-// pool that nobody may roll is refused either way.
+// rollInCloud leaves a roll to the cloud if the cloud can roll, drains the
+// nodes, and all is true. all says that every outdated node may go and no surge
+// of ours is left. It reports whether it did. If the adapter refuses to roll
+// the pool, that error is returned in any case.
 func (b *builder) rollInCloud(live *adapters.Pool, all bool) (bool, error) {
 	native, task := b.pool.GetCurrent(), &state.Task{Kind: &state.Task_CloudRoll_{CloudRoll: &state.Task_CloudRoll{}}}
 	task.Generation = native.GetGeneration()

@@ -14,8 +14,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
-// gibPerVCPU is a general-purpose machine's ratio. It is a flexible type's
-// default, and the rate at which memory counts against vCPUs in "closest".
+// gibPerVCPU is a general-purpose machine's ratio of memory to vCPUs. It gives
+// a flexible type its default memory, and weighs memory against vCPUs in
+// finding the closest fit.
 const gibPerVCPU = 4
 
 const mibPerGiB = 1024

@@ -24,8 +24,9 @@ type leaf struct {
 	path string
 }
 
-// notSpec returns the fields of a NodePool that say which pool it is, not what. The
-// etag has no field behaviour, as AIP-154 asks.
+// notSpec returns the fields of a NodePool that are not part of its spec: the
+// identifier and the output-only fields. The etag is matched by name, since
+// AIP-154 gives it no field behaviour.
 var notSpec = sync.OnceValue(func() (found []protoreflect.FieldDescriptor) {
 	all := new(pb.NodePool).ProtoReflect().Descriptor().Fields()
 	for i := range all.Len() {
@@ -83,8 +84,9 @@ func shortHash(data []byte, length int) string {
 	return hex.EncodeToString(sum[:])[:length]
 }
 
-// nativeName is the pool's ID with a suffix that differs for each pool that
-// ever stands behind it, since the old and the new exist side by side.
+// nativeName returns a pool's name in the cloud: its ID with a suffix that
+// differs for each generation, since the old and the new pool exist side by
+// side.
 func nativeName(id, uid string, generation int32, maxLength int) string {
 	suffix := "-" + shortHash(fmt.Appendf(nil, "%s/%d", uid, generation), 6)
 	return strings.TrimRight(id[:min(len(id), maxLength-len(suffix))], "-") + suffix

@@ -25,7 +25,8 @@ func Unsurged(native *state.Native, live *adapters.Pool) *adapters.Pool {
 	return &own
 }
 
-// ownMax returns what a live maximum would be had no roll raised it, leaving room for a count.
+// ownMax returns what a live maximum would be if no roll had raised it, but
+// never less than count.
 func ownMax(native *state.Native, live, count int32) int32 {
 	if surge := native.GetSurge(); surge != nil && surge.OwnMax != nil && live == surge.GetRaisedMax() {
 		return min(live, max(surge.GetOwnMax(), count))
@@ -33,8 +34,9 @@ func ownMax(native *state.Native, live, count int32) int32 {
 	return live
 }
 
-// NoteSurge records a write that leaves a pool with a count of after, before it is sent,
-// so that the record tells our surge from the pool's own nodes whether or not it arrives.
+// NoteSurge records a write that will set a pool's count to after, before it is
+// sent. Both the old and the new count are stored, so that our surge nodes can
+// be told from the pool's own whether or not the write arrives.
 func NoteSurge(native *state.Native, change *adapters.Change, after int32, raises bool) {
 	if native.GetSurge() == nil && !raises {
 		return
@@ -50,8 +52,10 @@ func NoteSurge(native *state.Native, change *adapters.Change, after int32, raise
 	native.Surge = surge
 }
 
-// NoteDetaching is NoteSurge for a delete that ends only so many nodes. It first takes
-// the hand-added ones out of the pool, and the count that falls with them is ours.
+// NoteDetaching is NoteSurge for a delete. The cloud's count falls as
+// hand-added nodes are detached, down to the number of nodes that end. Each of
+// those counts is recorded as ours, so that it is not mistaken for someone
+// else's resize.
 func NoteDetaching(native *state.Native, live *adapters.Pool, ending int32) {
 	surge := native.GetSurge()
 	if !slices.Contains(surge.GetTargets(), live.Target()) {
@@ -63,8 +67,8 @@ func NoteDetaching(native *state.Native, live *adapters.Pool, ending int32) {
 	}
 }
 
-// SettleSurge drops from the record what a live pool no longer has of a surge.
-// No write of ours may be on its way.
+// SettleSurge trims the recorded surge to what the live pool still has of it.
+// Call it only when no write of ours is in flight.
 func SettleSurge(native *state.Native, live *adapters.Pool) {
 	if native.GetSurge() == nil {
 		return

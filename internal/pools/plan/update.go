@@ -29,7 +29,8 @@ func (s *Planner) Update(sub Subject, spec *pb.NodePool, repair bool) (*Plan, er
 	stored := SpecOf(sub.Pool.GetSpec())
 	same := proto.Equal(stored, spec)
 	stopped := len(sub.Pool.GetOthers()) > 0 || (sub.Pool.GetCurrent().GetCreated() && len(sub.Pool.GetPending()) > 0)
-	// A pool that serves again, since its successor vanished, never got the spec's protection.
+	// If the successor vanished and the old pool serves again, that pool never
+	// got the spec's protection, so the earlier operation is unfinished too.
 	if current := sub.Pool.GetCurrent(); current.GetCreated() && stored.GetDeletionProtection() && !current.GetResolution().GetSpec().GetDeletionProtection() {
 		stopped = true
 	}
@@ -49,8 +50,9 @@ func (s *Planner) protect(sub Subject, spec *pb.NodePool) (*Plan, error) {
 	if _, err := b.setProtection(native, live, spec.GetDeletionProtection()); err != nil {
 		return nil, err
 	}
-	// Our mark on another native was set through this same field, by a request that a
-	// restore has forgotten. Only this, the request to lift protection, takes it off.
+	// Where protection is our own mark, another native can only have got it
+	// through this field, from a request that a restore has forgotten. So a
+	// request that only lifts protection lifts it there too. Nothing else does.
 	for _, other := range b.pool.GetOthers() {
 		if found := b.live(other); s.Traits().MarksProtection && !spec.GetDeletionProtection() && found != nil && found.Phase != adapters.Deleting {
 			if _, err := b.setProtection(other, found, false); err != nil {
@@ -119,11 +121,13 @@ func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, 
 	newLimits := was.GetMin() != is.GetMin() || was.GetMax() != is.GetMax() || (was.Max == nil) != (is.Max == nil) ||
 		touches(changes, minPath) || touches(changes, maxPath) || touches(sub.Pool.GetPending(), desiredPath)
 	owed, owes := native.Owed(sub.Current().Target())
-	// A native that took over may have been resolved for the very count that is now asked.
+	// Compare the specs' counts too. A native that has taken over may already be
+	// resolved for the new count, so the diff above would miss the change.
 	if was.GetDesired() != is.GetDesired() {
 		asked = append(asked, countChange(was.GetDesired(), is.GetDesired()))
 	}
-	// A half-made successor whose old pool has vanished is still owed that pool's count.
+	// A half-made successor whose old pool has vanished must still reach that
+	// pool's count.
 	inherits := !native.GetCreated() && native.GetOrigin() != nil && native.GetOrigin().Count != nil
 	// When such a request is planned again, the count that it left pending was never asked for.
 	countAsked := touches(asked, desiredPath) && !request.GetCountFromLimits()
@@ -134,7 +138,8 @@ func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, 
 		return changes, new(WithinLimits(max(StartCount(native), live.Target()), spec))
 	case ownsCount(spec) && inherits:
 		return changes, new(max(StartCount(native), live.Target()))
-	// A write that stands as accepted is the running operation's own, which now plans again.
+	// An interrupted change of zones has yet to restore the count. If its write
+	// is still marked as accepted, this is the same operation planning again.
 	case owes && (owed > sub.Current().Target() || request.GetTidy() || native.GetCountWrite().GetAccepted()):
 		return changes, new(WithinLimits(owed, spec))
 	case limited != live.Target() && (repair || newLimits):
@@ -177,8 +182,9 @@ func (b *builder) inPlace(res *state.Resolution, changes []*pb.Change, count *in
 	return p, nil
 }
 
-// setResolution changes what the current native is to be. Its running nodes keep
-// their size, which the guardrails go on counting.
+// setResolution sets the current native's resolution. If the machine type gets
+// smaller, the running nodes keep their size, so they are recorded for the
+// guardrails.
 func (b *builder) setResolution(res *state.Resolution) {
 	native := b.pool.GetCurrent()
 	if was := vcpusEach(native.GetResolution(), b.Catalog); was > vcpusEach(res, b.Catalog) {

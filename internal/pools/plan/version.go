@@ -28,8 +28,9 @@ func predates(res *state.Resolution, l leaf) bool {
 	return false
 }
 
-// carryOver leaves out of a new resolution the fields that the stored one predates,
-// until the caller changes them or the cloud has them.
+// carryOver keeps the live value of each field that the stored resolution
+// predates, so that upgrading nodepoold plans no change. That lasts until the
+// caller changes the field, or the cloud matches the spec.
 func carryOver(sub Subject, spec *pb.NodePool, res *state.Resolution) {
 	stored, live := sub.Pool.GetCurrent().GetResolution(), sub.Current()
 	if len(sub.Pool.GetOthers()) > 0 {

@@ -11,14 +11,15 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// Work is tasks, the cloud writes that those of them which write point to, and
-// what those cost.
+// Work is a list of tasks, the cloud writes (Steps) that they refer to, and
+// their cost.
 type Work struct {
 	Tasks []*state.Task
 	Steps []*pb.Step
 	Cost
-	// Awaits is set if the work rests on an estimate. It then begins by planning again,
-	// and this says what has to happen before that gives a firm plan.
+	// Awaits is set if the work is based on an estimated count. Its first task
+	// then plans again, and Awaits says what must happen before that gives a firm
+	// plan.
 	Awaits string
 }
 
@@ -30,9 +31,9 @@ func RefOf(pool *state.Pool, native *state.Native) adapters.Ref {
 	}
 }
 
-// ChangeFor puts a task to an adapter. Planning and running both use it, so
-// that the adapter is asked the same question both times. For a create, from is
-// the live pool that it copies, if there is one.
+// ChangeFor converts a task into the Change that an adapter takes. Planning and
+// running both use it, so that the adapter gets the same input both times. For
+// a create, from is the live pool that it copies, if there is one.
 func ChangeFor(pool *state.Pool, task *state.Task, live, from *adapters.Pool, catalog *adapters.Catalog) *adapters.Change {
 	native := pool.Native(task.GetGeneration())
 	change := &adapters.Change{
@@ -43,7 +44,7 @@ func ChangeFor(pool *state.Pool, task *state.Task, live, from *adapters.Pool, ca
 	case *state.Task_Create_:
 		change.Kind = adapters.Create
 		copyOrigin(change, native.GetOrigin(), from)
-		// A create that is taken up again does not undo a count that was raised since.
+		// A resumed create keeps a count that someone has raised meanwhile.
 		if live != nil && live.Target() > CountAfter(change) {
 			size := change.Want.GetSpec().GetSize()
 			if size.Desired, change.KeepsCount = new(live.Target()), true; size.Max != nil {
@@ -175,7 +176,8 @@ func (b *builder) recreations(steps []*pb.Step) int32 {
 	return max(int32(len(recreating)), 1)
 }
 
-// openDrain returns the drain that would cover a native's next steps, if any.
+// openDrain returns the Drain task that would cover further steps on the
+// native: the latest task that is not a step, if it is a drain of that native.
 func (b *builder) openDrain(native *state.Native) *state.Task_Drain {
 	for _, task := range slices.Backward(b.Tasks) {
 		if task.GetGeneration() != native.GetGeneration() {
@@ -204,8 +206,9 @@ func (b *builder) setSize(native *state.Native, live *adapters.Pool, update *sta
 	return b.update(native, live, update)
 }
 
-// removeNodes removes nodes one by one, after one drain of them all. The count
-// falls for all but the last few, as many as are replaced.
+// removeNodes removes nodes one by one, after one drain of them all. replaced
+// is how many of them, at the end of the list, get a replacement. Each of the
+// others lowers the count.
 func (b *builder) removeNodes(live *adapters.Pool, nodes []*pb.Node, replaced int) (_ *adapters.Pool, err error) {
 	for i, node := range nodes {
 		remove := &state.Task_RemoveNode{Node: node, Replace: i >= len(nodes)-replaced}

@@ -11,8 +11,9 @@ import (
 )
 
 // zoneSurplus returns how many nodes a change of zones would leave above the
-// pool's count, for the cloud to end undrained though we could drain them. GKE
-// starts nodes of its own accord in a zone that is added.
+// pool's count, since GKE starts nodes by itself in a zone that is added. It
+// returns 0 unless the cloud would terminate them undrained and we are able to
+// drain them.
 func (b *builder) zoneSurplus(live *adapters.Pool, update *state.Task_Update) (int32, error) {
 	if !b.Traits().CountsPerZone || !touches(update.GetChanges(), zonesPath) {
 		return 0, nil
@@ -33,8 +34,9 @@ func (b *builder) zoneSurplus(live *adapters.Pool, update *state.Task_Update) (i
 	return surplus, nil
 }
 
-// moveZonesThenShrink keeps the surplus as a surge, and takes that back once its
-// nodes are up. They cannot be picked before, since some do not exist yet.
+// moveZonesThenShrink changes the zones while keeping the surplus as a surge,
+// and removes that once its nodes are up. They cannot be picked and drained
+// earlier, since some do not exist yet.
 func (b *builder) moveZonesThenShrink(live *adapters.Pool, update *state.Task_Update, target, surplus int32) (*adapters.Pool, error) {
 	native, raised := b.pool.GetCurrent(), proto.CloneOf(update)
 	raised.Size.Desired, raised.Surge = new(target+surplus), surplus
@@ -60,17 +62,18 @@ func (b *builder) moveZonesThenShrink(live *adapters.Pool, update *state.Task_Up
 	return after, nil
 }
 
-// NoteCountWrite records a write of a change of zones before it is sent, and with the
-// first the pool's count. If the operation stops before it has put that back, the
-// next apply does. A write that does not move the count has none after it.
+// NoteCountWrite records a write of a change of zones before it is sent. The
+// first such write also records the pool's count as owed, so that the next
+// apply restores it if this operation stops early. after is nil for a write
+// that does not change the count.
 func NoteCountWrite(native *state.Native, live *adapters.Pool, after *int32) {
 	now := live.Target()
 	native.OwedCount = cmp.Or(native.OwedCount, new(native.OwnCount(now)))
 	native.CountWrite = &state.CountWrite{From: now, To: *cmp.Or(after, &now)}
 }
 
-// SettleOwedCount forgets that count once the pool has it in its new zones, or has
-// one that someone else set.
+// SettleOwedCount clears the owed count once the pool has it in its new zones,
+// or has a count that someone else set.
 func SettleOwedCount(pool *state.Pool, live *adapters.Pool) {
 	native := pool.GetCurrent()
 	if _, owed := native.Owed(live.Target()); !owed && live.Phase == adapters.Settled && !touches(pool.GetPending(), zonesPath) {
