@@ -1,7 +1,10 @@
 package adapters
 
 import (
+	"slices"
+
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/fields"
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
@@ -13,7 +16,8 @@ import (
 // twice must be harmless.
 type Binding[W, R any, S comparable] struct {
 	Field
-	// Default fills in res.Spec where the caller left the field unset.
+	// Default gives the field in res.Spec the form that From reads back: it fills in a
+	// default, sorts a set, or clears what the cloud does not keep.
 	Default func(res *state.Resolution, catalog *Catalog)
 	// To puts the field's value, or its absence, into a request.
 	To func(spec *pb.NodePool, request W)
@@ -80,4 +84,21 @@ func (all Bindings[W, R, S]) Paths(step S) []string {
 		}
 	}
 	return paths
+}
+
+// Of returns the bindings of the fields that any of these kinds of step writes.
+func (all Bindings[W, R, S]) Of(steps ...S) Bindings[W, R, S] {
+	return slices.DeleteFunc(slices.Clone(all), func(b Binding[W, R, S]) bool { return !slices.Contains(steps, b.Step) })
+}
+
+// StepOf returns the kind of step that writes a field, or zero if none does. The
+// longest matching path counts.
+func (all Bindings[W, R, S]) StepOf(field string) (step S) {
+	longest := 0
+	for _, b := range all {
+		if fields.Within(field, b.Path) && len(b.Path) > longest {
+			step, longest = b.Step, len(b.Path)
+		}
+	}
+	return step
 }
