@@ -97,8 +97,8 @@ func (a *Adapter) modify(ctx context.Context, run *adapters.Run) error {
 	if err != nil {
 		return err
 	}
-	scope, count := inGroup{run.Live.NativeID}, request.DesiredCapacity
-	if count != nil && *count > run.Live.Existing {
+	scope, setsCount := inGroup{run.Live.NativeID}, len(run.Changed("size.desired")) > 0
+	if setsCount && run.Want.GetSpec().GetSize().GetDesired() > run.Live.Existing {
 		newest, err := a.activities(ctx, activityFilter{inGroup: scope})
 		if err != nil {
 			return err
@@ -112,53 +112,30 @@ func (a *Adapter) modify(ctx context.Context, run *adapters.Run) error {
 		oldActivitiesMemo.Set(run, without(old, ""))
 	}
 	err = a.client.call(ctx, essAPI, modifyGroup, nil, scope, request)
-	if count != nil && (err == nil || adapters.ClassOf(err) == adapters.Unavailable) {
+	if setsCount && (err == nil || adapters.ClassOf(err) == adapters.Unavailable) {
 		targetMemo.Set(run, run.Live.Target())
 	}
 	return err
 }
 
-func (a *Adapter) modifyRequest(ctx context.Context, run *adapters.Run) (request modifyGroupRequest, err error) {
-	spec, live := run.Want.GetSpec(), layoutOf(run.Live)
-	request.ActiveID = configurationMemo.Get(run)
-	if source := sourceMemo.Get(run); source != "" && request.ActiveID != live.Active && source != launchDigest(run.Live) {
-		return request, adapters.Errorf(adapters.Refused, "someone changed the group's scaling configuration after it was copied; apply again")
+// modifyRequest has only the changed fields, since ESS keeps what is not sent.
+func (a *Adapter) modifyRequest(ctx context.Context, run *adapters.Run) (params, error) {
+	live, newID := layoutOf(run.Live), configurationMemo.Get(run)
+	if copied := sourceMemo.Get(run); copied != "" && newID != live.Active && copied != launchDigest(run.Live) {
+		return nil, adapters.Errorf(adapters.Refused, "someone changed the group's scaling configuration after it was copied; apply again")
 	}
-	changed := func(paths ...string) bool { return len(run.Changed(paths...)) > 0 }
-	if changed("size.min") {
-		request.MinSize = new(spec.GetSize().GetMin())
-	}
-	if changed("size.max") {
-		request.MaxSize = new(spec.GetSize().GetMax())
-	}
-	if changed("size.desired") {
-		request.DesiredCapacity = new(spec.GetSize().GetDesired())
-	}
-	if changed("deletionProtection") {
-		request.GroupDeletionProtection = new(spec.GetDeletionProtection())
-	}
-	if changed(policyFields...) {
-		request.setPolicy(policyAfter(run.Live.Spec, live.Policy, spec), live.Policy)
-	}
-	if changed("allocation.zones") {
-		request.VSwitchIDs, err = a.vSwitchesIn(ctx, spec.GetAllocation().GetZones(), live.VSwitches)
-	}
-	return request, err
+	p := &patch{group: params{}, launch: params{}, oldSpec: run.Live.Spec, oldPolicy: live.Policy}
+	bindings.Overlay(&run.Change, p)
+	p.group.set("ActiveScalingConfigurationId", newID)
+	return p.group, a.pickVSwitches(ctx, p, run.Want.GetSpec(), live.VSwitches)
 }
 
-// setPolicy moves a group from the policy that it has, if any, to p. ESS keeps
-// what is not sent, so the switches of a policy that is left are turned off.
-func (s *groupSettings) setPolicy(p policy, from string) {
-	if s.policy = p; p.MultiAZPolicy == from {
-		return
+// pickVSwitches sets the vSwitches for the spec's zones, if the patch asks for that.
+func (a *Adapter) pickVSwitches(ctx context.Context, p *patch, spec *pb.NodePool, current []string) error {
+	if !p.picksVSwitches {
+		return nil
 	}
-	if p.AzBalance == nil && from == policyComposable {
-		s.AzBalance = new(false)
-	}
-	if p.SpotInstanceRemedy == nil && (from == policyComposable || from == policyCost) {
-		s.SpotInstanceRemedy = new(false)
-	}
-	if p.MultiAZPolicy == policyCost {
-		s.PriceComparisonMode = "PricePerUnit"
-	}
+	ids, err := a.vSwitchesIn(ctx, spec.GetAllocation().GetZones(), current)
+	p.group.setList("VSwitchIds", ids)
+	return err
 }

@@ -33,6 +33,7 @@ type blueprint struct {
 	// Suspended says that someone has suspended some of the group's processes.
 	Suspended bool `json:",omitempty"`
 
+	spec     *pb.NodePool
 	withheld []string
 }
 
@@ -63,8 +64,8 @@ func (v *view) blueprint(spec *pb.NodePool) *state.Blueprint {
 	return &state.Blueprint{Spec: spec, Settings: settings, Withheld: b.withheld}
 }
 
-// originOf returns the settings that a change starts from, which are the caller's
-// to alter. They are empty for a pool that is a copy of none.
+// originOf returns the settings that a change starts from. They are empty for a
+// new pool that is not a copy.
 func originOf(change *adapters.Change) blueprint {
 	var stored *state.Blueprint
 	switch {
@@ -73,7 +74,7 @@ func originOf(change *adapters.Change) blueprint {
 	case change.Kind != adapters.Create && change.Live != nil:
 		stored = change.Live.Blueprint
 	}
-	b := blueprint{Group: params{}, withheld: stored.GetWithheld()}
+	b := blueprint{Group: params{}, spec: stored.GetSpec(), withheld: stored.GetWithheld()}
 	_ = json.Unmarshal(stored.GetSettings(), &b) // view.blueprint wrote it, or there is none
 	return b
 }

@@ -22,17 +22,16 @@ var diskTypes = []string{"cloud_essd", "cloud_auto", "cloud_essd_entry", "cloud_
 // Complete implements adapters.Planner.
 func (a *Adapter) Complete(res *state.Resolution, _ *pb.NodePool, catalog *adapters.Catalog) error {
 	spec := res.GetSpec()
-	spec.Upgrade = nil
 	spec.Ess = cmp.Or(spec.GetEss(), &pb.EssOptions{})
 	if err := checkPolicy(spec); err != nil {
 		return err
 	}
-	settlePolicy(spec)
+	bindings.Default(res, catalog)
 	err := cmp.Or(
-		completeReservation(spec.GetAllocation()),
+		checkReservation(spec.GetAllocation()),
 		a.completeSpotPrice(spec.GetAllocation()),
 		adapters.BoundSize(spec.GetSize(), a.groupSizeQuota(), "an ESS group holds at most %d nodes; if the account's quota is higher, set the cluster's groupSizeQuota"),
-		completeCreditMode(spec),
+		checkCreditMode(spec),
 		checkDisk(spec, catalog),
 		checkTags(spec.GetTags()),
 		adapters.CheckKubeletLabels(spec.GetLabels()),
@@ -52,19 +51,11 @@ func dropEmpty(spec *pb.NodePool) {
 	}
 }
 
-// earnsCredits reports whether any of the types is of a family such as t5 or t6.
-func earnsCredits(machineTypes []string) bool {
-	return slices.ContainsFunc(machineTypes, func(name string) bool { return parseFamily(name).kind == "t" })
-}
-
-func completeCreditMode(spec *pb.NodePool) error {
+func checkCreditMode(spec *pb.NodePool) error {
 	mode, types := spec.GetEss().GetCreditMode(), spec.GetShape().GetMachineTypes()
 	if mode != pb.EssOptions_CREDIT_MODE_UNSPECIFIED && !earnsCredits(types) {
 		return problem.Clash(problem.Unsupported, "ess.creditMode", "shape.cpuBaseline",
 			"only t5 and t6 types earn CPU credits, and the shape gives %s; ask for a baseline, or name such a type", strings.Join(types, ", "))
-	}
-	if mode == pb.EssOptions_STANDARD {
-		spec.Ess.CreditMode = pb.EssOptions_CREDIT_MODE_UNSPECIFIED
 	}
 	return nil
 }
@@ -104,4 +95,32 @@ func checkTags(tags map[string]string) error {
 
 func tooManyTags(count, ours int) error {
 	return problem.Field(problem.InvalidSpec, "tags", "the group would have %d tags; ESS allows %d, of which nodepoold takes %d", count+ours, maxTags, ours)
+}
+
+func checkReservation(al *pb.Allocation) error {
+	switch kind := al.GetReservation().GetType(); {
+	case len(al.GetReservation().GetNames()) > 1:
+		return problem.Field(problem.Unsupported, "allocation.reservation.names", "ESS takes one private pool; name one, or use ANY_RESERVATION")
+	case kind == pb.Reservation_SPECIFIC_RESERVATION && hasSpot(al),
+		kind == pb.Reservation_ANY_RESERVATION && al.GetCapacityType() == pb.Allocation_SPOT:
+		return problem.Clash(problem.Unsupported, "allocation.reservation", "allocation.capacityType",
+			"ESS private pools hold on-demand capacity only; use ON_DEMAND, or MIXED with ANY_RESERVATION")
+	}
+	return nil
+}
+
+func (a *Adapter) completeSpotPrice(al *pb.Allocation) error {
+	limit := al.GetMaxSpotPrice()
+	if limit == nil {
+		return nil
+	}
+	if limit.GetCurrency() != a.currency() {
+		return problem.Field(problem.InvalidSpec, "allocation.maxSpotPrice.currency", "this ESS account is billed in %s; give the price in that", a.currency())
+	}
+	amount, err := strconv.ParseFloat(limit.GetAmount(), 64)
+	if err != nil || amount <= 0 {
+		return problem.Field(problem.InvalidSpec, "allocation.maxSpotPrice.amount", "must be above 0; leave maxSpotPrice out to pay up to the on-demand price")
+	}
+	al.MaxSpotPrice = adapters.Money(amount, a.currency())
+	return nil
 }

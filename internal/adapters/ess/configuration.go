@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
@@ -19,47 +17,11 @@ const (
 	unlimitedCredits  = "Unlimited"
 )
 
-// defaultDiskTypes are tried in turn. ESS's own default, cloud_efficiency, does
-// not suit current instance types, and cloud_essd does not suit old ones.
-var defaultDiskTypes = []string{"cloud_essd", "cloud_efficiency"}
-
-// configurationFields are the fields that only a configuration holds.
-var configurationFields = []string{"shape", "image", "allocation.maxSpotPrice", "allocation.reservation", "labels", "taints", "bootDisk", "ess.creditMode"}
-
-// scriptFields are the fields that only the user data holds.
-var scriptFields = []string{"labels", "taints"}
-
-func (a *Adapter) readConfiguration(spec *pb.NodePool, c *configuration) {
-	spec.Shape.MachineTypes = listOrOne(c.InstanceTypes.InstanceType, c.InstanceType)
-	if c.ImageID != "" {
-		spec.Image = adapters.ImageByID(c.ImageID)
-	} else if c.ImageName != "" {
-		spec.Image = &pb.ImageSelector{Selector: &pb.ImageSelector_Name{Name: c.ImageName}}
-	}
-	spec.Allocation.MaxSpotPrice, spec.Allocation.Reservation = a.readSpotPrice(c), readReservation(c)
-	spec.Labels, spec.Taints, _ = readTrailer(c.UserData)
-	spec.BootDisk = &pb.BootDisk{SizeGib: c.SystemDiskSize, Type: c.diskType()}
-	if strings.HasPrefix(c.Name, configurationPrefix) && strings.HasSuffix(c.Name, defaultDiskSuffix) {
-		spec.BootDisk.SizeGib = 0
-	}
-	if c.CreditSpecification == unlimitedCredits && earnsCredits(spec.GetShape().GetMachineTypes()) {
-		spec.Ess.CreditMode = pb.EssOptions_UNLIMITED
-	}
-}
-
-// diskType is empty where there is a choice.
-func (c *configuration) diskType() string {
-	if types := listOrOne(c.SystemDiskCategories.SystemDiskCategory, c.SystemDiskCategory); len(types) == 1 {
-		return types[0]
-	}
-	return ""
-}
-
 // usesTemplate reports whether a new configuration gets its user data from the cluster's template.
 func usesTemplate(change *adapters.Change, origin blueprint) bool {
 	// A script that went with its group is lost, and the nodes still have to join.
 	scriptGone := change.From != nil && change.From.Live == nil && slices.Contains(origin.withheld, lostScript)
-	return origin.OwnScript || scriptGone || origin.writes(change, scriptFields...)
+	return origin.OwnScript || scriptGone || origin.writes(change, bindings.Paths(viaUserData)...)
 }
 
 // nextConfiguration returns a copy of the origin's configuration with the change
@@ -72,9 +34,8 @@ func (a *Adapter) nextConfiguration(ctx context.Context, run *adapters.Run, know
 		origin.Launch.set("KeyPairName", a.cfg.GetLoginKey())
 		origin.Launch.set("RamRoleName", a.cfg.GetNodeRole())
 	}
-	origin.overlay(&run.Change)
-	p := origin.Launch
-	p.dropRanksOutside(layoutOf(run.Live).VSwitches)
+	p := origin.patched(&run.Change).launch
+	p.dropPrioritiesOutside(layoutOf(run.Live).VSwitches)
 	p["ScalingConfigurationName"], p["ClientToken"] = configurationName(run), run.Key
 	var err error
 	switch {
@@ -168,4 +129,11 @@ func (a *Adapter) applyCollect(ctx context.Context, run *adapters.Run) (adapters
 		}
 	}
 	return doneIf(true, nil)
+}
+
+// dropPrioritiesOutside drops the priorities of vSwitches that the group has left, which ESS would refuse.
+func (p params) dropPrioritiesOutside(vSwitches []string) {
+	p.setItems("CustomPriorities", slices.DeleteFunc(p.items("CustomPriorities"), func(priority params) bool {
+		return priority["VswitchId"] != "" && !slices.Contains(vSwitches, priority["VswitchId"])
+	}))
 }

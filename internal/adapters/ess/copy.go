@@ -96,7 +96,7 @@ func (c *configuration) UnmarshalJSON(data []byte) (err error) {
 func (c *configuration) tidy(p params) {
 	p.drop(configurationOutput...)
 	maps.DeleteFunc(p, unset)
-	tidyTypes(p, listOrOne(c.InstanceTypes.InstanceType, c.InstanceType))
+	tidyTypes(p, c.machineTypes())
 	tidyNetwork(p)
 	tidyChoices(p)
 	if options := p.under("SchedulerOptions"); len(options) > 0 {

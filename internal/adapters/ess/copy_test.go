@@ -245,7 +245,7 @@ func TestFieldOfTomorrowIsCopied(t *testing.T) {
 	r.rewrite("DescribeScalingConfigurations", `"IoOptimized"`, `"Quantum":{"Qubits":0,"Rate":5.0E-7,"Gates":{"Gate":["h","x"]}},"SystemDiskTier":"hot","Cpu":0,"ZoneId":"","IoOptimized"`)
 	r.rewrite("DescribeScalingGroups", `"RegionId"`, `"WarmedCapacity":3,"Ripening":true,"MaxInstanceLifetime":0,"RegionId"`)
 	change := r.copyOf(r.get(ref), false)
-	copied, _, err := r.groupRequest(t.Context(), &adapters.Run{Change: *change})
+	copied, err := r.groupRequest(t.Context(), &adapters.Run{Change: *change})
 	r.ok(err)
 	wantError(t, r.update(ref, `"labels":{"a":"b"}`), "not defined") // the emulator is of today
 	maps.Copy(copied, r.sent(createConfiguration))

@@ -70,53 +70,45 @@ func (a *Adapter) applyGroup(ctx context.Context, run *adapters.Run) (adapters.P
 	}
 	write := patience.Write(run)
 	write.DropDoubt() // the engine has waited, and the client token makes a repeat safe
-	var reply inGroup
+	var created inGroup
 	progress, err := write.Once(false, "the group", func() error {
-		copied, request, err := a.groupRequest(ctx, run)
+		request, err := a.groupRequest(ctx, run)
 		if err != nil {
 			return err
 		}
-		err = a.client.call(ctx, essAPI, createGroup, &reply, copied, request)
+		err = a.client.call(ctx, essAPI, createGroup, &created, request)
 		if codeOf(err) == "IdempotentParameterMismatch" {
 			return nil // an earlier try made the group, with the count of its time
 		}
 		return err
 	})
-	progress.NativeID = reply.ID
+	progress.NativeID = created.ID
 	return progress, err
 }
 
-// groupRequest returns the settings that are copied, and those to lay over them.
-func (a *Adapter) groupRequest(ctx context.Context, run *adapters.Run) (params, *createGroupRequest, error) {
+// groupRequest returns the parameters of CreateScalingGroup.
+func (a *Adapter) groupRequest(ctx context.Context, run *adapters.Run) (params, error) {
 	spec, origin := run.Want.GetSpec(), originOf(&run.Change)
 	// A join token that cannot be read should fail the create before anything is made.
 	if usesTemplate(&run.Change, origin) {
 		if _, err := a.join.userData(run.Ref.ID, spec); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
-	size := spec.GetSize()
+	change := run.Change
+	change.Fields = append([]string{"size.desired", "size.min", "size.max"}, run.Fields...) // also in a copy
+	p := origin.patched(&change)
+	delete(p.group, "GroupDeletionProtection") // the last step sets it
+	if origin.fresh() {
+		p.group.setList("RemovalPolicy", []string{"OldestScalingConfiguration", "OldestInstance"})
+	}
 	tags, _ := tagChanges(nil, spec.GetTags(), origin.Unpropagated)
-	request := &createGroupRequest{
-		groupSettings:    groupSettings{MinSize: new(size.GetMin()), MaxSize: new(size.GetMax()), DesiredCapacity: new(size.GetDesired())},
+	p.group.setAll(createGroupRequest{
 		ScalingGroupName: run.Ref.NativeName,
 		ClientToken:      run.Key,
 		Tag:              append(tags, groupTag{Key: clusterTag, Value: a.cfg.GetClusterId()}, groupTag{Key: uidTag, Value: run.Ref.UID}, groupTag{Key: poolTag, Value: run.Ref.ID}),
-	}
-	if origin.fresh() {
-		request.RemovalPolicy = []string{"OldestScalingConfiguration", "OldestInstance"}
-		request.setPolicy(policyFor(spec, multiAZPolicy(spec)), "")
-	} else if origin.writes(&run.Change, policyFields...) {
-		from := origin.Group["MultiAZPolicy"]
-		request.setPolicy(policyAfter(run.From.Blueprint.GetSpec(), from, spec), from)
-		origin.Group.drop("CapacityOptions.OnDemandBaseCapacity", "CapacityOptions.OnDemandPercentageAboveBaseCapacity", "CapacityOptions.CompensateWithOnDemand")
-	}
-	var err error
-	if origin.writes(&run.Change, "allocation.zones") {
-		request.VSwitchIDs, err = a.vSwitchesIn(ctx, spec.GetAllocation().GetZones(), origin.Group.list("VSwitchIds"))
-		origin.Group.drop("VSwitchIds")
-	}
-	return origin.Group, request, err
+	})
+	return p.group, a.pickVSwitches(ctx, p, spec, origin.Group.list("VSwitchIds"))
 }
 
 // applyEnable takes an Inactive group that has an active configuration to be

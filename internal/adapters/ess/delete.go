@@ -59,7 +59,7 @@ func (a *Adapter) detachEntrusted(ctx context.Context, run *adapters.Run) error 
 	case slices.ContainsFunc(live.Members, func(m adapters.Member) bool { return m.State == pb.Node_DELETING }):
 		return nil
 	case left < minOf(live):
-		return a.resize(ctx, run, groupSettings{MinSize: &left})
+		return a.resize(ctx, run, groupSizes{MinSize: &left})
 	}
 	request := removeRequest{instanceFilter: instanceFilter{inGroup{live.NativeID}, ids}, DecreaseDesiredCapacity: true, ClientToken: run.Key + "-" + digest(strings.Join(ids, " "))}
 	_, err := patience.Write(run).Try(func() error { return a.client.call(ctx, essAPI, detachInstances, nil, request) })

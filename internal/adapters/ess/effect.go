@@ -47,9 +47,9 @@ func lostByConfiguration(change *adapters.Change, origin blueprint, readable boo
 	if origin.Launch == nil {
 		return nil
 	}
-	lost := origin.overlay(change)
+	lost := origin.patched(change).lost
 	for _, name := range origin.withheld {
-		if name != lostScript || !readable || origin.writes(change, scriptFields...) {
+		if name != lostScript || !readable || origin.writes(change, bindings.Paths(viaUserData)...) {
 			lost = append(lost, name)
 		}
 	}

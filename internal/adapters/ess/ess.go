@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"sync"
 
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 )
@@ -58,6 +59,18 @@ func Account(cfg *configpb.Ess) adapters.Account {
 		Key:               "ess " + cfg.GetEndpoint() + " " + cfg.GetRegion() + " " + cfg.GetCredentials().GetAccessKeyId().Origin(),
 		RequestsPerSecond: requestsPerSecond,
 		Burst:             requestsPerSecond,
+	}
+}
+
+func newTraits(cfg *configpb.Ess) *adapters.Traits {
+	return &adapters.Traits{
+		Provider:        "ess",
+		Region:          cfg.GetRegion(),
+		ClusterID:       cfg.GetClusterId(),
+		MaxMachineTypes: 10,
+		MaxNameLength:   64,
+		DefaultImages:   []*pb.ImageSelector{{Selector: &pb.ImageSelector_Os{Os: &pb.Os{Family: "alinux"}}}},
+		Fields:          bindings.Fields(),
 	}
 }
 

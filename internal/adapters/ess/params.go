@@ -7,6 +7,8 @@ import (
 	"maps"
 	"strconv"
 	"strings"
+
+	openapiutil "github.com/alibabacloud-go/darabonba-openapi/v2/utils"
 )
 
 // params are the parameters of a call, such as "DataDisk.1.Size". Settings are
@@ -100,6 +102,15 @@ func within(key, name string) bool {
 func (p params) set(name, value string) {
 	if p[name] = value; value == "" {
 		delete(p, name)
+	}
+}
+
+func (p params) setInt(name string, value int32) { p[name] = strconv.Itoa(int(value)) }
+
+// setAll sets the parameters that a wire struct would send.
+func (p params) setAll(wire any) {
+	for name, value := range openapiutil.Query(wire) {
+		p[name] = *value
 	}
 }
 

@@ -108,7 +108,7 @@ func formerMin(run *adapters.Run) (was int32, ours bool) {
 // makeRoom reports whether ESS would let one instance go, and else works towards that.
 func (a *Adapter) makeRoom(ctx context.Context, run *adapters.Run) (ready bool, err error) {
 	live := run.Live
-	var request groupSettings
+	var request groupSizes
 	// Without a desired capacity, ESS would not launch a replacement.
 	if run.Replace && layoutOf(live).NoDesired {
 		request.DesiredCapacity = new(live.Target())
@@ -139,11 +139,11 @@ func (a *Adapter) restoreMin(ctx context.Context, run *adapters.Run) (restored b
 	if !ours || least <= minOf(run.Live) {
 		return true, nil
 	}
-	return false, a.resize(ctx, run, groupSettings{MinSize: &least})
+	return false, a.resize(ctx, run, groupSizes{MinSize: &least})
 }
 
 // resize sends sizes that follow from run.Live, and so are worked out anew if ESS finds them in conflict.
-func (a *Adapter) resize(ctx context.Context, run *adapters.Run, sizes groupSettings) error {
+func (a *Adapter) resize(ctx context.Context, run *adapters.Run, sizes groupSizes) error {
 	_, err := patience.Write(run).Try(func() error {
 		return a.client.call(ctx, essAPI, modifyGroup, nil, inGroup{run.Live.NativeID}, sizes)
 	})

@@ -113,7 +113,7 @@ func needsConfiguration(change *adapters.Change) bool {
 	if change.Live.Phase == adapters.Creating && layoutOf(change.Live).Current == "" {
 		return false // the rest of the create comes first, and writes it from the new spec
 	}
-	return len(change.Changed(configurationFields...)) > 0 ||
+	return len(change.Changed(configurationFields()...)) > 0 ||
 		len(change.Changed("allocation.capacityType")) > 0 && hasSpot(change.Live.Spec.GetAllocation()) != hasSpot(change.Want.GetSpec().GetAllocation())
 }
 
@@ -127,7 +127,7 @@ func updateSteps(change *adapters.Change) ([]*pb.Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	modify := &pb.Step{Action: modifyGroup, Fields: without(change.Fields, "tags")}
+	modify := &pb.Step{Action: modifyGroup, Fields: without(change.Fields, bindings.Paths(viaTags)...)}
 	if len(modify.GetFields()) == 0 {
 		return steps, nil
 	}
@@ -152,7 +152,7 @@ func updateSteps(change *adapters.Change) ([]*pb.Step, error) {
 
 // checkCopy refuses a new configuration that ESS would refuse, or run otherwise than the spec says.
 func checkCopy(change *adapters.Change, origin blueprint) error {
-	field, p := append(change.Changed(configurationFields...), "allocation.capacityType")[0], origin.Launch
+	field, p := append(change.Changed(configurationFields()...), "allocation.capacityType")[0], origin.Launch
 	switch {
 	case origin.Group["LaunchTemplateId"] != "":
 		return problem.Field(problem.Unsupported, field, "this needs a new scaling configuration, but the ESS group uses a launch template; change the template, or make a new pool")
@@ -191,7 +191,7 @@ func checkBounds(change *adapters.Change) error {
 
 // tagSteps removes before it adds, to stay under the limit.
 func tagSteps(change *adapters.Change) ([]*pb.Step, error) {
-	fields := change.Changed("tags")
+	fields := change.Changed(bindings.Paths(viaTags)...)
 	if len(fields) == 0 {
 		return nil, nil
 	}
@@ -216,6 +216,6 @@ func tagSteps(change *adapters.Change) ([]*pb.Step, error) {
 	return steps, nil
 }
 
-func without(fields []string, field string) []string {
-	return slices.DeleteFunc(slices.Clone(fields), func(f string) bool { return f == field })
+func without(fields []string, unwanted ...string) []string {
+	return slices.DeleteFunc(slices.Clone(fields), func(f string) bool { return slices.Contains(unwanted, f) })
 }

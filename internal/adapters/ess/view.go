@@ -157,33 +157,6 @@ func (a *Adapter) failure(v *view) (failure *adapters.Error, id string) {
 	return nil, ""
 }
 
-// spec reads the resolved spec back.
-func (a *Adapter) spec(v *view) *pb.NodePool {
-	spec := &pb.NodePool{
-		Shape:              &pb.Shape{},
-		Allocation:         &pb.Allocation{Zones: v.zones},
-		Size:               &pb.Size{Desired: new(v.target()), Min: new(v.MinSize), Max: new(v.MaxSize), Mode: pb.Size_FIXED},
-		Tags:               v.tags(),
-		DeletionProtection: v.GroupDeletionProtection,
-		Ess:                &pb.EssOptions{},
-	}
-	maps.DeleteFunc(spec.Tags, func(key, _ string) bool { return hiddenTag(key) })
-	c := v.current()
-	spot := c != nil && isSpot(c.SpotStrategy)
-	// Until a group has a configuration, only its policy tells. Read as on-demand, it
-	// would hide spot settings that take effect with that configuration.
-	if c == nil && v.ActiveID == "" && v.LaunchTemplate == "" {
-		percent := cmp.Or(v.Percent, v.CapacityOptions.Percent)
-		spot = (v.MultiAZPolicy == policyComposable || v.MultiAZPolicy == policyCost) && percent != nil && *percent < 100
-	}
-	readPolicy(spec, v.group, spot)
-	if c != nil {
-		a.readConfiguration(spec, c)
-	}
-	dropEmpty(spec)
-	return spec
-}
-
 var nodeStates = map[string]pb.Node_State{
 	"Pending":       pb.Node_CREATING,
 	"Pending:Wait":  pb.Node_CREATING,

@@ -101,28 +101,17 @@ type mix struct {
 	Compensate *bool  `json:"CompensateWithOnDemand,omitempty"`
 }
 
-// groupSettings are what CreateScalingGroup and ModifyScalingGroup share.
-type groupSettings struct {
-	MinSize         *int32   `json:",omitempty"`
-	MaxSize         *int32   `json:",omitempty"`
-	DesiredCapacity *int32   `json:",omitempty"`
-	VSwitchIDs      []string `json:"VSwitchIds,omitempty"`
-	policy
-	PriceComparisonMode string `json:"CapacityOptions.PriceComparisonMode,omitempty"`
+// groupSizes is a ModifyScalingGroup request that prepares or follows a node's removal.
+type groupSizes struct {
+	MinSize         *int32 `json:",omitempty"`
+	DesiredCapacity *int32 `json:",omitempty"`
 }
 
+// createGroupRequest is what CreateScalingGroup takes besides the group's settings.
 type createGroupRequest struct {
-	groupSettings
 	ScalingGroupName string
 	ClientToken      string
-	RemovalPolicy    []string `json:",omitempty"`
 	Tag              []groupTag
-}
-
-type modifyGroupRequest struct {
-	groupSettings
-	activation
-	GroupDeletionProtection *bool `json:",omitempty"`
 }
 
 type activation struct {

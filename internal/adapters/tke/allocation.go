@@ -3,6 +3,7 @@ package tke
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
@@ -39,14 +40,8 @@ func simplifyMix(alloc *pb.Allocation) {
 
 func (a *Adapter) completeAllocation(res *state.Resolution, asked *pb.Allocation, catalog *adapters.Catalog) error {
 	spec, alloc := res.GetSpec(), res.GetSpec().GetAllocation()
-	// By now the machine types are in the order that was asked for.
-	alloc.Order = pb.Allocation_PRIORITY
-	if alloc.GetZonePolicy() == pb.Allocation_ANY {
-		alloc.ZonePolicy = pb.Allocation_ORDERED
-	}
 	switch {
 	case alloc.GetCapacityType() == pb.Allocation_ON_DEMAND:
-		alloc.SpotOrder = pb.Allocation_ORDER_UNSPECIFIED
 		return nil
 	case alloc.GetCapacityType() == pb.Allocation_MIXED:
 		return completeMix(spec, asked, "allocation.capacityType")
@@ -116,13 +111,6 @@ func defaultCap(res *state.Resolution, catalog *adapters.Catalog) (string, error
 	return "", problem.Field(problem.InvalidSpec, "allocation.maxSpotPrice", "is needed: TKE requires a cap, and quotes no on-demand price for %s", primary)
 }
 
-func primaryType(spec *pb.NodePool) string {
-	if types := spec.GetShape().GetMachineTypes(); len(types) > 0 {
-		return types[0]
-	}
-	return ""
-}
-
 // mixOf returns the group's policy for an allocation, or nil if it needs none.
 func mixOf(alloc *pb.Allocation) *mixedPolicy {
 	if !isMixed(alloc) {
@@ -140,11 +128,12 @@ func mixOf(alloc *pb.Allocation) *mixedPolicy {
 	return mix
 }
 
-// billingOf returns the launch configuration's billing for an allocation. The
-// price is empty where the cap is ours to supply.
-func billingOf(alloc *pb.Allocation) (charge string, market *marketOptions) {
-	if !isSpotPaid(alloc) {
-		return chargeOnDemand, nil
+// decimal spells equal amounts alike.
+func decimal(amount string) string {
+	whole, fraction, _ := strings.Cut(amount, ".")
+	whole = cmp.Or(strings.TrimLeft(whole, "0"), "0")
+	if fraction = strings.TrimRight(fraction, "0"); fraction == "" {
+		return whole
 	}
-	return chargeSpot, &marketOptions{MarketType: "spot", SpotOptions: spotOptions{MaxPrice: alloc.GetMaxSpotPrice().GetAmount(), SpotInstanceType: "one-time"}}
+	return whole + "." + fraction
 }

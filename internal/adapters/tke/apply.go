@@ -58,7 +58,7 @@ func goalOf(run *adapters.Run) *pb.NodePool {
 		goal := proto.CloneOf(want)
 		goal.Allocation = goalMemo.Get(run).GetAllocation()
 		return goal
-	case run.Kind == adapters.Update && len(run.Changed(purchaseFields...)) > 0:
+	case run.Kind == adapters.Update && len(viaPurchase.filter(run.Fields)) > 0:
 		goalMemo.Set(run, &pb.NodePool{Allocation: want.GetAllocation()})
 		return nil
 	}

@@ -41,12 +41,8 @@ var (
 // Complete implements adapters.Planner.
 func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *adapters.Catalog) error {
 	spec := res.GetSpec()
-	spec.Upgrade = nil
-	spec.Shape = &pb.Shape{MachineTypes: spec.GetShape().GetMachineTypes()}
-	if spec.GetTke() == nil {
-		spec.Tke = &pb.TkeOptions{}
-	}
-	spec.Tke.RetryPolicy = cmp.Or(spec.GetTke().GetRetryPolicy(), pb.TkeOptions_IMMEDIATE_RETRY)
+	spec.Tke = cmp.Or(spec.GetTke(), &pb.TkeOptions{})
+	bindings.Default(res, catalog)
 	spec.Tke.NodeConfig = unlessEmpty(spec.GetTke().GetNodeConfig())
 	if strings.HasPrefix(spec.GetTke().GetScalingGroupName(), groupNamePrefix) {
 		return problem.Field(problem.InvalidSpec, "tke.scalingGroupName", "names that start with %q are TKE's own; choose another, or leave it unset", groupNamePrefix)
@@ -56,7 +52,7 @@ func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *a
 		a.completeAllocation(res, asked.GetAllocation(), catalog),
 		completeImage(res, catalog),
 		completeDataDisks(spec.GetTke().GetNodeConfig().GetDataDisks()),
-		completeBootDisk(spec),
+		checkBootDisk(spec.GetBootDisk()),
 		checkTags(spec.GetTags()),
 	)
 }
@@ -68,7 +64,7 @@ func unlessEmpty(node *pb.TkeOptions_NodeConfig) *pb.TkeOptions_NodeConfig {
 	return node
 }
 
-// completeImage settles the variant of a public image. The catalog lists each
+// completeImage looks up the variant of a public image. The catalog lists each
 // OS name once, though TKE keys its images by name and variant.
 func completeImage(res *state.Resolution, catalog *adapters.Catalog) error {
 	spec, options := res.GetSpec(), res.GetSpec().GetTke()
@@ -78,7 +74,6 @@ func completeImage(res *state.Resolution, catalog *adapters.Catalog) error {
 		}
 		return nil
 	}
-	options.OsType = cmp.Or(options.GetOsType(), pb.TkeOptions_GENERAL)
 	name := spec.GetImage().GetName()
 	if id := catalog.Facts[imageFact(name, options.GetOsType())]; id != "" {
 		res.Image = proto.CloneOf(cmp.Or(res.GetImage(), &pb.Image{Name: name}))
@@ -100,11 +95,11 @@ func completeImage(res *state.Resolution, catalog *adapters.Catalog) error {
 	return problem.Clash(problem.NoMatchingImage, "tke.osType", "image", "%s has no %s variant; these do: %s", name, options.GetOsType(), cmp.Or(strings.Join(have, ", "), "none"))
 }
 
+// completeDataDisks sorts the disks only after checking them, so that errors have the caller's indexes.
 func completeDataDisks(disks []*pb.TkeOptions_DataDisk) error {
 	targets := map[string]bool{}
 	for i, d := range disks {
 		path := fmt.Sprintf("tke.nodeConfig.dataDisks[%d]", i)
-		d.Type = cmp.Or(d.GetType(), defaultDiskType)
 		switch target := d.GetMountTarget(); {
 		case !slices.Contains(diskTypes, d.GetType()):
 			return unknownDiskType(path + ".type")
@@ -118,29 +113,13 @@ func completeDataDisks(disks []*pb.TkeOptions_DataDisk) error {
 			return problem.Field(problem.InvalidSpec, path+".mountTarget", `must be a path without "." or ".."`)
 		case target != "":
 			targets[target] = true
-			d.FileSystem = cmp.Or(d.GetFileSystem(), defaultFileSystem)
 		}
 	}
 	mountedFirst(disks)
 	return nil
 }
 
-// mountedFirst puts disks in the order of a resolved spec, and returns them.
-// Of two like disks, TKE mounts the first.
-func mountedFirst(disks []*pb.TkeOptions_DataDisk) []*pb.TkeOptions_DataDisk {
-	rank := func(d *pb.TkeOptions_DataDisk) int { return min(len(d.GetMountTarget()), 1) }
-	slices.SortStableFunc(disks, func(a, b *pb.TkeOptions_DataDisk) int { return rank(b) - rank(a) })
-	return disks
-}
-
-// completeBootDisk leaves the type unset where AS may choose it. AS would then
-// choose the data disks' types too, and TKE could not find the disks to mount.
-func completeBootDisk(spec *pb.NodePool) error {
-	disk := &pb.BootDisk{SizeGib: cmp.Or(spec.GetBootDisk().GetSizeGib(), defaultBootDisk), Type: spec.GetBootDisk().GetType()}
-	if len(spec.GetTke().GetNodeConfig().GetDataDisks()) > 0 {
-		disk.Type = cmp.Or(disk.GetType(), defaultDiskType)
-	}
-	spec.BootDisk = disk
+func checkBootDisk(disk *pb.BootDisk) error {
 	switch {
 	case disk.GetSizeGib() < minBootDisk || disk.GetSizeGib() > maxBootDisk:
 		return problem.Field(problem.InvalidSpec, "bootDisk.sizeGib", "must be %d to %d on TKE", minBootDisk, maxBootDisk)

@@ -3,7 +3,6 @@ package tke
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -45,8 +44,7 @@ func (a *Adapter) create(ctx context.Context, run *adapters.Run) (adapters.Progr
 // isCopy reports whether a change makes a copy of a pool whose settings are known.
 func isCopy(change *adapters.Change) bool { return change.From != nil && change.From.Blueprint != nil }
 
-// createRequest lays the changed fields over the settings to start from: the
-// origin's for a copy, and otherwise the config's, with every field changed.
+// createRequest returns the body of CreateClusterNodePool.
 func (a *Adapter) createRequest(ctx context.Context, run *adapters.Run) (document, error) {
 	want := run.Want.GetSpec()
 	notes, err := a.claimGroupName(ctx, run, want.GetTke().GetScalingGroupName())
@@ -54,20 +52,17 @@ func (a *Adapter) createRequest(ctx context.Context, run *adapters.Run) (documen
 		return nil, err
 	}
 	notes = append(notes, nameValue{uidAnnotation, run.Ref.UID}, nameValue{idAnnotation, run.Ref.ID})
-	d := draft{spec: emptySpec(want), settings: settings{}, changed: slices.Concat(poolFields, groupFields, launchFields, purchaseFields)}
-	if isCopy(&run.Change) {
-		d.origin, d.changed = run.From.Blueprint.GetSpec(), run.Fields
-		if d.settings, err = a.originSettings(ctx, run.From); err != nil {
-			return nil, err
-		}
-	}
-
-	group, err := a.groupPara(d, run.Catalog)
+	spec := emptySpec(want)
+	p, err := a.createPatch(ctx, run, spec)
 	if err != nil {
 		return nil, err
 	}
-	launch := a.launchPara(d)
-	if hasDefaultCap(d.spec.GetAllocation()) {
+	group, err := a.groupPara(p, spec, run.Catalog)
+	if err != nil {
+		return nil, err
+	}
+	launch := a.launchPara(p, spec)
+	if hasDefaultCap(spec.GetAllocation()) {
 		price, err := defaultCap(run.Want, run.Catalog)
 		if err != nil {
 			return nil, err
@@ -78,7 +73,7 @@ func (a *Adapter) createRequest(ctx context.Context, run *adapters.Run) (documen
 	groupText, groupErr := json.Marshal(group)
 	launchText, launchErr := json.Marshal(launch)
 
-	request := d.poolPara()
+	request := poolPara(p)
 	annotations := objectsAt(request, "Annotations")
 	for _, note := range notes {
 		annotations = append(annotations, asDocument(note))
@@ -87,6 +82,30 @@ func (a *Adapter) createRequest(ctx context.Context, run *adapters.Run) (documen
 		"ClusterId": a.cfg.GetClusterId(), "Name": run.Ref.NativeName, "Annotations": asList(annotations),
 		"AutoScalingGroupPara": string(groupText), "LaunchConfigurePara": string(launchText),
 	}), cmp.Or(groupErr, launchErr)
+}
+
+// createPatch sets every field of a new pool. For a copy it sets the changed fields,
+// and those that the origin's settings lack or hold in a form that cannot be sent.
+func (a *Adapter) createPatch(ctx context.Context, run *adapters.Run, spec *pb.NodePool) (*patch, error) {
+	if !isCopy(&run.Change) {
+		var all []string
+		for _, row := range bindings {
+			all = append(all, row.Path)
+		}
+		return newPatch(spec, all, nil, nil), nil
+	}
+	base, err := a.originSettings(ctx, run.From)
+	if err != nil {
+		return nil, err
+	}
+	changed := append([]string{"image", "size.desired", "size.min", "size.max", "size.mode", "deletionProtection", "tke.nodeConfig.kubeletArgs"}, run.Fields...)
+	if textAt(base[poolPart], "UserScript") == "" {
+		changed = append(changed, bootScriptField)
+	}
+	if isSpotPaid(spec.GetAllocation()) {
+		changed = append(changed, "allocation.capacityType")
+	}
+	return newPatch(spec, changed, base, run.From.Blueprint.GetSpec()), nil
 }
 
 // originSettings returns a blueprint's settings and, while the origin exists,
@@ -123,100 +142,70 @@ func (a *Adapter) originSettings(ctx context.Context, from *adapters.Origin) (se
 	return s, nil
 }
 
-// draft is a pool that is about to be made.
-type draft struct {
-	spec *pb.NodePool
-	// settings are those to start from, origin is their modelled part, and changed
-	// is where spec departs from that. A pool that copies none has only changed.
-	settings settings
-	origin   *pb.NodePool
-	changed  []string
-}
-
-func (d draft) changes(paths ...string) bool { return len(among(d.changed, paths...)) > 0 }
-
-// poolPara returns the members of the create that are TKE's own. It describes a
-// pool in one form, and takes it in another.
-func (d draft) poolPara() document {
-	pool := overlaid(d.settings[poolPart], asDocument(poolChanges(d.spec, among(d.changed, "labels", "taints", "tags", "tke.nodeConfig.kubeletArgs"))))
-	pool = omitting(pool, "ClusterId NodePoolId ImageId DeletionProtection")
-	pool["NodePoolOs"], pool["OsCustomizeType"] = osOf(d.spec)
-	if d.changes(bootScriptField) || textAt(pool, "UserScript") == "" {
-		pool["UserScript"] = scriptOf(d.spec)
-	}
-	if d.changes("tke.nodeConfig.dataDisks") {
-		pool["DataDisks"] = asList(changeMounts(objectsAt(pool, "DataDisks"), mountsOf(d.origin), mountsOf(d.spec)))
-	}
+// poolPara returns the members of the create call that are TKE's own. That call has
+// other names for some of them than the describe and modify calls, and nests others.
+func poolPara(p *patch) document {
+	// groupPara and launchPara send the bounds and the machine type.
+	pool := overlaid(omitting(p.base[poolPart], "ClusterId NodePoolId ImageId"), omitting(p.pool, "MinNodesNum MaxNodesNum InstanceTypes"))
+	move(pool, "OsName", pool, "NodePoolOs")
 	for _, name := range []string{"UserScript", "PreStartUserScript"} {
 		pool[name] = encodeScript(textAt(pool, name))
-	}
-	if args := objectAt(pool, "ExtraArgs"); args != nil {
-		args["Kubelet"] = asDocument(extraArgs{append([]string{}, d.spec.GetTke().GetNodeConfig().GetKubeletArgs()...)})["Kubelet"]
 	}
 	runtime := objectAt(pool, "RuntimeConfig")
 	move(runtime, "RuntimeType", pool, "ContainerRuntime")
 	move(runtime, "RuntimeVersion", pool, "RuntimeVersion")
-	maps.DeleteFunc(pool, func(_ string, value any) bool { return isZero(value) })
+	maps.DeleteFunc(pool, func(name string, value any) bool {
+		return isZero(value) && !slices.Contains([]string{"OsCustomizeType", "EnableAutoscale", "DeletionProtection"}, name)
+	})
 
 	advanced := document{}
 	move(pool, "DesiredPodNum", advanced, "DesiredPodNumber")
 	for name := range strings.FieldsSeq("UserScript PreStartUserScript ExtraArgs GPUArgs DockerGraphPath DataDisks MountTarget Unschedulable") {
 		move(pool, name, advanced, name)
 	}
-	return overlaid(pool, document{
-		"InstanceAdvancedSettings": advanced, "OsCustomizeType": textAt(pool, "OsCustomizeType"),
-		"EnableAutoscale": d.spec.GetSize().GetMode() == pb.Size_AUTOSCALED, "DeletionProtection": d.spec.GetDeletionProtection(),
-	})
+	return overlaid(pool, document{"InstanceAdvancedSettings": advanced})
 }
 
-// encodeScript takes a script in either of the forms that TKE returns it in.
-func encodeScript(text string) string {
-	if _, err := base64.StdEncoding.DecodeString(text); err == nil {
-		return text
-	}
-	return base64.StdEncoding.EncodeToString([]byte(text))
-}
-
-// groupPara returns the body of AS's CreateAutoScalingGroup. A spot mix is left
-// to a later step.
-func (a *Adapter) groupPara(d draft, catalog *adapters.Catalog) (document, error) {
-	group := omitting(d.settings[groupPart], "InstanceAllocationPolicy SpotMixedAllocationPolicy")
+// groupPara returns the body of AS's CreateAutoScalingGroup. The name and a spot mix
+// are left to a later step.
+func (a *Adapter) groupPara(p *patch, spec *pb.NodePool, catalog *adapters.Catalog) (document, error) {
+	group := omitting(overlaid(p.base[groupPart], p.group), "AutoScalingGroupName InstanceAllocationPolicy SpotMixedAllocationPolicy")
 	for read, written := range map[string]string{
 		"SubnetIdSet": "SubnetIds", "ZoneSet": "Zones", "TerminationPolicySet": "TerminationPolicies",
 		"LoadBalancerIdSet": "LoadBalancerIds", "ForwardLoadBalancerSet": "ForwardLoadBalancers",
 	} {
 		move(group, read, group, written)
 	}
-	changes, size := groupChanges(d.spec, among(d.changed, "allocation.zonePolicy", "tke.retryPolicy")), d.spec.GetSize()
-	changes.VpcID = cmp.Or(textAt(group, "VpcId"), catalog.Facts[vpcFact])
-	changes.MinSize, changes.MaxSize, changes.DesiredCapacity = new(size.GetMin()), new(size.GetMax()), new(size.GetDesired())
-	if d.changes("allocation.zones", "allocation.zonePolicy") {
+	group["VpcId"] = cmp.Or(textAt(group, "VpcId"), catalog.Facts[vpcFact])
+	group["MinSize"], group["MaxSize"] = p.pool["MinNodesNum"], p.pool["MaxNodesNum"]
+	if p.picksSubnets {
 		var current []string
-		subnets, _ := group["SubnetIds"].([]any)
-		for _, item := range subnets {
+		items, _ := group["SubnetIds"].([]any)
+		for _, item := range items {
 			id, _ := item.(string)
 			current = append(current, id)
 		}
-		var err error
-		if changes.SubnetIDs, err = a.moveSubnets(current, d.origin.GetAllocation(), d.spec.GetAllocation(), catalog); err != nil {
+		subnets, err := a.moveSubnets(current, p.baseSpec.GetAllocation(), spec.GetAllocation(), catalog)
+		if err != nil {
 			return nil, err
+		}
+		if len(subnets) > 0 {
+			group["SubnetIds"] = subnets
 		}
 		// Zones are for groups outside a VPC, and would contradict the subnets.
 		delete(group, "Zones")
 	}
-	return withoutBlanks(overlaid(group, asDocument(changes))), nil
+	return withoutBlanks(group), nil
 }
 
 // launchPara returns the body of AS's CreateLaunchConfiguration. TKE supplies the image.
-func (a *Adapter) launchPara(d draft) document {
-	base := omitting(d.settings[launchPart], "ImageId ImageFamily")
-	changed := among(d.changed, slices.Concat(launchFields, purchaseFields)...)
-	if isSpotPaid(d.spec.GetAllocation()) {
-		changed = append(changed, "allocation.capacityType")
-	}
-	launch := overlaid(base, launchRequest(d.spec, changed, base))
-	launch["InstanceType"] = primaryType(d.spec)
-	defaults := asDocument(launchParams{SecurityGroupIDs: a.cfg.GetSecurityGroups(), LoginSettings: &loginSettings{KeyIDs: []string{a.cfg.GetLoginKey()}}})
+func (a *Adapter) launchPara(p *patch, spec *pb.NodePool) document {
+	launch := overlaid(omitting(p.base[launchPart], "ImageId ImageFamily"), p.launch)
+	launch["InstanceType"] = primaryType(spec)
+	defaults := asDocument(document{
+		"SecurityGroupIds": append([]string{}, a.cfg.GetSecurityGroups()...),
+		"LoginSettings":    document{"KeyIds": []string{a.cfg.GetLoginKey()}},
+	})
 	for name, value := range defaults {
 		if isZero(launch[name]) {
 			launch[name] = value

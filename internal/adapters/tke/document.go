@@ -70,14 +70,24 @@ func overlaid(base, over document) document {
 
 // completed returns a request in which each object also has the members that it
 // has now. Tencent keeps a top-level member that is left out, but resets a nested one.
-func completed(request any, now document) document {
-	out := asDocument(request)
+func completed(request, now document) document {
+	out := maps.Clone(request)
 	for name, value := range out {
 		if inner, ok := value.(document); ok {
 			out[name] = overlaid(objectAt(now, name), inner)
 		}
 	}
 	return out
+}
+
+// hasObject reports whether completed would have anything to add to a request.
+func hasObject(request document) bool {
+	for name := range request {
+		if objectAt(request, name) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // omitting returns a document without the members in a list of names.

@@ -88,6 +88,6 @@ func (a *Adapter) passNameOn(ctx context.Context, run *adapters.Run, pools []*no
 		return working, rename.Look(what)
 	}
 	return rename.Once(renamed, what, func() error {
-		return a.client.call(ctx, asAPI, modifyGroup, groupParams{ID: v.group.ID, Name: v.pool.bequest().name}, nil)
+		return a.client.call(ctx, asAPI, modifyGroup, params{"AutoScalingGroupId": v.group.ID, "AutoScalingGroupName": v.pool.bequest().name}, nil)
 	})
 }

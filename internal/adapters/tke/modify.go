@@ -44,7 +44,7 @@ func (a *Adapter) writeOf(ctx context.Context, run *adapters.Run, goal *pb.NodeP
 		_, err := a.wholeView(ctx, run.Live.Ref)
 		return write{}, cmp.Or[error](err, adapters.Errorf(adapters.Busy, "Auto Scaling did not list the pool's group"))
 	case kind == stepSetTypes:
-		return a.typesWrite(run, goal), nil
+		return a.poolWrite(run, goal), nil
 	case kind == stepSetGroup:
 		return a.groupWrite(run, goal), nil
 	case kind == stepSetLaunch:
@@ -58,24 +58,28 @@ func (a *Adapter) poolWrite(run *adapters.Run, goal *pb.NodePool) write {
 	return write{
 		shown: len(differing(live, goal, carried)) == 0,
 		send: func(ctx context.Context) error {
-			request := poolChanges(goal, carried)
-			request.poolRef = a.poolRef(run.Live.NativeID)
-			if request.MaxNodesNum == nil && request.ExtraArgs == nil {
-				return a.client.call(ctx, tkeAPI, modifyPool, request, nil)
+			request, setsBounds := newPatch(goal, carried, nil, nil).pool, len(viaBounds.filter(carried)) > 0
+			if !setsBounds && !hasObject(request) {
+				return a.callPool(ctx, run.Step.GetAction(), run.Live.NativeID, request)
 			}
 			pool, err := a.findPool(ctx, run.Live.Ref)
 			if err != nil {
 				return err
 			}
 			// A group can be set to move its count into new bounds, which would end nodes.
-			if request.MaxNodesNum != nil {
+			if setsBounds {
 				if err := checkBounds(goal.GetSize(), pool.DesiredNodesNum); err != nil {
 					return err
 				}
 			}
-			return a.client.call(ctx, tkeAPI, modifyPool, completed(request, pool.all), nil)
+			return a.callPool(ctx, run.Step.GetAction(), run.Live.NativeID, completed(request, pool.all))
 		},
 	}
+}
+
+// callPool sends a TKE write about one pool.
+func (a *Adapter) callPool(ctx context.Context, action, id string, request document) error {
+	return a.client.call(ctx, tkeAPI, action, overlaid(request, asDocument(a.poolRef(id))), nil)
 }
 
 // capWrite adds or removes capAnnotation, and keeps the other annotations.
@@ -88,29 +92,17 @@ func (a *Adapter) capWrite(ctx context.Context, run *adapters.Run, goal *pb.Node
 	return write{
 		shown: wanted == (valueOf(pool.Annotations, capAnnotation) != ""),
 		send: func(ctx context.Context) error {
-			request := modifyPoolRequest{poolRef: a.poolRef(pool.NodePoolID)}
-			request.Annotations = slices.DeleteFunc(pool.Annotations, func(n nameValue) bool { return n.Name == capAnnotation })
+			annotations := slices.DeleteFunc(pool.Annotations, func(n nameValue) bool { return n.Name == capAnnotation })
 			if wanted {
 				price, err := defaultCap(run.Want, run.Catalog)
 				if err != nil {
 					return err
 				}
-				request.Annotations = append(request.Annotations, nameValue{capAnnotation, price})
+				annotations = append(annotations, nameValue{capAnnotation, price})
 			}
-			return a.client.call(ctx, tkeAPI, modifyPool, request, nil)
+			return a.callPool(ctx, modifyPool, pool.NodePoolID, document{"Annotations": annotations})
 		},
 	}, nil
-}
-
-func (a *Adapter) typesWrite(run *adapters.Run, goal *pb.NodePool) write {
-	types := goal.GetShape().GetMachineTypes()
-	return write{
-		shown: slices.Equal(run.Live.Spec.GetShape().GetMachineTypes(), types),
-		send: func(ctx context.Context) error {
-			in := params{"ClusterId": a.cfg.GetClusterId(), "NodePoolId": run.Live.NativeID, "InstanceTypes": types}
-			return a.client.call(ctx, tkeAPI, modifyTypes, in, nil)
-		},
-	}
 }
 
 // countWrite also sends an unchanged count to a group that is short of VMs, since
@@ -136,8 +128,7 @@ func (a *Adapter) sendCount(ctx context.Context, live *adapters.Pool, count int3
 	if err := a.checkCount(ctx, live); err != nil {
 		return err
 	}
-	in := params{"ClusterId": a.cfg.GetClusterId(), "NodePoolId": live.NativeID, "DesiredCapacity": count}
-	return a.client.call(ctx, tkeAPI, modifyCount, in, nil)
+	return a.callPool(ctx, modifyCount, live.NativeID, document{"DesiredCapacity": count})
 }
 
 // checkCount returns an error of class Busy if a pool's count has moved since it was read.
@@ -154,25 +145,25 @@ func (a *Adapter) checkCount(ctx context.Context, live *adapters.Pool) error {
 
 func (a *Adapter) groupWrite(run *adapters.Run, goal *pb.NodePool) write {
 	live, carried := run.Live.Spec, run.Step.GetFields()
-	request := groupChanges(goal, carried)
+	want, have := newPatch(goal, carried, nil, nil), newPatch(live, carried, nil, nil)
 	return write{
-		shown: reflect.DeepEqual(request, groupChanges(live, carried)) && len(differing(live, goal, among(carried, "allocation.zones"))) == 0,
+		shown: reflect.DeepEqual(want.group, have.group) && len(differing(live, goal, among(carried, "allocation.zones"))) == 0,
 		send: func(ctx context.Context) error {
 			v, err := a.wholeView(ctx, run.Live.Ref)
 			if err != nil {
 				return err
 			}
-			request.ID = v.group.ID
-			if slices.Contains(carried, "tke.scalingGroupName") && request.Name == "" {
-				request.Name = "tke-" + v.pool.NodePoolID
+			request := overlaid(want.group, document{"AutoScalingGroupId": v.group.ID})
+			if request["AutoScalingGroupName"] == "" {
+				request["AutoScalingGroupName"] = "tke-" + v.pool.NodePoolID
 			}
-			if len(among(carried, "allocation.zones", "allocation.zonePolicy")) > 0 {
+			if want.picksSubnets {
 				subnets, err := a.moveSubnets(v.group.SubnetIDs, live.GetAllocation(), goal.GetAllocation(), run.Catalog)
 				if err != nil {
 					return err
 				}
 				if !slices.Equal(subnets, v.group.SubnetIDs) {
-					request.SubnetIDs = subnets
+					request["SubnetIds"] = subnets
 				}
 			}
 			now := v.group.all
@@ -191,9 +182,9 @@ func (a *Adapter) groupWrite(run *adapters.Run, goal *pb.NodePool) write {
 
 func (a *Adapter) launchWrite(run *adapters.Run, goal *pb.NodePool) write {
 	live, carried := run.Live.Spec, run.Step.GetFields()
+	want, have := newPatch(goal, carried, nil, nil), newPatch(live, carried, nil, nil)
 	return write{
-		shown: reflect.DeepEqual(launchChanges(goal, carried), launchChanges(live, carried)) &&
-			len(differing(live, goal, among(carried, "tke.nodeConfig.dataDisks"))) == 0,
+		shown: reflect.DeepEqual(want.launch, have.launch) && reflect.DeepEqual(want.pool, have.pool),
 		send: func(ctx context.Context) error {
 			v, err := a.wholeView(ctx, run.Live.Ref)
 			if err != nil {
@@ -202,7 +193,7 @@ func (a *Adapter) launchWrite(run *adapters.Run, goal *pb.NodePool) write {
 			if err := v.notes().refuseBilling(carried); err != nil {
 				return err
 			}
-			request := launchRequest(goal, carried, v.launch.all)
+			request := completed(newPatch(goal, carried, v.settings(), live).launch, v.launch.all)
 			request["LaunchConfigurationId"] = v.launch.ID
 			if spot := objectAt(objectAt(request, "InstanceMarketOptions"), "SpotOptions"); spot["MaxPrice"] == "" {
 				spot["MaxPrice"] = valueOf(v.pool.Annotations, capAnnotation)

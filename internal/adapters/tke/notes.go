@@ -58,7 +58,7 @@ func (n notes) refusePrepaid(what, id string) error {
 // refuseBilling refuses a change to how a prepaid pool buys VMs. Its spec reads
 // as ON_DEMAND, so no spec could bring the old billing back.
 func (n notes) refuseBilling(changed []string) error {
-	if purchase := among(changed, purchaseFields...); n.Prepaid != "" && len(purchase) > 0 {
+	if purchase := viaPurchase.filter(changed); n.Prepaid != "" && len(purchase) > 0 {
 		return problem.Field(problem.Unsupported, purchase[0], "the pool's VMs are prepaid (%s); change its billing in Tencent's console", n.Prepaid)
 	}
 	return nil

@@ -9,6 +9,16 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
+// Our annotations on a pool. Unlike a cloud tag, an annotation needs no
+// permission of its own and cannot break a launch.
+const (
+	uidAnnotation = "nodepoold.io/uid"
+	idAnnotation  = "nodepoold.io/id"
+	// capAnnotation holds the price cap that was sent for a spec that has none.
+	// AS requires a cap, and this tells ours from a user's however prices move.
+	capAnnotation = "nodepoold.io/default-spot-cap"
+)
+
 // view is one pool as TKE, AS and CVM describe it. The AS parts are nil while
 // the pool is being made or deleted.
 type view struct {
@@ -16,6 +26,8 @@ type view struct {
 	group  *group
 	launch *launchConfig
 	zones  []string
+	// currency is the account's.
+	currency string
 	// nameHolder is the group whose name this one is to inherit, while it exists.
 	nameHolder *group
 
@@ -60,7 +72,7 @@ func (a *Adapter) readPools(ctx context.Context, pools []*nodePool) ([]*adapters
 	}
 	out := make([]*adapters.Pool, len(views))
 	for i, v := range views {
-		out[i] = v.asPool(a.currency)
+		out[i] = v.asPool()
 	}
 	return out, nil
 }
@@ -104,7 +116,7 @@ func (a *Adapter) views(ctx context.Context, pools []*nodePool) ([]*view, error)
 	}
 	views := make([]*view, len(pools))
 	for i, p := range pools {
-		v := &view{pool: p, group: groups[p.GroupID], launch: launches[p.LaunchConfigID], nameHolder: groups[p.bequest().groupID]}
+		v := &view{pool: p, currency: a.currency, group: groups[p.GroupID], launch: launches[p.LaunchConfigID], nameHolder: groups[p.bequest().groupID]}
 		if v.group != nil {
 			if v.zones, err = a.zonesOf(ctx, v.group); err != nil {
 				return nil, err
@@ -166,7 +178,7 @@ func (a *Adapter) addNodes(ctx context.Context, views []*view) error {
 	return err
 }
 
-func (v *view) asPool(currency string) *adapters.Pool {
+func (v *view) asPool() *adapters.Pool {
 	p, counts := v.pool, v.pool.NodeCountSummary.AutoscalingAdded
 	pool := &adapters.Pool{
 		Ref: adapters.Ref{
@@ -174,7 +186,7 @@ func (v *view) asPool(currency string) *adapters.Pool {
 			NativeName: p.Name,
 			NativeID:   p.NodePoolID,
 		},
-		Spec:      v.spec(currency),
+		Spec:      v.spec(),
 		Phase:     v.phase(),
 		Backing:   pb.NodePoolStatus_MANAGED_POOL,
 		Ready:     counts.Normal,

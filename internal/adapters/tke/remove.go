@@ -117,8 +117,7 @@ func (r removal) restoreMin(ctx context.Context, write adapters.Write) (adapters
 }
 
 func (r removal) sendMin(ctx context.Context, least int32) error {
-	request := modifyPoolRequest{poolRef: r.poolRef(r.run.Live.NativeID), MinNodesNum: &least, MaxNodesNum: new(r.size.GetMax())}
-	return r.client.call(ctx, tkeAPI, modifyPool, request, nil)
+	return r.callPool(ctx, modifyPool, r.run.Live.NativeID, document{"MinNodesNum": least, "MaxNodesNum": r.size.GetMax()})
 }
 
 func (r removal) removeNode(ctx context.Context) (adapters.Progress, error) {
@@ -233,7 +232,7 @@ func (a *Adapter) Unwind(ctx context.Context, run *adapters.Run) error {
 	if err != nil {
 		return err
 	}
-	return a.client.call(ctx, asAPI, modifyGroup, groupParams{ID: v.group.ID, MinSize: &least}, nil)
+	return a.client.call(ctx, asAPI, modifyGroup, params{"AutoScalingGroupId": v.group.ID, "MinSize": least}, nil)
 }
 
 // tookOne reports whether, as of this step, our removal has lowered the count and

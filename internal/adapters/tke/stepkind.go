@@ -35,7 +35,7 @@ var kindOfAction = map[string]stepKind{
 
 // kindOf tells a step's kind from its action, its fields and the steps after it.
 func kindOf(change adapters.Kind, step *pb.Step, later []*pb.Step) stepKind {
-	carries := func(s *pb.Step, paths []string) bool { return len(among(s.GetFields(), paths...)) > 0 }
+	carries := func(s *pb.Step, r route) bool { return len(r.filter(s.GetFields())) > 0 }
 	switch kind := kindOfAction[step.GetAction()]; {
 	case change == adapters.Delete && kind == stepSetGroup:
 		return stepPassNameOn
@@ -47,9 +47,9 @@ func kindOf(change adapters.Kind, step *pb.Step, later []*pb.Step) stepKind {
 		return stepLowerMin
 	case change == adapters.RemoveNode:
 		return stepRestoreMin
-	case carries(step, purchaseFields):
+	case carries(step, viaPurchase):
 		return stepNoteCap
-	case carries(step, boundsFields) && slices.ContainsFunc(later, func(s *pb.Step) bool { return carries(s, boundsFields) }):
+	case carries(step, viaBounds) && slices.ContainsFunc(later, func(s *pb.Step) bool { return carries(s, viaBounds) }):
 		return stepWidenBounds
 	}
 	return stepSetPool

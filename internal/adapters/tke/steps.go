@@ -27,19 +27,6 @@ const (
 	releaseNodes = "RemoveNodeFromNodePool"
 )
 
-// The fields, by the write that carries them.
-var (
-	poolFields   = []string{"image", "labels", "taints", "tags", "deletionProtection", "tke.osType", bootScriptField, "tke.nodeConfig.kubeletArgs"}
-	boundsFields = []string{"size.min", "size.max"}
-	groupFields  = []string{"allocation.zonePolicy", "allocation.zones", "tke.retryPolicy", "tke.scalingGroupName"}
-	launchFields = []string{"bootDisk.sizeGib", "bootDisk.type", "tke.nodeConfig.dataDisks"}
-	// purchaseFields go to the group, the launch configuration or both.
-	purchaseFields = []string{
-		"allocation.capacityType", "allocation.onDemandBase", "allocation.onDemandPercent",
-		"allocation.fallBackToOnDemand", "allocation.maxSpotPrice", "allocation.spotOrder",
-	}
-)
-
 // Steps implements adapters.Planner.
 func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
 	steps, err := stepsOf(change)
@@ -91,8 +78,10 @@ func emptySpec(want *pb.NodePool) *pb.NodePool {
 	return first
 }
 
-// laterFields are those that the steps after the create call may have to set, besides the count.
-var laterFields = slices.Concat([]string{"shape.machineTypes", "tke.scalingGroupName", "size.mode"}, purchaseFields, boundsFields)
+// laterFields returns those that emptySpec leaves to later steps, besides the count.
+func laterFields() []string {
+	return slices.Concat(bindings.Paths(viaTypes), []string{"tke.scalingGroupName"}, bindings.Paths(viaMode), bindings.Paths(viaPurchase), bindings.Paths(viaBounds))
+}
 
 func createSteps(change *adapters.Change) ([]*pb.Step, error) {
 	want := change.Want.GetSpec()
@@ -113,7 +102,7 @@ func createSteps(change *adapters.Change) ([]*pb.Step, error) {
 	if !inheritsName(change, want.GetTke().GetScalingGroupName()) {
 		first.Tke.ScalingGroupName = ""
 	}
-	rest, err := updateSteps(first, want, differing(first, want, append([]string{"size.desired"}, laterFields...)))
+	rest, err := updateSteps(first, want, differing(first, want, append(bindings.Paths(viaCount), laterFields()...)))
 	return append([]*pb.Step{{Action: createPool}}, rest...), err
 }
 
@@ -130,7 +119,7 @@ func resumeSteps(change *adapters.Change, want *pb.NodePool) ([]*pb.Step, error)
 		want = proto.CloneOf(want)
 		want.Size.Desired = new(live.Target())
 	}
-	changed := differing(live.Spec, want, laterFields)
+	changed := differing(live.Spec, want, laterFields())
 	// A group whose launches failed tries again only when it is sent a count.
 	failed := live.Failure != nil && live.Existing < live.Target()
 	if failed || live.Target() != want.GetSize().GetDesired() {
@@ -165,13 +154,13 @@ func updateSteps(from, want *pb.NodePool, changed []string) ([]*pb.Step, error) 
 	if err := checkInPlace(from, want, changed); err != nil {
 		return nil, err
 	}
-	first, bounds := among(changed, poolFields...), among(changed, boundsFields...)
-	count := step(modifyCount, among(changed, "size.desired"))
+	first, bounds := viaPool.filter(changed), viaBounds.filter(changed)
+	count := step(modifyCount, viaCount.filter(changed))
 	if count != nil && from.GetSize().GetDesired() == want.GetSize().GetDesired() {
 		count[0].Purpose = "send the same count, so that a group that gave up tries again"
 	}
 	middle := slices.Concat(
-		step(modifyTypes, among(changed, "shape.machineTypes")),
+		step(modifyTypes, viaTypes.filter(changed)),
 		scalingSteps(from.GetAllocation(), want.GetAllocation(), changed),
 		count,
 	)
@@ -185,7 +174,7 @@ func updateSteps(from, want *pb.NodePool, changed []string) ([]*pb.Step, error) 
 		widen, last = bounds, bounds
 	}
 	// The autoscaler stops before anything else changes, and starts after.
-	if mode := among(changed, "size.mode"); want.GetSize().GetMode() == pb.Size_AUTOSCALED && len(middle) > 0 {
+	if mode := viaMode.filter(changed); want.GetSize().GetMode() == pb.Size_AUTOSCALED && len(middle) > 0 {
 		last = slices.Concat(last, mode)
 	} else {
 		first = append(first, mode...)
@@ -203,8 +192,8 @@ func holds(bounds *pb.Size, spec *pb.NodePool) bool {
 // launch configuration and locks it, so the group changes last on the way into
 // that mode, and first on the way out.
 func scalingSteps(from, want *pb.Allocation, changed []string) []*pb.Step {
-	purchase := among(changed, purchaseFields...)
-	toGroup, toLaunch := among(changed, groupFields...), among(changed, launchFields...)
+	purchase := viaPurchase.filter(changed)
+	toGroup, toLaunch := viaGroup.filter(changed), viaLaunch.filter(changed)
 	if !reflect.DeepEqual(mixOf(from), mixOf(want)) {
 		toGroup = append(toGroup, purchase...)
 	}

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"sync"
 
+	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 )
@@ -48,3 +49,20 @@ func Account(cfg *configpb.Tke) adapters.Account {
 
 // Traits implements adapters.Planner.
 func (a *Adapter) Traits() *adapters.Traits { return a.traits }
+
+func newTraits(cfg *configpb.Tke) *adapters.Traits {
+	return &adapters.Traits{
+		Provider:            "tke",
+		Region:              cfg.GetRegion(),
+		ClusterID:           cfg.GetClusterId(),
+		Fields:              bindings.Fields(),
+		MaxMachineTypes:     10,
+		UniformMachineTypes: true,
+		DefaultImages: []*pb.ImageSelector{
+			{Selector: &pb.ImageSelector_Name{Name: "tlinux2.4x86_64"}},
+			{Selector: &pb.ImageSelector_Os{Os: &pb.Os{Family: "tencentos"}}},
+		},
+		ImagesByName:  true,
+		MaxNameLength: 25,
+	}
+}

@@ -1,8 +1,9 @@
 package tke
 
-// The wire structs name only the members that the adapter uses; the three parts of
-// a pool also keep all the rest. In a request a nil pointer or slice is left out,
-// while false, 0, "" and [] are sent.
+import "slices"
+
+// The wire structs name only the members that the adapter uses. The three parts of
+// a pool also keep the whole reply in all, so a binding can read any member from there.
 
 // Values that Tencent's APIs share.
 const (
@@ -15,7 +16,7 @@ const (
 	allocateMixed          = "SPOT_MIXED"
 )
 
-// params is a request too small for a struct of its own.
+// params is a request.
 type params map[string]any
 
 type filter struct {
@@ -25,6 +26,13 @@ type filter struct {
 
 // nameValue is a label or an annotation.
 type nameValue struct{ Name, Value string }
+
+func valueOf(pairs []nameValue, name string) string {
+	if i := slices.IndexFunc(pairs, func(p nameValue) bool { return p.Name == name }); i >= 0 {
+		return pairs[i].Value
+	}
+	return ""
+}
 
 type tag struct{ Key, Value string }
 
@@ -89,17 +97,6 @@ type nodeSettings struct {
 	ExtraArgs               *extraArgs
 }
 
-type modifyPoolRequest struct {
-	poolRef
-	MinNodesNum, MaxNodesNum            *int32      `json:",omitzero"`
-	EnableAutoscale, DeletionProtection *bool       `json:",omitzero"`
-	OsName, OsCustomizeType, UserScript *string     `json:",omitzero"`
-	Labels, Annotations                 []nameValue `json:",omitzero"`
-	Taints                              []taint     `json:",omitzero"`
-	Tags                                []tag       `json:",omitzero"`
-	ExtraArgs                           *extraArgs  `json:",omitzero"`
-}
-
 // member is a node as TKE knows it.
 type member struct {
 	InstanceID string `json:"InstanceId"`
@@ -146,19 +143,6 @@ type mixedPolicy struct {
 	CompensateWithBaseInstance                        bool
 }
 
-// groupParams makes or modifies a group.
-type groupParams struct {
-	ID        string   `json:"AutoScalingGroupId,omitempty"`
-	Name      string   `json:"AutoScalingGroupName,omitempty"`
-	VpcID     string   `json:"VpcId,omitempty"`
-	SubnetIDs []string `json:"SubnetIds,omitempty"`
-
-	MinSize, MaxSize, DesiredCapacity  *int32       `json:",omitzero"`
-	RetryPolicy, MultiZoneSubnetPolicy string       `json:",omitempty"`
-	InstanceAllocationPolicy           string       `json:",omitempty"`
-	SpotMixedAllocationPolicy          *mixedPolicy `json:",omitzero"`
-}
-
 type launchConfig struct {
 	ID      string `json:"LaunchConfigurationId"`
 	ImageID string `json:"ImageId"`
@@ -176,21 +160,6 @@ func (c *launchConfig) UnmarshalJSON(text []byte) (err error) {
 	type known launchConfig
 	c.all, err = decodeBoth(text, (*known)(c))
 	return err
-}
-
-// launchParams makes or modifies a launch configuration.
-type launchParams struct {
-	ID               string   `json:"LaunchConfigurationId,omitempty"`
-	SecurityGroupIDs []string `json:"SecurityGroupIds,omitempty"`
-
-	InstanceChargeType, DiskTypePolicy string         `json:",omitempty"`
-	InstanceMarketOptions              *marketOptions `json:",omitzero"`
-	SystemDisk                         *systemDisk    `json:",omitzero"`
-	LoginSettings                      *loginSettings `json:",omitzero"`
-}
-
-type loginSettings struct {
-	KeyIDs []string `json:"KeyIds"`
 }
 
 type marketOptions struct {

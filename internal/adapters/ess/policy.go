@@ -2,11 +2,11 @@ package ess
 
 import (
 	"cmp"
-	"strconv"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/problem"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // The values of MultiAZPolicy.
@@ -28,12 +28,6 @@ const (
 	lowestPrice      = "lowestPrice"
 	defaultSpotPools = 2
 )
-
-// policyFields are the fields that a group's policy follows from.
-var policyFields = []string{
-	"allocation.capacityType", "allocation.onDemandBase", "allocation.onDemandPercent", "allocation.fallBackToOnDemand",
-	"allocation.order", "allocation.spotOrder", "allocation.zonePolicy", "ess.spotInstancePools", "ess.spotInstanceRemedy",
-}
 
 func hasSpot(al *pb.Allocation) bool {
 	return al.GetCapacityType() == pb.Allocation_SPOT || al.GetCapacityType() == pb.Allocation_MIXED
@@ -59,6 +53,26 @@ func multiAZPolicy(spec *pb.NodePool) string {
 		return policyCost
 	}
 	return policyComposable
+}
+
+// writePolicy sets the group's policy. ESS keeps what is not sent, so when the
+// MultiAZPolicy changes, the options of the old one are turned off.
+func writePolicy(spec *pb.NodePool, p *patch) {
+	next, from := policyAfter(p.oldSpec, p.oldPolicy, spec), p.oldPolicy
+	if next.MultiAZPolicy != from {
+		if next.AzBalance == nil && from == policyComposable {
+			next.AzBalance = new(false)
+		}
+		if next.SpotInstanceRemedy == nil && (from == policyComposable || from == policyCost) {
+			next.SpotInstanceRemedy = new(false)
+		}
+		if next.MultiAZPolicy == policyCost {
+			p.group["CapacityOptions.PriceComparisonMode"] = "PricePerUnit"
+		}
+	}
+	// A copy may have the on-demand share under these other names.
+	p.group.drop("CapacityOptions.OnDemandBaseCapacity", "CapacityOptions.OnDemandPercentageAboveBaseCapacity", "CapacityOptions.CompensateWithOnDemand")
+	p.group.setAll(next)
 }
 
 // policyAfter returns the policy for a group's new spec. A group that someone made
@@ -116,9 +130,21 @@ func orderOf(strategy string) pb.Allocation_Order {
 	return pb.Allocation_PRIORITY
 }
 
+// buysSpot reports whether the group launches spot instances. A new group has no
+// configuration yet, so there the policy decides: reading it as on-demand would hide
+// spot settings that take effect with the first configuration.
+func (r source) buysSpot() bool {
+	if r.launch != nil {
+		return isSpot(r.launch.SpotStrategy)
+	}
+	percent := cmp.Or(r.Percent, r.CapacityOptions.Percent)
+	return r.ActiveID == "" && r.LaunchTemplate == "" &&
+		(r.MultiAZPolicy == policyComposable || r.MultiAZPolicy == policyCost) && percent != nil && *percent < 100
+}
+
 // readPolicy undoes policyFor, leaving out what the group's policy ignores.
-func readPolicy(spec *pb.NodePool, g *group, spot bool) {
-	al := spec.GetAllocation()
+func readPolicy(r source, spec *pb.NodePool) {
+	al, g, spot := spec.GetAllocation(), r.group, r.buysSpot()
 	al.CapacityType, al.ZonePolicy = pb.Allocation_ON_DEMAND, pb.Allocation_ORDERED
 	al.Order, al.SpotOrder = pb.Allocation_PRIORITY, pb.Allocation_PRIORITY
 	if spot {
@@ -149,6 +175,8 @@ func readPolicy(spec *pb.NodePool, g *group, spot bool) {
 	}
 	settlePolicy(spec)
 }
+
+func defaultPolicy(res *state.Resolution, _ *adapters.Catalog) { settlePolicy(res.GetSpec()) }
 
 // settlePolicy gives one spelling to allocations that ESS cannot tell apart.
 func settlePolicy(spec *pb.NodePool) {
@@ -196,65 +224,4 @@ func checkPolicy(spec *pb.NodePool) error {
 		return problem.Clash(problem.Unsupported, "ess.spotInstancePools", "allocation.spotOrder", "ESS spreads spot nodes over types only with LOWEST_PRICE")
 	}
 	return nil
-}
-
-// matchCriteria are the values of PrivatePoolOptions.MatchCriteria.
-var matchCriteria = map[pb.Reservation_Type]string{
-	pb.Reservation_NO_RESERVATION:       "None",
-	pb.Reservation_ANY_RESERVATION:      "Open",
-	pb.Reservation_SPECIFIC_RESERVATION: "Target",
-}
-
-func completeReservation(al *pb.Allocation) error {
-	switch kind := al.GetReservation().GetType(); {
-	case kind == pb.Reservation_TYPE_UNSPECIFIED:
-		al.Reservation = &pb.Reservation{Type: pb.Reservation_NO_RESERVATION}
-	case len(al.GetReservation().GetNames()) > 1:
-		return problem.Field(problem.Unsupported, "allocation.reservation.names", "ESS takes one private pool; name one, or use ANY_RESERVATION")
-	case kind == pb.Reservation_SPECIFIC_RESERVATION && hasSpot(al),
-		kind == pb.Reservation_ANY_RESERVATION && al.GetCapacityType() == pb.Allocation_SPOT:
-		return problem.Clash(problem.Unsupported, "allocation.reservation", "allocation.capacityType",
-			"ESS private pools hold on-demand capacity only; use ON_DEMAND, or MIXED with ANY_RESERVATION")
-	}
-	return nil
-}
-
-func readReservation(c *configuration) *pb.Reservation {
-	switch c.PrivatePoolMatch {
-	case matchCriteria[pb.Reservation_ANY_RESERVATION]:
-		return &pb.Reservation{Type: pb.Reservation_ANY_RESERVATION}
-	case matchCriteria[pb.Reservation_SPECIFIC_RESERVATION]:
-		return &pb.Reservation{Type: pb.Reservation_SPECIFIC_RESERVATION, Names: []string{c.PrivatePoolID}}
-	}
-	return &pb.Reservation{Type: pb.Reservation_NO_RESERVATION}
-}
-
-func (a *Adapter) completeSpotPrice(al *pb.Allocation) error {
-	limit := al.GetMaxSpotPrice()
-	if limit == nil {
-		return nil
-	}
-	if limit.GetCurrency() != a.currency() {
-		return problem.Field(problem.InvalidSpec, "allocation.maxSpotPrice.currency", "this ESS account is billed in %s; give the price in that", a.currency())
-	}
-	amount, err := strconv.ParseFloat(limit.GetAmount(), 64)
-	if err != nil || amount <= 0 {
-		return problem.Field(problem.InvalidSpec, "allocation.maxSpotPrice.amount", "must be above 0; leave maxSpotPrice out to pay up to the on-demand price")
-	}
-	al.MaxSpotPrice = adapters.Money(amount, a.currency())
-	return nil
-}
-
-// readSpotPrice returns the highest of the limits, which ESS keeps per type.
-func (a *Adapter) readSpotPrice(c *configuration) *pb.Money {
-	var highest float64
-	for _, limit := range c.SpotPriceLimit.SpotPriceModel {
-		if amount, err := limit.PriceLimit.Float64(); err == nil {
-			highest = max(highest, amount)
-		}
-	}
-	if c.SpotStrategy != cappedSpot || highest == 0 {
-		return nil
-	}
-	return adapters.Money(highest, a.currency())
 }
