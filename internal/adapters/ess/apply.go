@@ -28,7 +28,7 @@ func (a *Adapter) Apply(ctx context.Context, run *adapters.Run) (adapters.Progre
 	case tagResources, untagResources:
 		return a.applyTags(ctx, run)
 	case deleteConfiguration:
-		return a.applyCollect(ctx, run)
+		return a.applyDeleteConfiguration(ctx, run)
 	case createConfiguration:
 		return a.applyConfiguration(ctx, run)
 	case modifyGroup:
@@ -38,13 +38,15 @@ func (a *Adapter) Apply(ctx context.Context, run *adapters.Run) (adapters.Progre
 	}
 }
 
-// failedForGood is false for a call that our own shutdown cut short.
-func failedForGood(ctx context.Context, err error) bool {
+// failedPermanently reports whether an error is permanent. A call that our own shutdown
+// cancelled is not.
+func failedPermanently(ctx context.Context, err error) bool {
 	return err != nil && ctx.Err() == nil && !adapters.ClassOf(err).Passing()
 }
 
-// noteFailure stores why a change is to be undone, so that a crash cannot lose it.
-func noteFailure(run *adapters.Run, failure error) {
+// saveFailure saves the error that makes us roll a change back, so that it survives a
+// crash.
+func saveFailure(run *adapters.Run, failure error) {
 	cause, ok := errors.AsType[*adapters.Error](failure)
 	if !ok {
 		cause = adapters.Errorf(adapters.Invalid, "%v", failure)
@@ -52,8 +54,9 @@ func noteFailure(run *adapters.Run, failure error) {
 	failureMemo.Set(run, *cause)
 }
 
-// notedFailure returns that cause, and says what is left if undoing it failed too.
-func notedFailure(run *adapters.Run, left string, undoing error) error {
+// savedFailure returns the saved error. If the rollback failed too, it adds what was left
+// behind.
+func savedFailure(run *adapters.Run, left string, undoing error) error {
 	cause := failureMemo.Get(run)
 	if undoing != nil {
 		cause.Message += fmt.Sprintf(" (%s: %v)", left, undoing)
@@ -62,7 +65,8 @@ func notedFailure(run *adapters.Run, left string, undoing error) error {
 }
 
 func (a *Adapter) applyModify(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	// Once our count is sent, an autoscaler is free to move it.
+	// An autoscaler may change the count right after our write, so once the count has moved we
+	// stop waiting for ours.
 	check, write := *run, patience.Write(run)
 	if write.Accepted() && (!targetMemo.Has(run) || targetMemo.Get(run) != run.Live.Target()) {
 		check.Step = &pb.Step{Fields: without(run.Step.GetFields(), "size.desired")}

@@ -23,10 +23,11 @@ const none, newNodes = pb.Change_NONE, pb.Change_NEW_NODES_ONLY
 type route int
 
 const (
-	viaGroup         route = iota + 1 // ModifyScalingGroup
-	viaTags                           // TagResources and UntagResources
-	viaConfiguration                  // a new scaling configuration, which ModifyScalingGroup activates
-	viaUserData                       // the same, with the join template rendered again
+	notWritten       route = iota
+	viaGroup               // ModifyScalingGroup
+	viaTags                // TagResources and UntagResources
+	viaConfiguration       // a new scaling configuration, which ModifyScalingGroup activates
+	viaUserData            // the same, with the join template rendered again
 )
 
 // configurationFields returns the fields that only a scaling configuration holds.
@@ -77,12 +78,7 @@ type source struct {
 func (a *Adapter) spec(v *view) *pb.NodePool {
 	r, rows := source{v, v.current(), a.currency()}, bindings
 	if r.launch == nil {
-		rows = nil
-		for _, row := range bindings {
-			if row.Step != viaConfiguration && row.Step != viaUserData {
-				rows = append(rows, row)
-			}
-		}
+		rows = bindings.Of(notWritten, viaGroup, viaTags)
 	}
 	spec := &pb.NodePool{Shape: &pb.Shape{}, Allocation: &pb.Allocation{}, Size: &pb.Size{}, BootDisk: &pb.BootDisk{}, Ess: &pb.EssOptions{}}
 	rows.Read(r, spec)

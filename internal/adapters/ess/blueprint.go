@@ -79,7 +79,7 @@ func originOf(change *adapters.Change) blueprint {
 	return b
 }
 
-// fresh reports whether there is nothing to copy.
+// fresh reports whether there are no settings to copy, as for a new pool.
 func (b blueprint) fresh() bool { return len(b.Group) == 0 }
 
 // writes reports whether a change writes any of the fields over these settings.

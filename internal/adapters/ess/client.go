@@ -197,7 +197,7 @@ func (x *exchange) decode(reply any, scrub func(string) string) (requestID strin
 		Code, Message string
 	}
 	if json.Unmarshal(x.body, &head) != nil || (head.RequestID == "" && head.Code == "") {
-		return "", strangeReply(x.status)
+		return "", unexpectedReply(x.status)
 	}
 	if x.status != http.StatusOK {
 		return head.RequestID, cloudError(x.status, head.Code, scrub(head.Message))

@@ -35,7 +35,7 @@ func (a *Adapter) Complete(res *state.Resolution, _ *pb.NodePool, catalog *adapt
 		checkDisk(spec, catalog),
 		checkTags(spec.GetTags()),
 		adapters.CheckKubeletLabels(spec.GetLabels()),
-		a.join.check(standInName, spec),
+		a.join.check(placeholderName, spec),
 	)
 	dropEmpty(spec)
 	return err

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// configurationPrefix starts the names of our configurations. No others are collected.
+	// configurationPrefix starts the names of our configurations. We delete no others.
 	configurationPrefix = "nodepoold-"
 	// defaultDiskSuffix ends the name of one that left the disk's size to ESS,
 	// which reports the size that it chose as if it had been asked for.
@@ -19,7 +19,8 @@ const (
 
 // usesTemplate reports whether a new configuration gets its user data from the cluster's template.
 func usesTemplate(change *adapters.Change, origin blueprint) bool {
-	// A script that went with its group is lost, and the nodes still have to join.
+	// If the group was deleted, its custom user data is lost, but new nodes still have to join
+	// the cluster.
 	scriptGone := change.From != nil && change.From.Live == nil && slices.Contains(origin.withheld, lostScript)
 	return origin.OwnScript || scriptGone || origin.writes(change, bindings.Paths(viaUserData)...)
 }
@@ -85,7 +86,7 @@ func launchDigest(pool *adapters.Pool) string {
 func (a *Adapter) applyConfiguration(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	scope, creates := inGroup{run.Live.NativeID}, run.Kind == adapters.Create
 	var all []*configuration
-	// A new group that showed no configuration has none to find.
+	// Skip the list for a new group that was just read with no configuration.
 	if !creates || layoutOf(run.Live).Current != "" {
 		var err error
 		if all, err = a.configurations(ctx, scope); err != nil {
@@ -116,9 +117,9 @@ func (a *Adapter) applyConfiguration(ctx context.Context, run *adapters.Run) (ad
 	}))
 }
 
-// applyCollect deletes one of our configurations that nothing uses, if one is left.
-func (a *Adapter) applyCollect(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	unused, collected := without(layoutOf(run.Live).Unused, configurationMemo.Get(run)), collectedMemo.ForStep(run)
+// applyDeleteConfiguration deletes one of our configurations that nothing uses, if one is left.
+func (a *Adapter) applyDeleteConfiguration(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+	unused, collected := without(layoutOf(run.Live).Unused, configurationMemo.Get(run)), deletedMemo.ForStep(run)
 	if !collected.Has(run) && len(unused) > 0 {
 		collected.Set(run, unused[0])
 	}

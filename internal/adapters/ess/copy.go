@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// This file turns what ESS shows of a group or a configuration into the
-// parameters that would make it again. Everything is copied except what is named
-// here: identity, output, and the second of two ways to say one thing.
+// This file turns ESS's description of a group or configuration into the parameters that
+// would create it again. Everything is copied except what is named here: IDs, output-only
+// fields, and fields that repeat another one.
 
 var (
 	groupOutput = []string{
@@ -36,12 +36,12 @@ func (g *group) UnmarshalJSON(data []byte) (err error) {
 		return err
 	}
 	if g.settings, err = paramsOf(data); err == nil {
-		g.tidy(g.settings)
+		g.normalize(g.settings)
 	}
 	return err
 }
 
-func (g *group) tidy(p params) {
+func (g *group) normalize(p params) {
 	p.drop(groupOutput...)
 	p.drop("Tags", "SuspendedProcesses", "VSwitchId", "GroupDeletionProtection") // these have calls or steps of their own
 	maps.DeleteFunc(p, func(name, value string) bool {
@@ -54,11 +54,11 @@ func (g *group) tidy(p params) {
 			delete(p, "CapacityOptions."+member)
 		}
 	}
-	tidyAttachments(p)
+	normalizeAttachments(p)
 }
 
-// tidyAttachments names each load balancer and database once.
-func tidyAttachments(p params) {
+// normalizeAttachments names each load balancer and database once.
+func normalizeAttachments(p params) {
 	listed := func(list, member, id string) bool {
 		return slices.ContainsFunc(p.items(list), func(item params) bool { return item[member] == id })
 	}
@@ -88,17 +88,17 @@ func (c *configuration) UnmarshalJSON(data []byte) (err error) {
 		return err
 	}
 	if c.settings, err = paramsOf(data); err == nil {
-		c.tidy(c.settings)
+		c.normalize(c.settings)
 	}
 	return err
 }
 
-func (c *configuration) tidy(p params) {
+func (c *configuration) normalize(p params) {
 	p.drop(configurationOutput...)
 	maps.DeleteFunc(p, unset)
-	tidyTypes(p, c.machineTypes())
-	tidyNetwork(p)
-	tidyChoices(p)
+	normalizeTypes(p, c.machineTypes())
+	normalizeNetwork(p)
+	normalizeChoices(p)
 	if options := p.under("SchedulerOptions"); len(options) > 0 {
 		p.setJSON("SchedulerOptions", options)
 	}
@@ -118,7 +118,7 @@ func unset(name, value string) bool {
 	return value == "false" && member == "BurstingEnabled"
 }
 
-func tidyTypes(p params, types []string) {
+func normalizeTypes(p params, types []string) {
 	weights := p.list("WeightedCapacities")
 	p.drop("InstanceType", "InstanceTypes", "WeightedCapacities")
 	if len(types) > 0 {
@@ -133,7 +133,7 @@ func tidyTypes(p params, types []string) {
 	}
 }
 
-func tidyNetwork(p params) {
+func normalizeNetwork(p params) {
 	p.setList("SecurityGroupIds", listOrOne(p.list("SecurityGroupIds"), p["SecurityGroupId"]))
 	delete(p, "SecurityGroupId")
 	for _, nic := range p.items("NetworkInterfaces") {
@@ -150,8 +150,8 @@ func tidyNetwork(p params) {
 	}
 }
 
-// tidyChoices keeps the deciding one of settings that exclude each other.
-func tidyChoices(p params) {
+// normalizeChoices keeps, of settings that exclude each other, the one that takes effect.
+func normalizeChoices(p params) {
 	if p["ImageFamily"] != "" {
 		p.drop("ImageId", "ImageName")
 	} else if p["ImageId"] != "" {

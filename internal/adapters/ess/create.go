@@ -34,11 +34,11 @@ func (a *Adapter) applyCreate(ctx context.Context, run *adapters.Run) (adapters.
 	}
 	progress, err := apply(ctx, run)
 	progress.NativeID = run.Live.NativeID
-	// Only a group that this pool made, and that has no nodes, is ours to clean up.
-	if !failedForGood(ctx, err) || run.Live.UID != run.Ref.UID || run.Live.Existing > 0 {
+	// Roll back only a group that this pool created and that has no nodes.
+	if !failedPermanently(ctx, err) || run.Live.UID != run.Ref.UID || run.Live.Existing > 0 {
 		return progress, err
 	}
-	noteFailure(run, err)
+	saveFailure(run, err)
 	return progress, nil
 }
 
@@ -46,19 +46,19 @@ func (a *Adapter) applyCreate(ctx context.Context, run *adapters.Run) (adapters.
 // and then the error that stopped the create.
 func (a *Adapter) undoCreate(ctx context.Context, run *adapters.Run) error {
 	if run.Live == nil {
-		return notedFailure(run, "", nil)
+		return savedFailure(run, "", nil)
 	}
 	if run.Live.Phase == adapters.Deleting {
 		return nil
 	}
 	err := a.deleteGroup(ctx, run.Live.NativeID)
 	if adapters.ClassOf(err) == adapters.NotFound {
-		return notedFailure(run, "", nil)
+		return savedFailure(run, "", nil)
 	}
-	if !failedForGood(ctx, err) {
+	if !failedPermanently(ctx, err) {
 		return err
 	}
-	return notedFailure(run, "the empty scaling group "+run.Live.NativeID+" is left, since it could not be deleted", err)
+	return savedFailure(run, "the empty scaling group "+run.Live.NativeID+" is left, since it could not be deleted", err)
 }
 
 func (a *Adapter) applyGroup(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
@@ -78,7 +78,7 @@ func (a *Adapter) applyGroup(ctx context.Context, run *adapters.Run) (adapters.P
 		}
 		err = a.client.call(ctx, essAPI, createGroup, &created, request)
 		if codeOf(err) == "IdempotentParameterMismatch" {
-			return nil // an earlier try made the group, with the count of its time
+			return nil // an earlier try made the group, with a different count
 		}
 		return err
 	})
@@ -111,9 +111,9 @@ func (a *Adapter) groupRequest(ctx context.Context, run *adapters.Run) (params, 
 	return p.group, a.pickVSwitches(ctx, p, spec, origin.Group.list("VSwitchIds"))
 }
 
-// applyEnable takes an Inactive group that has an active configuration to be
-// enabling already, since ESS has no state for that, and asks again only if it
-// stays so.
+// applyEnable enables the group. ESS has no state for enabling, so an Inactive group with
+// an active configuration is assumed to be in it. The call is sent again only if the group
+// stays that way.
 func (a *Adapter) applyEnable(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	l, write := layoutOf(run.Live), patience.Write(run)
 	if l.State == groupInactive && l.Active != "" && !write.Accepted() {

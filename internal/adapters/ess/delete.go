@@ -47,7 +47,8 @@ func (l layout) checkDetachable() error {
 	return nil
 }
 
-// detachEntrusted works towards a group with no hand-added VM that would end with it.
+// detachEntrusted detaches the next batch of manually added instances that ESS would
+// release with the group.
 func (a *Adapter) detachEntrusted(ctx context.Context, run *adapters.Run) error {
 	const mostPerCall = 20
 	live, l := run.Live, layoutOf(run.Live)
@@ -70,7 +71,8 @@ func (a *Adapter) deleteGroup(ctx context.Context, id string) error {
 	return a.client.call(ctx, essAPI, deleteGroup, nil, inGroup{id}, struct{ ForceDelete bool }{true})
 }
 
-// gone looks again for a group that one read has missed.
+// gone reads a group again after one read missed it, and reports whether it is still
+// missing.
 func (a *Adapter) gone(ctx context.Context, ref adapters.Ref) (bool, error) {
 	_, err := a.group(ctx, ref)
 	if adapters.ClassOf(err) == adapters.NotFound {

@@ -6,8 +6,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// attachments belong to a group, but no list of groups shows them. They go with the
-// group, and anyone may have made one a moment before that, so a copy lists them all.
+// attachments are the kinds of resource that belong to a group but are not in its
+// description. They are deleted with the group and can then no longer be listed, so a copy
+// reports every kind as lost.
 var attachments = []string{"Alarm", "LifecycleHook", "NotificationConfiguration", "ScalingRule", "ScheduledTask"}
 
 // Effect implements adapters.Planner.

@@ -91,9 +91,9 @@ func cloudError(status int, code, message string) *adapters.Error {
 	return &adapters.Error{Class: classify(status, code), Code: code, Message: message}
 }
 
-// strangeReply is the error for an answer that is not the API's, such as a
+// unexpectedReply is the error for an answer that is not the API's, such as a
 // proxy's page. Such a page may quote the URL, so it is not passed on.
-func strangeReply(status int) *adapters.Error {
+func unexpectedReply(status int) *adapters.Error {
 	class := adapters.Unavailable
 	if status >= http.StatusBadRequest && status != http.StatusRequestTimeout {
 		if class = classify(status, ""); class == adapters.Invalid {

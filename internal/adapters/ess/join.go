@@ -24,8 +24,8 @@ const (
 	// trailerPrefix starts the last line of our user data. ESS has no place for
 	// labels and taints, so they are read back from that comment.
 	trailerPrefix = "# nodepoold: "
-	// These take the place of the real values wherever the script is only checked.
-	standInName, standInToken = "pool", "join-token"
+	// These placeholders are used when the script is rendered only to check it.
+	placeholderName, placeholderToken = "pool", "join-token"
 )
 
 // word is text that a template prints as one shell word. An empty one is still
@@ -65,7 +65,7 @@ func newJoinTemplate(text string, token *configpb.Secret) (*joinTemplate, error)
 		return nil, problem.Field(problem.InvalidSpec, "joinToken", "%v", err)
 	}
 	j := &joinTemplate{template: parsed, token: token}
-	switch script, err := j.execute(joinValues{standInName, "key=value", "key=value:NoSchedule", standInToken}); {
+	switch script, err := j.execute(joinValues{placeholderName, "key=value", "key=value:NoSchedule", placeholderToken}); {
 	case err != nil:
 		return nil, problem.Field(problem.InvalidSpec, key, "%v", err)
 	case strings.TrimSpace(script) == "" || len(script) > maxUserData:
@@ -124,7 +124,7 @@ func (j *joinTemplate) execute(values joinValues) (string, error) {
 // check refuses labels and taints that would not reach the nodes.
 func (j *joinTemplate) check(name string, spec *pb.NodePool) error {
 	const labelsProbe, taintsProbe = "nodepoold-labels-probe", "nodepoold-taints-probe"
-	probe := joinValues{Name: word(name), JoinToken: standInToken}
+	probe := joinValues{Name: word(name), JoinToken: placeholderToken}
 	if len(spec.GetLabels()) > 0 {
 		probe.Labels = labelsProbe
 	}
@@ -140,7 +140,7 @@ func (j *joinTemplate) check(name string, spec *pb.NodePool) error {
 	case !strings.Contains(script, string(probe.Taints)):
 		return problem.Field(problem.Unsupported, "taints", "this ESS cluster's userDataTemplate does not print .Taints, so nodes would not get them; add it to the kubelet's --register-with-taints there")
 	}
-	_, err = j.render(name, spec, standInToken)
+	_, err = j.render(name, spec, placeholderToken)
 	return err
 }
 
@@ -207,8 +207,8 @@ func readTrailer(userData string) (labels map[string]string, taints []*pb.Taint,
 	return adapters.ParseLabels(trailer.Get("labels")), adapters.ParseTaints(trailer.Get("taints")), true
 }
 
-// fromTemplate reports whether user data is ours, and nobody has edited it since.
-// A trailer from before there were sums is taken at its word.
+// fromTemplate reports whether user data came from our template and has not been edited
+// since. An older trailer has no checksum, and counts as unedited.
 func fromTemplate(userData string) bool {
 	script, trailer := splitTrailer(userData)
 	return trailer != nil && (!trailer.Has("sum") || trailer.Get("sum") == digest(script))

@@ -22,14 +22,14 @@ const (
 	// sourceMemo a digest of the launch settings that it is a copy of.
 	configurationMemo adapters.Memo[string] = "configuration"
 	sourceMemo        adapters.Memo[string] = "source"
-	// collectedMemo holds, for a step, the ID of the configuration that it deletes.
-	collectedMemo adapters.Memo[string] = "collected"
+	// deletedMemo holds, for a step, the ID of the configuration that it deletes.
+	deletedMemo adapters.Memo[string] = "collected"
 	// failureMemo holds why a create or a removal is being undone.
 	failureMemo adapters.Memo[adapters.Error] = "failure"
 	// enablingMemo holds since when the group has been waiting to be Active.
 	enablingMemo adapters.Memo[time.Time] = "enabling"
-	// targetMemo holds the count that preceded a resize, and oldActivitiesMemo the
-	// failed activity that did, with its running retry.
+	// targetMemo holds the count before a resize. oldActivitiesMemo holds the activity that
+	// had failed before it, and any retry of that which was running.
 	targetMemo        adapters.Memo[int32]    = "target"
 	oldActivitiesMemo adapters.Memo[[]string] = "oldActivities"
 	// removalMemo holds the ID of the activity that removes a node.

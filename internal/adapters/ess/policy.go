@@ -37,8 +37,8 @@ func isSpot(strategy string) bool { return strategy == marketSpot || strategy ==
 
 func byPrice(order pb.Allocation_Order) bool { return order == pb.Allocation_LOWEST_PRICE }
 
-// multiAZPolicy returns the plainest policy that honours all of a spec. The
-// others would accept its fields, and ignore them.
+// multiAZPolicy returns the simplest MultiAZPolicy that honours the whole spec. A simpler
+// one would accept the extra fields and ignore them.
 func multiAZPolicy(spec *pb.NodePool) string {
 	al := spec.GetAllocation()
 	plain := al.GetCapacityType() != pb.Allocation_MIXED && !al.GetFallBackToOnDemand() && !spec.GetEss().GetSpotInstanceRemedy() &&
@@ -75,8 +75,8 @@ func writePolicy(spec *pb.NodePool, p *patch) {
 	p.group.setAll(next)
 }
 
-// policyAfter returns the policy for a group's new spec. A group that someone made
-// COMPOSABLE, though a plainer policy would do, stays so.
+// policyAfter returns the policy for a group's new spec. If someone chose COMPOSABLE where
+// a simpler policy would do, the group keeps it.
 func policyAfter(old *pb.NodePool, oldPolicy string, spec *pb.NodePool) policy {
 	name := multiAZPolicy(spec)
 	if oldPolicy == policyComposable && multiAZPolicy(old) != policyComposable {
@@ -102,8 +102,8 @@ func policyFor(spec *pb.NodePool, name string) policy {
 	if !hasSpot(al) {
 		p.Percent = new(int32(100))
 	}
-	// An update starts from the live group, whose on-demand share may only have begun to
-	// show with a spot configuration that was made since the plan.
+	// SPOT always sends a share of zero. An update's spec is built on the live group, which
+	// may show an old on-demand share once the new spot configuration exists.
 	if al.GetCapacityType() == pb.Allocation_SPOT {
 		p.Base, p.Percent = new(int32(0)), new(int32(0))
 	}
@@ -173,13 +173,13 @@ func readPolicy(r source, spec *pb.NodePool) {
 		spec.Ess.SpotInstanceRemedy = g.SpotInstanceRemedy != nil && *g.SpotInstanceRemedy
 		spec.Ess.SpotInstancePools = new(g.SpotInstancePools)
 	}
-	settlePolicy(spec)
+	normalizePolicy(spec)
 }
 
-func defaultPolicy(res *state.Resolution, _ *adapters.Catalog) { settlePolicy(res.GetSpec()) }
+func defaultPolicy(res *state.Resolution, _ *adapters.Catalog) { normalizePolicy(res.GetSpec()) }
 
-// settlePolicy gives one spelling to allocations that ESS cannot tell apart.
-func settlePolicy(spec *pb.NodePool) {
+// normalizePolicy normalizes allocations that ESS cannot tell apart to one form.
+func normalizePolicy(spec *pb.NodePool) {
 	al := spec.GetAllocation()
 	if al.GetCapacityType() == pb.Allocation_MIXED && al.GetOnDemandBase() == 0 && al.GetOnDemandPercent() == 0 {
 		al.CapacityType, al.OnDemandBase, al.OnDemandPercent = pb.Allocation_SPOT, nil, nil

@@ -71,9 +71,9 @@ func (a *Adapter) readGroup(ctx context.Context, ref adapters.Ref) (snapshot, er
 	})
 }
 
-// read adds their contents to the groups that find returns. If a list is empty
-// though the groups say otherwise, it was wrong or they have changed, so all is
-// read once more.
+// read lists the configurations and instances of the groups that find returns. If a list
+// is empty although a group says it should not be, the reply was wrong or the group has
+// changed, so everything is read once more.
 func (a *Adapter) read(ctx context.Context, find func() ([]*group, inGroup, error)) (snapshot, error) {
 	for range 2 {
 		groups, scope, err := find()
@@ -96,7 +96,8 @@ func (c contents) contradicts(g *group) bool {
 // runsContainers reports whether the group's members are elastic container instances, which are no nodes.
 func (g *group) runsContainers() bool { return g.GroupType == "ECI" }
 
-// inCluster goes by our tag, or for another tool's group by its vSwitches.
+// inCluster checks our cluster tag or, for a group without one, whether it uses one of the
+// cluster's vSwitches.
 func (a *Adapter) inCluster(g *group) bool {
 	for _, tag := range g.Tags.Tag {
 		if tag.TagKey == clusterTag {
@@ -156,8 +157,9 @@ func lastEnded(newest []activity) int {
 	return slices.IndexFunc(newest, func(act activity) bool { return act.StatusCode != "InProgress" })
 }
 
-// latestAttempt returns the activity that tells how a group's launches stand. ESS
-// keeps retrying a shortfall, and a try that has launched nothing yet tells nothing.
+// latestAttempt returns the activity that explains why a group is short of nodes. ESS
+// keeps retrying, so a running activity that has launched nothing yet is skipped for the
+// last one that ended.
 func (a *Adapter) latestAttempt(ctx context.Context, g *group) (activity, error) {
 	newest, err := a.activities(ctx, activityFilter{inGroup: inGroup{g.ID}})
 	if i := lastEnded(newest); i > 0 && g.PendingCapacity+g.PendingWaitCapacity == 0 {

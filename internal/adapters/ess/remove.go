@@ -51,11 +51,11 @@ func (a *Adapter) applyRemoveNode(ctx context.Context, run *adapters.Run) (adapt
 	case setsSizes && len(run.Later) == 0:
 		return doneIf(a.restoreMin(ctx, run))
 	case setsSizes:
-		apply = a.applyRoom
+		apply = a.applyPrepareRemoval
 	}
 	progress, err := apply(ctx, run)
-	if minMemo.Has(run) && failedForGood(ctx, err) {
-		noteFailure(run, err)
+	if minMemo.Has(run) && failedPermanently(ctx, err) {
+		saveFailure(run, err)
 		return adapters.Progress{}, nil
 	}
 	return progress, err
@@ -71,10 +71,10 @@ func doneIf(done bool, err error) (adapters.Progress, error) {
 // undoRemove returns nil until the minimum is back, and then the error that stopped the removal.
 func (a *Adapter) undoRemove(ctx context.Context, run *adapters.Run) error {
 	restored, err := a.restoreMin(ctx, run)
-	if !restored && !failedForGood(ctx, err) {
+	if !restored && !failedPermanently(ctx, err) {
 		return err
 	}
-	return notedFailure(run, "size.min is left lowered", err)
+	return savedFailure(run, "size.min is left lowered", err)
 }
 
 // Unwind implements adapters.Unwinder.
@@ -84,12 +84,12 @@ func (a *Adapter) Unwind(ctx context.Context, run *adapters.Run) error {
 	return err
 }
 
-// applyRoom is the step before the removal.
-func (a *Adapter) applyRoom(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+// applyPrepareRemoval is the step before a removal, which adjusts the group's sizes to allow it.
+func (a *Adapter) applyPrepareRemoval(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	if member := memberOf(run); member == nil || member.State == pb.Node_DELETING {
 		return doneIf(true, nil)
 	}
-	return doneIf(a.makeRoom(ctx, run))
+	return doneIf(a.prepareRemoval(ctx, run))
 }
 
 func memberOf(run *adapters.Run) *adapters.Member {
@@ -105,8 +105,9 @@ func formerMin(run *adapters.Run) (was int32, ours bool) {
 	return noted.Was, minMemo.Has(run) && noted.Lowered <= minOf(run.Live) && minOf(run.Live) <= noted.Was
 }
 
-// makeRoom reports whether ESS would let one instance go, and else works towards that.
-func (a *Adapter) makeRoom(ctx context.Context, run *adapters.Run) (ready bool, err error) {
+// prepareRemoval reports whether the group's sizes allow removing one instance. If not, it
+// lowers MinSize or sets DesiredCapacity.
+func (a *Adapter) prepareRemoval(ctx context.Context, run *adapters.Run) (ready bool, err error) {
 	live := run.Live
 	var request groupSizes
 	// Without a desired capacity, ESS would not launch a replacement.
@@ -142,7 +143,8 @@ func (a *Adapter) restoreMin(ctx context.Context, run *adapters.Run) (restored b
 	return false, a.resize(ctx, run, groupSizes{MinSize: &least})
 }
 
-// resize sends sizes that follow from run.Live, and so are worked out anew if ESS finds them in conflict.
+// resize sends sizes that were computed from run.Live. If ESS reports a conflict, it
+// returns Busy, so that the next call computes them again.
 func (a *Adapter) resize(ctx context.Context, run *adapters.Run, sizes groupSizes) error {
 	_, err := patience.Write(run).Try(func() error {
 		return a.client.call(ctx, essAPI, modifyGroup, nil, inGroup{run.Live.NativeID}, sizes)
@@ -191,7 +193,8 @@ func (a *Adapter) applyRemove(ctx context.Context, run *adapters.Run) (adapters.
 	return a.startRemoval(ctx, run, found[0])
 }
 
-// removing lets a caller stop waiting only if no write is left to make.
+// removing returns Launching, which lets the caller stop waiting, only if MinSize does not
+// have to be restored.
 func removing(run *adapters.Run) adapters.Progress {
 	if minMemo.Has(run) {
 		return adapters.Progress{}
@@ -210,7 +213,7 @@ func (a *Adapter) startRemoval(ctx context.Context, run *adapters.Run, node *ins
 	case node.protected():
 		return adapters.Progress{}, errProtected(node.ID)
 	}
-	if ready, err := a.makeRoom(ctx, run); !ready {
+	if ready, err := a.prepareRemoval(ctx, run); !ready {
 		return adapters.Progress{}, err
 	}
 	action, request := removeInstances, removeRequest{instanceFilter: nodeFilter(run), DecreaseDesiredCapacity: !run.Replace, RemovePolicy: "release", ClientToken: run.Key}

@@ -138,7 +138,7 @@ func updateSteps(change *adapters.Change) ([]*pb.Step, error) {
 	if err := checkCopy(change, originOf(change)); err != nil {
 		return nil, err
 	}
-	// Collecting first makes room under the quota of configurations.
+	// Deleting unused configurations first keeps the group under its quota of them.
 	for _, id := range l.Unused {
 		steps = append(steps, &pb.Step{Action: deleteConfiguration, Purpose: "collect the unused configuration " + id})
 	}
@@ -166,7 +166,8 @@ func checkCopy(change *adapters.Change, origin blueprint) error {
 	return nil
 }
 
-// checkZones refuses to set off ESS's own rebalancing, which ends nodes of its choosing undrained.
+// checkZones refuses a change of zones while AutoRebalance is on, since ESS would then
+// terminate nodes without draining them.
 func checkZones(change *adapters.Change) error {
 	if len(change.Changed("allocation.zones")) == 0 || change.Live.Existing == 0 || originOf(change).Group["AutoRebalance"] != "true" {
 		return nil

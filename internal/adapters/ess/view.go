@@ -44,8 +44,8 @@ func (g *group) hasDesired() bool {
 	return g.DesiredCapacity != nil && (g.EnableDesiredCapacity == nil || *g.EnableDesiredCapacity)
 }
 
-// target is the desired capacity. A group without one holds what it has, within
-// its bounds.
+// target is the desired capacity. For a group without one it is the current capacity,
+// within the bounds.
 func (g *group) target() int32 {
 	if g.hasDesired() {
 		return *g.DesiredCapacity
@@ -67,12 +67,13 @@ func (v *view) needsActivity() bool {
 	if v.LifecycleState == groupInactive {
 		return v.marked() && v.ActiveID != "" && v.existing() == 0
 	}
-	// Nodes that are booting need no explanation.
+	// If the missing nodes are all booting, no launch has failed.
 	return v.short() && v.ready()+v.PendingCapacity < v.target()
 }
 
-// disabled tells a group that was switched off from one of ours that is not on
-// yet. ESS calls both Inactive, but only the first has ever done anything.
+// disabled reports whether someone disabled the group, as opposed to a new group of ours
+// that is not enabled yet. Both are Inactive, but a new one has no instances or
+// activities.
 func (v *view) disabled() bool {
 	return v.LifecycleState == groupInactive && (!v.marked() || v.existing() > 0 || v.latest.ID != "")
 }
@@ -191,8 +192,8 @@ func (v *view) nodes() []*pb.Node {
 		node.ImageId = cmp.Or(v.configuration(i.ConfigurationID), &configuration{}).ImageID
 		// An instance that was attached by hand has no configuration.
 		if current != nil && i.ConfigurationID != "" {
-			strayed := i.ZoneID != "" && len(v.zones) > 0 && !slices.Contains(v.zones, i.ZoneID)
-			node.Outdated = new(!same[i.ConfigurationID] || strayed)
+			outsideZones := i.ZoneID != "" && len(v.zones) > 0 && !slices.Contains(v.zones, i.ZoneID)
+			node.Outdated = new(!same[i.ConfigurationID] || outsideZones)
 		}
 		nodes[n] = node
 	}

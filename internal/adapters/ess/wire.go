@@ -77,7 +77,8 @@ type group struct {
 	TotalCapacity, ActiveCapacity, ProtectedCapacity, StandbyCapacity            int32
 	PendingCapacity, PendingWaitCapacity, RemovingCapacity, RemovingWaitCapacity int32
 
-	// settings would make the group again, but for its name, count, tags and protection.
+	// settings are the parameters that would create the group again, except its name, count,
+	// tags and protection.
 	settings params
 }
 
@@ -166,7 +167,7 @@ type configuration struct {
 	SystemDiskCategory   string
 	SystemDiskCategories struct{ SystemDiskCategory []string }
 
-	// settings would make the configuration again.
+	// settings are the parameters that would create the configuration again.
 	settings params
 }
 

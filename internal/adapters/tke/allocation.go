@@ -26,12 +26,13 @@ func isMixed(alloc *pb.Allocation) bool {
 	return alloc.GetCapacityType() == pb.Allocation_MIXED || (alloc.GetCapacityType() == pb.Allocation_SPOT && !isSpotPaid(alloc))
 }
 
-// hasDefaultCap reports whether the cap that AS requires is ours to supply.
+// hasDefaultCap reports whether AS requires a price cap that the spec does not give.
 func hasDefaultCap(alloc *pb.Allocation) bool {
 	return isSpotPaid(alloc) && alloc.GetMaxSpotPrice() == nil
 }
 
-// simplifyMix turns a mix with no on-demand share into SPOT: AS keeps both alike.
+// simplifyMix turns MIXED with no on-demand share into SPOT, since AS stores both the same
+// way.
 func simplifyMix(alloc *pb.Allocation) {
 	if alloc.GetOnDemandBase() == 0 && alloc.GetOnDemandPercent() == 0 {
 		alloc.CapacityType, alloc.OnDemandBase, alloc.OnDemandPercent = pb.Allocation_SPOT, nil, nil
@@ -64,7 +65,8 @@ func spotOrderPath(asked *pb.Allocation) string {
 	return "allocation.spotOrder"
 }
 
-// completeMix settles an allocation that the field at cause makes SPOT_MIXED.
+// completeMix checks and completes an allocation that needs a SPOT_MIXED group. cause is
+// the field that requires it, for error messages.
 func completeMix(spec *pb.NodePool, asked *pb.Allocation, cause string) error {
 	alloc := spec.GetAllocation()
 	switch {
@@ -128,7 +130,7 @@ func mixOf(alloc *pb.Allocation) *mixedPolicy {
 	return mix
 }
 
-// decimal spells equal amounts alike.
+// decimal strips leading and trailing zeros, so that equal amounts are equal strings.
 func decimal(amount string) string {
 	whole, fraction, _ := strings.Cut(amount, ".")
 	whole = cmp.Or(strings.TrimLeft(whole, "0"), "0")

@@ -29,7 +29,7 @@ func (a *Adapter) Apply(ctx context.Context, run *adapters.Run) (adapters.Progre
 		return a.create(ctx, run)
 	case kind == stepDelete:
 		return a.delete(ctx, run)
-	case kind == stepPassNameOn:
+	case kind == stepTransferName:
 		return a.confirmGone(ctx, run)
 	case run.Live == nil && run.Kind == adapters.Create:
 		return working, patience.Write(run).Aside("pool").Look("the pool")
@@ -48,9 +48,10 @@ func (a *Adapter) Apply(ctx context.Context, run *adapters.Run) (adapters.Progre
 
 // goalOf returns the spec that a step works toward.
 //
-// A new way to buy spot reads as on-demand half way, which hides where it leads.
-// So the first call only notes the allocation and returns nil, and the note is
-// stored before anything is written.
+// Switching between AS's two spot modes takes two writes, and between them the pool reads
+// as on-demand. Want is built on that read, so it would lose the target. The first call
+// therefore saves the allocation in the memo and returns nil, so that it is stored before
+// anything is written.
 func goalOf(run *adapters.Run) *pb.NodePool {
 	want := run.Want.GetSpec()
 	switch {

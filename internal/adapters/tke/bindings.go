@@ -23,23 +23,19 @@ const none, newNodes, newPool = pb.Change_NONE, pb.Change_NEW_NODES_ONLY, pb.Cha
 type route int
 
 const (
-	viaPool     route = iota + 1 // ModifyClusterNodePool
-	viaBounds                    // the same call, before or after the count changes
-	viaMode                      // the same call, first or last
-	viaCount                     // ModifyNodePoolDesiredCapacityAboutAsg
-	viaTypes                     // ModifyNodePoolInstanceTypes
-	viaGroup                     // ModifyAutoScalingGroup
-	viaLaunch                    // ModifyLaunchConfigurationAttributes
-	viaPurchase                  // either of the last two, or both; see scalingSteps
+	notWritten  route = iota
+	viaPool           // ModifyClusterNodePool
+	viaBounds         // the same call, before or after the count changes
+	viaMode           // the same call, first or last
+	viaCount          // ModifyNodePoolDesiredCapacityAboutAsg
+	viaTypes          // ModifyNodePoolInstanceTypes
+	viaGroup          // ModifyAutoScalingGroup
+	viaLaunch         // ModifyLaunchConfigurationAttributes
+	viaPurchase       // either of the last two, or both; see scalingSteps
 )
 
 // filter returns those of the changed fields that take this route.
 func (r route) filter(changed []string) []string { return among(changed, bindings.Paths(r)...) }
-
-// readFromAS reports whether only Auto Scaling can describe the route's fields.
-func (r route) readFromAS() bool {
-	return r == viaTypes || r == viaGroup || r == viaLaunch || r == viaPurchase
-}
 
 // patch collects the members to send for each part of a pool, named as the modify
 // calls name them. createRequest converts them for the create call.
@@ -67,13 +63,8 @@ func newPatch(spec *pb.NodePool, changed []string, base settings, baseSpec *pb.N
 // missing, it has only the fields that TKE itself keeps.
 func (v *view) spec() *pb.NodePool {
 	rows := bindings
-	if !v.whole() {
-		rows = nil
-		for _, row := range bindings {
-			if !row.Step.readFromAS() {
-				rows = append(rows, row)
-			}
-		}
+	if !v.hasASParts() {
+		rows = bindings.Of(notWritten, viaPool, viaBounds, viaMode, viaCount)
 	}
 	spec := &pb.NodePool{Shape: &pb.Shape{}, Allocation: &pb.Allocation{}, Size: &pb.Size{}, Tke: &pb.TkeOptions{NodeConfig: &pb.TkeOptions_NodeConfig{}}}
 	rows.Read(v, spec)

@@ -24,9 +24,8 @@ const (
 // settings holds the parts as Tencent describes them. Its JSON is a blueprint's.
 type settings map[string]document
 
-// These members are no settings to copy: IDs, names, states and counts, and what
-// the spec holds whole. UserData is the script with which TKE joins a VM to this
-// very pool.
+// These members are not copied: IDs, names, states, counts, and what always comes from the
+// spec. UserData is the script with which TKE joins a VM to this particular pool.
 const (
 	notOfPool = "NodePoolId Name ClusterInstanceId LifeState LaunchConfigurationId AutoscalingGroupId AutoscalingGroupStatus " +
 		"NodeCountSummary MinNodesNum MaxNodesNum DesiredNodesNum"
@@ -42,12 +41,12 @@ var confidential = regexp.MustCompile(`Script|(?i:password|secret|token|userdata
 // settings returns all that can be copied from the parts that the view has.
 func (v *view) settings() settings {
 	s := settings{poolPart: omitting(v.pool.all, notOfPool)}
-	if v.whole() {
+	if v.hasASParts() {
 		s[groupPart], s[launchPart] = omitting(v.group.all, notOfGroup), omitting(v.launch.all, notOfLaunch)
 	}
 	for _, part := range s {
 		for _, name := range []string{"Labels", "Annotations", "Taints", "Tags", "InstanceTags"} {
-			entries := slices.DeleteFunc(objectsAt(part, name), v.identifies)
+			entries := slices.DeleteFunc(objectsAt(part, name), v.isIdentity)
 			if delete(part, name); len(entries) > 0 {
 				part[name] = sortedList(entries)
 			}
@@ -56,11 +55,11 @@ func (v *view) settings() settings {
 	return s
 }
 
-// identifies reports whether an annotation or a tag is about this very pool:
-// one of our notes, or Tencent's record of what the resource belongs to.
-func (v *view) identifies(entry document) bool {
+// isIdentity reports whether an annotation or tag belongs to this particular pool and must
+// not be copied: one of our annotations, or Tencent's record of the resource's owner.
+func (v *view) isIdentity(entry document) bool {
 	switch textAt(entry, "Name") {
-	case uidAnnotation, idAnnotation, capAnnotation, heirAnnotation:
+	case uidAnnotation, idAnnotation, capAnnotation, nameClaimAnnotation:
 		return true
 	}
 	value := textAt(entry, "Value")
@@ -68,10 +67,10 @@ func (v *view) identifies(entry document) bool {
 		(value != "" && slices.Contains([]string{v.pool.NodePoolID, v.pool.GroupID, v.pool.LaunchConfigID}, value))
 }
 
-// blueprint returns nil while a part is missing, as it is half way through a
-// delete: the last whole one is the one to keep.
+// blueprint returns nil if the group or launch configuration is missing, as during a
+// delete, so that the last complete blueprint stays stored.
 func (v *view) blueprint(spec *pb.NodePool) *state.Blueprint {
-	if !v.whole() {
+	if !v.hasASParts() {
 		return nil
 	}
 	b := &state.Blueprint{Spec: proto.CloneOf(spec)}

@@ -25,7 +25,7 @@ func (a *Adapter) create(ctx context.Context, run *adapters.Run) (adapters.Progr
 	case live.Phase == adapters.Settled:
 		return adapters.Progress{State: adapters.Done, NativeID: live.NativeID}, nil
 	default:
-		// From here on, a read that misses the pool must not lead to a second one.
+		// The pool exists. If a later read misses it, the create must not be sent again.
 		write.Accept()
 		return adapters.Progress{NativeID: live.NativeID}, nil
 	}
@@ -52,7 +52,7 @@ func (a *Adapter) createRequest(ctx context.Context, run *adapters.Run) (documen
 		return nil, err
 	}
 	notes = append(notes, nameValue{uidAnnotation, run.Ref.UID}, nameValue{idAnnotation, run.Ref.ID})
-	spec := emptySpec(want)
+	spec := initialSpec(want)
 	p, err := a.createPatch(ctx, run, spec)
 	if err != nil {
 		return nil, err
@@ -108,8 +108,8 @@ func (a *Adapter) createPatch(ctx context.Context, run *adapters.Run, spec *pb.N
 	return newPatch(spec, changed, base, run.From.Blueprint.GetSpec()), nil
 }
 
-// originSettings returns a blueprint's settings and, while the origin exists,
-// those that only the cloud may hold.
+// originSettings returns a blueprint's settings. If the original pool still exists, it
+// adds the secrets and scripts that a blueprint may not store.
 func (a *Adapter) originSettings(ctx context.Context, from *adapters.Origin) (settings, error) {
 	s, err := settingsOf(from.Blueprint)
 	if err != nil || from.Live == nil {
@@ -117,7 +117,7 @@ func (a *Adapter) originSettings(ctx context.Context, from *adapters.Origin) (se
 	}
 	v, err := a.viewWithNodes(ctx, from.Live.Ref)
 	if adapters.ClassOf(err) == adapters.NotFound {
-		// Going on could lose what the plan promised to copy.
+		// Copying from the blueprint alone would lose settings that the plan did not list as lost.
 		return nil, adapters.Errorf(adapters.Busy, "node pool %s, which was to be copied, has just gone", from.Live.NativeID)
 	} else if err != nil {
 		return nil, err
@@ -126,7 +126,7 @@ func (a *Adapter) originSettings(ctx context.Context, from *adapters.Origin) (se
 	for _, path := range from.Blueprint.GetWithheld() {
 		part, name, _ := strings.Cut(path, ".")
 		if now[part] == nil {
-			return nil, v.lostPart()
+			return nil, v.missingPartError()
 		}
 		move(now[part], name, s[part], name)
 	}

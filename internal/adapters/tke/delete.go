@@ -14,7 +14,7 @@ func (a *Adapter) delete(ctx context.Context, run *adapters.Run) (adapters.Progr
 	case live == nil && (run.Ref.NativeID == "" || write.Accepted()):
 		return a.confirmGone(ctx, run)
 	case live == nil:
-		return a.deleteUnseen(ctx, run)
+		return a.deleteNotFound(ctx, run)
 	case live.Phase == adapters.Deleting:
 		write.Accept()
 		return working, nil
@@ -27,19 +27,19 @@ func (a *Adapter) delete(ctx context.Context, run *adapters.Run) (adapters.Progr
 	}
 	v, err := a.viewWithNodes(ctx, run.Live.Ref)
 	if adapters.ClassOf(err) == adapters.NotFound {
-		return a.deleteUnseen(ctx, run)
+		return a.deleteNotFound(ctx, run)
 	} else if err != nil {
 		return working, err
 	}
-	if spared, err := a.spareHandAdded(ctx, run, v); !spared {
+	if detached, err := a.detachHandAdded(ctx, run, v); !detached {
 		return working, err
 	}
 	return a.sendDelete(ctx, run)
 }
 
-// spareHandAdded takes the VMs that were added by hand out of the pool, since
+// detachHandAdded takes the VMs that were added by hand out of the pool, since
 // TKE would destroy them with it. They stay in the cluster. It reports whether none is left.
-func (a *Adapter) spareHandAdded(ctx context.Context, run *adapters.Run, v *view) (bool, error) {
+func (a *Adapter) detachHandAdded(ctx context.Context, run *adapters.Run, v *view) (bool, error) {
 	nodes, err := a.nodesOf(ctx, v)
 	if err != nil {
 		return false, err
@@ -54,20 +54,21 @@ func (a *Adapter) spareHandAdded(ctx context.Context, run *adapters.Run, v *view
 		return true, nil
 	}
 	ids = ids[:min(len(ids), pageSize)]
-	if len(ids) == 0 || sparedMemo.Get(run) == ids[0] {
+	if len(ids) == 0 || detachedMemo.Get(run) == ids[0] {
 		return false, patience.Write(run).Aside("spare").Look("the pool without the nodes that were added by hand")
 	}
 	in := params{"ClusterId": a.cfg.GetClusterId(), "NodePoolId": v.pool.NodePoolID, "InstanceIds": ids}
 	if err := a.client.call(ctx, tkeAPI, releaseNodes, in, nil); err != nil {
 		return false, err
 	}
-	sparedMemo.Set(run, ids[0])
+	detachedMemo.Set(run, ids[0])
 	return false, nil
 }
 
-// deleteUnseen deletes a pool that was not found, in case the reads were wrong.
-// If the list has it after all, the next call sees to its hand-added nodes first.
-func (a *Adapter) deleteUnseen(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
+// deleteNotFound sends the delete for a pool that reads did not find, in case they were
+// wrong. If the list has the pool after all, it waits for the next call, which first
+// detaches manually added nodes.
+func (a *Adapter) deleteNotFound(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	pools, err := a.listPoolsTwice(ctx)
 	if err != nil || slices.ContainsFunc(pools, isPool(run)) {
 		return working, err
@@ -89,7 +90,7 @@ func (a *Adapter) sendDelete(ctx context.Context, run *adapters.Run) (adapters.P
 	return a.afterDelete(ctx, run, pools)
 }
 
-// confirmGone ends a step once a list of its own agrees that the pool is gone.
+// confirmGone finishes a step once a fresh list also lacks the pool.
 func (a *Adapter) confirmGone(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	pools, err := a.listPoolsTwice(ctx)
 	if err != nil || slices.ContainsFunc(pools, isPool(run)) {
@@ -98,13 +99,13 @@ func (a *Adapter) confirmGone(ctx context.Context, run *adapters.Run) (adapters.
 	return a.afterDelete(ctx, run, pools)
 }
 
-// afterDelete passes the group's name on. That is a step of its own if the plan
-// knew of the name.
+// afterDelete transfers the group's name to the successor, unless the plan has a later
+// step for that.
 func (a *Adapter) afterDelete(ctx context.Context, run *adapters.Run, pools []*nodePool) (adapters.Progress, error) {
 	if len(run.Later) > 0 {
 		return done, nil
 	}
-	return a.passNameOn(ctx, run, pools)
+	return a.transferGroupName(ctx, run, pools)
 }
 
 func nativeID(run *adapters.Run) string {

@@ -9,14 +9,15 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// listPools is the authority on which pools exist. It is not paged.
+// listPools returns all the cluster's pools. Only this call reliably says whether a pool
+// exists. It is not paged.
 func (a *Adapter) listPools(ctx context.Context) ([]*nodePool, error) {
 	var out struct{ NodePoolSet []*nodePool }
 	err := a.client.call(ctx, tkeAPI, "DescribeClusterNodePools", a.clusterRef(), &out)
 	return slices.DeleteFunc(out.NodePoolSet, isGone), err
 }
 
-// listPoolsTwice is listPools for a caller that acts on what the list lacks.
+// listPoolsTwice repeats an empty list. It is for callers that act on a pool's absence.
 func (a *Adapter) listPoolsTwice(ctx context.Context) ([]*nodePool, error) {
 	return confirmEmpty(true, func() ([]*nodePool, error) { return a.listPools(ctx) })
 }
@@ -48,13 +49,14 @@ func (a *Adapter) findPool(ctx context.Context, ref adapters.Ref) (*nodePool, er
 		if err == nil && !isGone(out.NodePool) {
 			return out.NodePool, nil
 		}
-		// The detail call words a deleted pool as one of several faults, and a
-		// fault as a deleted pool.
+		// The detail call returns the same error codes for a deleted pool and for some internal
+		// errors, so the list decides.
 		if err != nil && !mayMeanGone(err) {
 			return nil, err
 		}
 	}
-	// A pool that has no ID yet is looked for many times over, and seldom there at first.
+	// A create polls for its pool by name many times and expects empty lists at first, so
+	// those are not repeated.
 	pools, err := confirmEmpty(ref.NativeID != "", func() ([]*nodePool, error) { return a.listPools(ctx) })
 	if err != nil {
 		return nil, err
@@ -68,8 +70,8 @@ func (a *Adapter) findPool(ctx context.Context, ref adapters.Ref) (*nodePool, er
 	return a.oldest(ctx, pools)
 }
 
-// oldest goes by the pools' groups, since a pool has no creation time. One with
-// no group is being made or deleted, and comes last.
+// oldest compares the creation times of the pools' groups, since a pool has none. A pool
+// with no group is being created or deleted, and sorts last.
 func (a *Adapter) oldest(ctx context.Context, pools []*nodePool) (*nodePool, error) {
 	views, err := a.views(ctx, pools)
 	if err != nil {

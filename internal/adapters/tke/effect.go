@@ -52,7 +52,8 @@ func lostByCopy(change *adapters.Change) []string {
 		}
 	}
 	if from.Live == nil {
-		// They went with the group, and one may have been made a moment before that.
+		// Attachments were deleted with the group and can no longer be listed, so every kind
+		// counts as lost.
 		for _, kind := range attachmentKinds {
 			lost = append(lost, kind.name)
 		}

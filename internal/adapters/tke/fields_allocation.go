@@ -50,7 +50,7 @@ var allocationFields = table{
 		// The planner has already sorted the machine types.
 		Default: func(res *state.Resolution, _ *adapters.Catalog) { res.Spec.Allocation.Order = pb.Allocation_PRIORITY },
 		From: func(v *view, spec *pb.NodePool) {
-			if v.whole() {
+			if v.hasASParts() {
 				spec.Allocation.Order = pb.Allocation_PRIORITY
 			}
 		},

@@ -28,6 +28,7 @@ const (
 	replacementMemo adapters.Memo[replacement] = "replacement"
 	// fromMemo holds, for a step, the count that its write started from.
 	fromMemo adapters.Memo[int32] = "from"
-	// sparedMemo holds the first of the hand-added nodes last taken out of the pool.
-	sparedMemo adapters.Memo[string] = "spared"
+	// detachedMemo holds the first ID in the last batch of manually added nodes that was
+	// detached.
+	detachedMemo adapters.Memo[string] = "spared"
 )

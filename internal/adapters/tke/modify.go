@@ -12,9 +12,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// write is one call that sets absolute values.
+// write is one call that sets absolute values, so repeating it is harmless.
 type write struct {
-	// shown says that the pool already has them.
+	// shown says that the pool already has those values.
 	shown bool
 	send  func(context.Context) error
 }
@@ -30,7 +30,7 @@ func (a *Adapter) modify(ctx context.Context, run *adapters.Run, goal *pb.NodePo
 
 func (a *Adapter) writeOf(ctx context.Context, run *adapters.Run, goal *pb.NodePool) (write, error) {
 	switch kind := kindOfRun(run); {
-	case kind == stepNoteCap:
+	case kind == stepAnnotateCap:
 		return a.capWrite(ctx, run, goal)
 	case kind == stepSetPool:
 		return a.poolWrite(run, goal), nil
@@ -41,7 +41,7 @@ func (a *Adapter) writeOf(ctx context.Context, run *adapters.Run, goal *pb.NodeP
 		return a.countWrite(run, goal), nil
 	case primaryType(run.Live.Spec) == "":
 		// AS did not describe the pool, so nothing says whether the write has been made.
-		_, err := a.wholeView(ctx, run.Live.Ref)
+		_, err := a.viewWithASParts(ctx, run.Live.Ref)
 		return write{}, cmp.Or[error](err, adapters.Errorf(adapters.Busy, "Auto Scaling did not list the pool's group"))
 	case kind == stepSetTypes:
 		return a.poolWrite(run, goal), nil
@@ -105,13 +105,13 @@ func (a *Adapter) capWrite(ctx context.Context, run *adapters.Run, goal *pb.Node
 	}, nil
 }
 
-// countWrite also sends an unchanged count to a group that is short of VMs, since
-// it may have given up on them. If that call goes unanswered, a group that is
-// trying again shows that it arrived.
+// countWrite sets the desired capacity. It also sends an unchanged one to a group that is
+// short of VMs, because AS may have stopped retrying. If that call gets no answer and the
+// group is launching again, the call arrived and is not repeated.
 func (a *Adapter) countWrite(run *adapters.Run, goal *pb.NodePool) write {
 	live, count, sent, from := run.Live, goal.GetSize().GetDesired(), patience.Write(run), fromMemo.ForStep(run)
 	again := !sent.Accepted() && (live.GaveUp || (live.Existing < live.Target() && !sent.InDoubt() && !run.Attempted))
-	// TKE accepted the count, and someone has moved it on since, or has taken it back.
+	// TKE accepted our count, but someone has since changed it or set it back.
 	overtaken := sent.Accepted() && (from.Get(run) != live.Target() || sent.Overdue())
 	return write{
 		shown: (live.Target() == count && !again) || overtaken,
@@ -122,8 +122,8 @@ func (a *Adapter) countWrite(run *adapters.Run, goal *pb.NodePool) write {
 	}
 }
 
-// sendCount sets the count of a pool that still has the one that was read. TKE has
-// no conditional write, so the best that can be done is to look just before.
+// sendCount sets the count, unless it has changed since the pool was read. TKE has no
+// conditional write, so this reads it again just before writing.
 func (a *Adapter) sendCount(ctx context.Context, live *adapters.Pool, count int32) error {
 	if err := a.checkCount(ctx, live); err != nil {
 		return err
@@ -140,8 +140,9 @@ func (a *Adapter) checkCount(ctx context.Context, live *adapters.Pool) error {
 	return err
 }
 
-// groupWrite and launchWrite each carry a part of the allocation, which reads
-// back whole only after both. So they compare requests, not fields.
+// groupWrite and launchWrite each write part of the allocation, which reads back correctly
+// only after both. So to see whether its own part is done, each compares the request for
+// the goal with the request for the live spec.
 
 func (a *Adapter) groupWrite(run *adapters.Run, goal *pb.NodePool) write {
 	live, carried := run.Live.Spec, run.Step.GetFields()
@@ -149,7 +150,7 @@ func (a *Adapter) groupWrite(run *adapters.Run, goal *pb.NodePool) write {
 	return write{
 		shown: reflect.DeepEqual(want.group, have.group) && len(differing(live, goal, among(carried, "allocation.zones"))) == 0,
 		send: func(ctx context.Context) error {
-			v, err := a.wholeView(ctx, run.Live.Ref)
+			v, err := a.viewWithASParts(ctx, run.Live.Ref)
 			if err != nil {
 				return err
 			}
@@ -186,7 +187,7 @@ func (a *Adapter) launchWrite(run *adapters.Run, goal *pb.NodePool) write {
 	return write{
 		shown: reflect.DeepEqual(want.launch, have.launch) && reflect.DeepEqual(want.pool, have.pool),
 		send: func(ctx context.Context) error {
-			v, err := a.wholeView(ctx, run.Live.Ref)
+			v, err := a.viewWithASParts(ctx, run.Live.Ref)
 			if err != nil {
 				return err
 			}
@@ -203,7 +204,8 @@ func (a *Adapter) launchWrite(run *adapters.Run, goal *pb.NodePool) write {
 	}
 }
 
-// withoutBlanksInside keeps an empty list at the top level, which clears a setting.
+// withoutBlanksInside applies withoutBlanks below the top level only. An empty list at the
+// top level is how a setting is cleared.
 func withoutBlanksInside(request document) document {
 	for name, value := range request {
 		withoutBlanks(document{name: value})
@@ -211,10 +213,10 @@ func withoutBlanksInside(request document) document {
 	return request
 }
 
-func (a *Adapter) wholeView(ctx context.Context, ref adapters.Ref) (*view, error) {
+func (a *Adapter) viewWithASParts(ctx context.Context, ref adapters.Ref) (*view, error) {
 	v, err := a.view(ctx, ref)
-	if err == nil && !v.whole() {
-		return nil, v.lostPart()
+	if err == nil && !v.hasASParts() {
+		return nil, v.missingPartError()
 	}
 	return v, err
 }

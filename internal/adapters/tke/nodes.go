@@ -62,8 +62,8 @@ func (v *view) node(m member) *pb.Node {
 	return node
 }
 
-// imageOf names a VM's image as the pool does, if it is the pool's. Any other
-// goes by its ID.
+// imageOf returns the pool's OS name if the VM runs the pool's current image, and
+// otherwise the image ID.
 func (v *view) imageOf(vm *vm) string {
 	if image, _ := v.pool.image(); v.launch != nil && vm.ImageID == v.launch.ImageID {
 		return cmp.Or(image.GetName(), vm.ImageID)
@@ -112,21 +112,21 @@ func (v *view) countOutdated() (n int32) {
 // moves when a fallback type or a price cap does.
 func (v *view) outdated(m member) *bool {
 	vm := v.vms[m.InstanceID]
-	if vm == nil || m.GroupID == "" || !v.whole() {
+	if vm == nil || m.GroupID == "" || !v.hasASParts() {
 		return nil
 	}
 	launch := v.launch
 	current := (launch.ImageID == "" || vm.ImageID == launch.ImageID) &&
 		slices.Contains(launch.machineTypes(), vm.InstanceType) &&
 		slices.Contains(v.zones, vm.Placement.Zone) &&
-		v.mayBuy(vm.InstanceChargeType) &&
+		v.allowsChargeType(vm.InstanceChargeType) &&
 		launch.hasDisksOf(vm) &&
-		v.pool.setsUpAs(m.InstanceAdvancedSettings)
+		v.pool.matchesNodeSettings(m.InstanceAdvancedSettings)
 	return new(!current)
 }
 
-// mayBuy reports whether a new node could be billed this way.
-func (v *view) mayBuy(charge string) bool {
+// allowsChargeType reports whether a new node could be billed this way.
+func (v *view) allowsChargeType(charge string) bool {
 	if v.group.InstanceAllocationPolicy != allocateMixed {
 		return charge == v.launch.InstanceChargeType
 	}
@@ -157,9 +157,9 @@ func (c *launchConfig) hasDisksOf(vm *vm) bool {
 		maps.Equal(own(c.DataDisks), own(vm.DataDisks))
 }
 
-// setsUpAs reports whether a node ran the pool's script with its kubelet
+// matchesNodeSettings reports whether a node ran the pool's script with its kubelet
 // arguments, as far as TKE says.
-func (p *nodePool) setsUpAs(node *nodeSettings) bool {
+func (p *nodePool) matchesNodeSettings(node *nodeSettings) bool {
 	return node == nil || (decodeScript(node.UserScript) == decodeScript(p.UserScript) &&
 		slices.Equal(node.ExtraArgs.kubelet(), p.ExtraArgs.kubelet()))
 }

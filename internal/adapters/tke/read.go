@@ -9,13 +9,13 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// Our annotations on a pool. Unlike a cloud tag, an annotation needs no
-// permission of its own and cannot break a launch.
+// Our annotations on a pool. Unlike a cloud tag, an annotation needs no extra permission
+// and cannot make a launch fail.
 const (
 	uidAnnotation = "nodepoold.io/uid"
 	idAnnotation  = "nodepoold.io/id"
-	// capAnnotation holds the price cap that was sent for a spec that has none.
-	// AS requires a cap, and this tells ours from a user's however prices move.
+	// capAnnotation holds the price cap that we sent for a spec without one, since AS requires
+	// a cap. It tells that default from a user's cap, even after prices change.
 	capAnnotation = "nodepoold.io/default-spot-cap"
 )
 
@@ -103,7 +103,7 @@ func (a *Adapter) viewWithNodes(ctx context.Context, ref adapters.Ref) (*view, e
 func (a *Adapter) views(ctx context.Context, pools []*nodePool) ([]*view, error) {
 	var groupIDs, launchIDs []string
 	for _, p := range pools {
-		groupIDs, launchIDs = append(groupIDs, p.GroupID, p.bequest().groupID), append(launchIDs, p.LaunchConfigID)
+		groupIDs, launchIDs = append(groupIDs, p.GroupID, p.nameClaim().groupID), append(launchIDs, p.LaunchConfigID)
 	}
 	expected := slices.ContainsFunc(pools, func(p *nodePool) bool { return p.LifeState != "deleting" })
 	groups, err := a.groups(ctx, slices.Compact(slices.Sorted(slices.Values(groupIDs))), expected)
@@ -116,7 +116,7 @@ func (a *Adapter) views(ctx context.Context, pools []*nodePool) ([]*view, error)
 	}
 	views := make([]*view, len(pools))
 	for i, p := range pools {
-		v := &view{pool: p, currency: a.currency, group: groups[p.GroupID], launch: launches[p.LaunchConfigID], nameHolder: groups[p.bequest().groupID]}
+		v := &view{pool: p, currency: a.currency, group: groups[p.GroupID], launch: launches[p.LaunchConfigID], nameHolder: groups[p.nameClaim().groupID]}
 		if v.group != nil {
 			if v.zones, err = a.zonesOf(ctx, v.group); err != nil {
 				return nil, err
@@ -195,7 +195,7 @@ func (v *view) asPool() *adapters.Pool {
 		Notes:     adapters.Notes(v.notes()),
 	}
 	pool.Blueprint = v.blueprint(pool.Spec)
-	if v.whole() {
+	if v.hasASParts() {
 		// A VM is in its group before it joins the cluster, and after it leaves.
 		pool.Existing = max(counts.Total, v.group.InstanceCount) - int32(len(v.failedNodes()))
 		pool.Outdated = new(v.countOutdated())
@@ -210,7 +210,8 @@ func (v *view) asPool() *adapters.Pool {
 	return pool
 }
 
-func (v *view) whole() bool { return v.group != nil && v.launch != nil }
+// hasASParts reports whether AS described both the group and the launch configuration.
+func (v *view) hasASParts() bool { return v.group != nil && v.launch != nil }
 
 func (v *view) short() bool {
 	return v.pool.NodeCountSummary.AutoscalingAdded.Normal < v.pool.DesiredNodesNum
@@ -232,8 +233,8 @@ func (v *view) phase() adapters.Phase {
 func (v *view) noteFailure(pool *adapters.Pool) {
 	switch act, failed := v.activity, v.failedNodes(); {
 	case pool.Phase == adapters.Creating, pool.Phase == adapters.Deleting:
-	case !v.whole():
-		pool.Failure = v.lostPart()
+	case !v.hasASParts():
+		pool.Failure = v.missingPartError()
 	case v.pool.LifeState == "abnormal":
 		pool.Failure = adapters.Errorf(adapters.Refused, "TKE reports the node pool as abnormal")
 	case !v.short():
@@ -258,6 +259,6 @@ func (v *view) failedNodes() []member {
 	return slices.DeleteFunc(slices.Clone(v.members), func(m member) bool { return m.InstanceState != "failed" || m.GroupID == "" })
 }
 
-func (v *view) lostPart() *adapters.Error {
+func (v *view) missingPartError() *adapters.Error {
 	return adapters.Errorf(adapters.Refused, "the pool's scaling group (%s) or launch configuration (%s) no longer exists", v.pool.GroupID, v.pool.LaunchConfigID)
 }

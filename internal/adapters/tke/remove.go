@@ -22,7 +22,7 @@ func removalSteps(change *adapters.Change) ([]*pb.Step, error) {
 	}
 	switch {
 	case slices.Contains(notes.OutsideGroup, id):
-		// It never counted, so there is nothing to lower or restore.
+		// The node is not part of the desired capacity, so there is nothing to lower or restore.
 		return []*pb.Step{remove}, nil
 	case !change.Replace && atMinimum(size):
 		return nil, problem.Field(problem.InvalidSpec, "size.min", "the pool is at its minimum of %d nodes; lower that, or have the node replaced", size.GetMin())
@@ -53,7 +53,8 @@ type removal struct {
 	write adapters.Write
 	// size is the pool's now.
 	size *pb.Size
-	// kept goes back into the memo after the call. stored is what that held before, if anything.
+	// kept is saved to the memo after the call. stored is what the memo held before it, or
+	// nil.
 	kept, stored *replacement
 }
 
@@ -66,18 +67,18 @@ func (a *Adapter) removalOf(run *adapters.Run) removal {
 	return r
 }
 
-// isStored reports whether the store has all that is kept. If not, a write waits for
-// the next call, so that a crash after it cannot lose the sizes to return to.
+// isStored reports whether kept is already in the store. If not, the write waits for the
+// next call, so that a crash after the write cannot lose the sizes to restore.
 func (r removal) isStored() bool { return r.stored != nil && *r.stored == *r.kept }
 
-func (r removal) keep() {
+func (r removal) save() {
 	if r.run.Replace {
 		replacementMemo.Set(r.run, *r.kept)
 	}
 }
 
 func (r removal) advance(ctx context.Context) (adapters.Progress, error) {
-	defer r.keep()
+	defer r.save()
 	switch kindOfRun(r.run) {
 	case stepLowerMin:
 		return r.lowerMin(ctx, r.write)
@@ -133,7 +134,7 @@ func (r removal) removeNode(ctx context.Context) (adapters.Progress, error) {
 	// The call takes no pool ID, so only a node that is in this list is named in it.
 	i := slices.IndexFunc(nodes, func(n *pb.Node) bool { return n.GetNativeId() == id })
 	leaving := i < 0 || nodes[i].GetState() == pb.Node_DELETING
-	r.kept.follow(r.size.GetDesired(), leaving, run)
+	r.kept.observe(r.size.GetDesired(), leaving, run)
 	switch {
 	case i < 0:
 		return done, nil
@@ -188,7 +189,7 @@ func (r removal) sendRemoval(ctx context.Context, node *pb.Node, retain bool) er
 
 func (r removal) restoreCount(ctx context.Context) (adapters.Progress, error) {
 	// If a count that TKE accepted never shows, an autoscaler has taken it back.
-	if r.kept.owes(r.size.GetDesired(), r.size.GetMax()) && !r.write.Overdue() {
+	if r.kept.needsRestore(r.size.GetDesired(), r.size.GetMax()) && !r.write.Overdue() {
 		return r.write.Once(false, "the new count", func() error { return r.sendCount(ctx, r.run.Live, r.kept.Count) })
 	}
 	if r.kept.Settled = true; len(r.run.Later) > 0 {
@@ -200,16 +201,16 @@ func (r removal) restoreCount(ctx context.Context) (adapters.Progress, error) {
 
 var _ adapters.Unwinder = (*Adapter)(nil)
 
-// Unwind implements adapters.Unwinder. It gives back the count and the minimum
-// that a node's replacement has taken.
+// Unwind implements adapters.Unwinder. It restores the count and the minimum that a node's
+// replacement has lowered.
 func (a *Adapter) Unwind(ctx context.Context, run *adapters.Run) error {
 	r := a.removalOf(run)
 	if !run.Replace || r.stored == nil || run.Live.Phase == adapters.Deleting {
 		return nil
 	}
-	defer r.keep()
+	defer r.save()
 	count, least, lowered := r.size.GetDesired(), min(r.kept.Min, r.size.GetMax()), r.kept.isLowered(r.size.GetMin())
-	if r.tookOne() {
+	if r.loweredCount() {
 		count++
 	}
 	if lowered {
@@ -228,24 +229,24 @@ func (a *Adapter) Unwind(ctx context.Context, run *adapters.Run) error {
 		return err
 	}
 	// TKE is still busy with the lower minimum, and there may be no later call.
-	v, err := a.wholeView(ctx, run.Live.Ref)
+	v, err := a.viewWithASParts(ctx, run.Live.Ref)
 	if err != nil {
 		return err
 	}
 	return a.client.call(ctx, asAPI, modifyGroup, params{"AutoScalingGroupId": v.group.ID, "MinSize": least}, nil)
 }
 
-// tookOne reports whether, as of this step, our removal has lowered the count and
-// nothing has given that back.
-func (r removal) tookOne() bool {
+// loweredCount reports whether our removal has lowered the count, and it has not been restored
+// yet.
+func (r removal) loweredCount() bool {
 	switch kind := kindOfRun(r.run); {
 	case kind == stepRemoveNode && len(r.run.Later) > 0:
 		stays := slices.ContainsFunc(r.run.Live.Members, func(m adapters.Member) bool {
 			return m.ID == r.run.Node.GetNativeId() && m.State != pb.Node_DELETING
 		})
-		r.kept.follow(r.size.GetDesired(), !stays, r.run)
+		r.kept.observe(r.size.GetDesired(), !stays, r.run)
 	case kind != stepRestoreCount || r.write.Accepted():
 		return false
 	}
-	return r.kept.owes(r.size.GetDesired(), r.size.GetMax())
+	return r.kept.needsRestore(r.size.GetDesired(), r.size.GetMax())
 }

@@ -2,19 +2,19 @@ package tke
 
 import "github.com/nodepoold/nodepoold/internal/adapters"
 
-// replacement is what the replacement of a node remembers of the pool's sizes.
+// replacement holds the pool's sizes while one node is replaced.
 //
-// TKE takes one off the count when it removes a node, and we give that back. But a
-// count that someone else sets is the pool's own: before the removal it is the one
-// to give back, and after it there is nothing left to give back.
+// TKE lowers the desired capacity by one when it removes a node, and we then restore it.
+// Someone else may set the capacity meanwhile. If they do so before the removal, we
+// restore theirs. If they do so after it, we leave it as they set it.
 type replacement struct {
-	// Min is the minimum to end with, and Lowered the one that stands in meanwhile.
+	// Min is the minimum to restore, and Lowered the temporary one.
 	Min, Lowered int32
 	// Count is the count to end with.
 	Count int32
 	// Fell says that the removal has been seen to lower the count.
 	Fell bool
-	// Settled says that the count is not ours to write any more.
+	// Settled says that we must not write the count any more.
 	Settled bool
 }
 
@@ -35,17 +35,17 @@ func replacementOf(run *adapters.Run) (_ replacement, stored bool) {
 	return replacement{Min: size.GetMin(), Lowered: size.GetMin(), Count: size.GetDesired()}, false
 }
 
-// follow takes in the count that a poll finds while the node is being removed.
-// leaving says that the node is on its way out, or gone.
-func (r *replacement) follow(count int32, leaving bool, run *adapters.Run) {
+// observe updates r from the count that a poll found during the removal. leaving says that
+// the node is terminating or gone.
+func (r *replacement) observe(count int32, leaving bool, run *adapters.Run) {
 	write := patience.Write(run)
 	switch fell := count == r.Count-1; {
 	case !leaving && fell && write.Accepted():
-		// The count shows the removal before the node does.
+		// TKE has lowered the count, but does not show the node as terminating yet.
 	case !leaving:
 		r.Count = count
 	case !write.Accepted() && !write.InDoubt() && !run.Attempted:
-		// Someone else removes the node, and the count is as they leave it.
+		// Someone else is removing the node, so we leave the count alone.
 		r.Settled = true
 	case fell:
 		r.Fell = true
@@ -57,12 +57,14 @@ func (r *replacement) follow(count int32, leaving bool, run *adapters.Run) {
 	}
 }
 
-// owes reports whether a count is the one that our removal left.
-func (r *replacement) owes(count, most int32) bool {
+// needsRestore reports whether the count is still the one that our removal left, and can
+// be raised.
+func (r *replacement) needsRestore(count, most int32) bool {
 	return !r.Settled && count == r.Count-1 && count < most
 }
 
-// lower notes that the minimum is to go one below a live one, and reports whether that is news.
+// lower records that the minimum is to be one below the live one, and reports whether that
+// changed r.
 func (r *replacement) lower(least int32) bool {
 	if r.Lowered == least-1 {
 		return false
@@ -74,5 +76,6 @@ func (r *replacement) lower(least int32) bool {
 	return true
 }
 
-// isLowered reports whether a minimum is the one that we put in. Anyone else's stays.
+// isLowered reports whether the live minimum is our temporary one. One that someone else
+// set is not restored.
 func (r *replacement) isLowered(least int32) bool { return least == r.Lowered && least < r.Min }

@@ -15,13 +15,13 @@ const (
 	stepCreate
 	stepSetPool
 	stepWidenBounds
-	stepNoteCap
+	stepAnnotateCap
 	stepSetTypes
 	stepSetGroup
 	stepSetLaunch
 	stepSetCount
 	stepDelete
-	stepPassNameOn
+	stepTransferName
 	stepLowerMin
 	stepRemoveNode
 	stepRestoreCount
@@ -38,7 +38,7 @@ func kindOf(change adapters.Kind, step *pb.Step, later []*pb.Step) stepKind {
 	carries := func(s *pb.Step, r route) bool { return len(r.filter(s.GetFields())) > 0 }
 	switch kind := kindOfAction[step.GetAction()]; {
 	case change == adapters.Delete && kind == stepSetGroup:
-		return stepPassNameOn
+		return stepTransferName
 	case change == adapters.RemoveNode && kind == stepSetCount:
 		return stepRestoreCount
 	case kind != stepSetPool:
@@ -48,7 +48,7 @@ func kindOf(change adapters.Kind, step *pb.Step, later []*pb.Step) stepKind {
 	case change == adapters.RemoveNode:
 		return stepRestoreMin
 	case carries(step, viaPurchase):
-		return stepNoteCap
+		return stepAnnotateCap
 	case carries(step, viaBounds) && slices.ContainsFunc(later, func(s *pb.Step) bool { return carries(s, viaBounds) }):
 		return stepWidenBounds
 	}
@@ -60,8 +60,8 @@ func kindOfRun(run *adapters.Run) stepKind { return kindOf(run.Kind, run.Step, r
 var purposes = map[stepKind]string{
 	stepCreate:       "start with no nodes, so that the first ones get every setting",
 	stepWidenBounds:  "widen the bounds to hold both the old and the new count",
-	stepNoteCap:      "note whether the spot price cap is the default one",
-	stepPassNameOn:   "pass the group's name on, if a new pool replaces this one",
+	stepAnnotateCap:  "note whether the spot price cap is the default one",
+	stepTransferName: "pass the group's name on, if a new pool replaces this one",
 	stepLowerMin:     "lower the minimum until the node is replaced",
 	stepRestoreCount: "restore the count, which launches the replacement",
 	stepRestoreMin:   "restore the minimum",

@@ -63,12 +63,12 @@ func protectedError(pool *adapters.Pool) *adapters.Error {
 	return adapters.Errorf(adapters.Protected, "node pool %s has deletion protection on in TKE; turn it off first", pool.NativeID)
 }
 
-// emptySpec returns what the create call makes of a pool: one with no nodes, which
-// later steps complete and fill. The call takes no fallback types or group name, and
-// TKE does not promise to pass on a spot mix. It takes no idempotency token either,
-// so one that got no answer may arrive after its repeat. That duplicate then has
-// nothing to drain, and can be removed without consent.
-func emptySpec(want *pb.NodePool) *pb.NodePool {
+// initialSpec returns the spec for the create call: a pool with no nodes, which later steps
+// configure and scale up. The call takes no fallback types or group name, and TKE does not
+// promise to pass on a spot mix. It has no idempotency token either, so a call that got no
+// answer can arrive after its retry. The resulting duplicate is then empty, and can be
+// deleted without consent.
+func initialSpec(want *pb.NodePool) *pb.NodePool {
 	first, alloc := proto.CloneOf(want), want.GetAllocation()
 	first.Shape.MachineTypes = []string{primaryType(want)}
 	first.Size = &pb.Size{Desired: new(int32(0)), Min: new(int32(0)), Max: new(want.GetSize().GetMax()), Mode: pb.Size_FIXED}
@@ -78,8 +78,8 @@ func emptySpec(want *pb.NodePool) *pb.NodePool {
 	return first
 }
 
-// laterFields returns those that emptySpec leaves to later steps, besides the count.
-func laterFields() []string {
+// deferredFields returns those that initialSpec leaves to later steps, besides the count.
+func deferredFields() []string {
 	return slices.Concat(bindings.Paths(viaTypes), []string{"tke.scalingGroupName"}, bindings.Paths(viaMode), bindings.Paths(viaPurchase), bindings.Paths(viaBounds))
 }
 
@@ -98,16 +98,16 @@ func createSteps(change *adapters.Change) ([]*pb.Step, error) {
 	if err := cmp.Or(checkNewLabels(origin, want), checkBounds(want.GetSize(), want.GetSize().GetDesired())); err != nil {
 		return nil, err
 	}
-	first := emptySpec(want)
+	first := initialSpec(want)
 	if !inheritsName(change, want.GetTke().GetScalingGroupName()) {
 		first.Tke.ScalingGroupName = ""
 	}
-	rest, err := updateSteps(first, want, differing(first, want, append(bindings.Paths(viaCount), laterFields()...)))
+	rest, err := updateSteps(first, want, differing(first, want, append(bindings.Paths(viaCount), deferredFields()...)))
 	return append([]*pb.Step{{Action: createPool}}, rest...), err
 }
 
-// resumesCount reports whether the rest of a create sets the count. Once the
-// autoscaler is on the count is its own, unless it has to match another pool's.
+// resumesCount reports whether a resumed create sets the count. Once autoscaling is on,
+// the count is left to the autoscaler, unless it has to match another pool's.
 func resumesCount(change *adapters.Change) bool {
 	return change.KeepsCount || change.Live.Spec.GetSize().GetMode() != pb.Size_AUTOSCALED
 }
@@ -119,7 +119,7 @@ func resumeSteps(change *adapters.Change, want *pb.NodePool) ([]*pb.Step, error)
 		want = proto.CloneOf(want)
 		want.Size.Desired = new(live.Target())
 	}
-	changed := differing(live.Spec, want, laterFields())
+	changed := differing(live.Spec, want, deferredFields())
 	// A group whose launches failed tries again only when it is sent a count.
 	failed := live.Failure != nil && live.Existing < live.Target()
 	if failed || live.Target() != want.GetSize().GetDesired() {
@@ -166,9 +166,9 @@ func updateSteps(from, want *pb.NodePool, changed []string) ([]*pb.Step, error) 
 	)
 	var widen, last []string
 	switch {
-	case holds(want.GetSize(), from):
+	case boundsAllow(want.GetSize(), from):
 		first = append(first, bounds...)
-	case holds(from.GetSize(), want):
+	case boundsAllow(from.GetSize(), want):
 		last = bounds
 	default:
 		widen, last = bounds, bounds
@@ -182,8 +182,8 @@ func updateSteps(from, want *pb.NodePool, changed []string) ([]*pb.Step, error) 
 	return slices.Concat(step(modifyPool, first), step(modifyPool, widen), middle, step(modifyPool, last)), nil
 }
 
-// holds reports whether AS would accept these bounds on a pool with this spec.
-func holds(bounds *pb.Size, spec *pb.NodePool) bool {
+// boundsAllow reports whether AS would accept these bounds on a pool with this spec.
+func boundsAllow(bounds *pb.Size, spec *pb.NodePool) bool {
 	count := spec.GetSize().GetDesired()
 	return bounds.GetMin() <= count && max(count, spec.GetAllocation().GetOnDemandBase()) <= bounds.GetMax()
 }
@@ -237,8 +237,8 @@ func checkBounds(size *pb.Size, count int32) error {
 	return nil
 }
 
-// checkNewLabels refuses the labels that a kubelet would, but not those which a
-// pool that someone else made has already.
+// checkNewLabels refuses added labels that the kubelet would reject. Labels that the pool
+// already has are not checked.
 func checkNewLabels(from, want *pb.NodePool) error {
 	added := maps.Clone(want.GetLabels())
 	for key := range from.GetLabels() {
