@@ -74,8 +74,7 @@ func (s *Planner) roll(sub Subject, spec *pb.NodePool, previous *state.Resolutio
 		return nil, err
 	}
 	carryOver(sub, spec, res)
-	changes, _ := s.wanted(sub, spec, res, nil)
-	changes = keep(changes, func(c *pb.Change) bool { return !fields.Within(c.GetField(), "size") })
+	changes := keep(s.wantedChanges(sub, spec, res, false), func(c *pb.Change) bool { return !fields.Within(c.GetField(), "size") })
 	if worst(changes) == pb.Change_REPLACES_POOL {
 		return nil, problem.New(problem.ReplaceNotAllowed, "the pool differs from its spec in a way that needs a new pool; apply the spec with allowReplace, or apply the old one")
 	}

@@ -78,7 +78,6 @@ func (s *Planner) apply(sub Subject, spec *pb.NodePool, request *state.Contract_
 	if err != nil {
 		return nil, err
 	}
-	request = proto.CloneOf(request)
 	begin := func() *builder {
 		b := s.begin(sub, applying(proto.CloneOf(request)))
 		setSpec(b.pool, spec)
@@ -92,7 +91,9 @@ func (s *Planner) apply(sub Subject, spec *pb.NodePool, request *state.Contract_
 		return begin().remake(res, request.GetRepair())
 	}
 	carryOver(sub, spec, res)
-	changes, count := s.wanted(sub, spec, res, request)
+	changes := s.wantedChanges(sub, spec, res, request.GetRepair())
+	count, fromLimits := s.wantedCount(sub, spec, res, changes, request)
+	request = &state.Contract_Apply{Repair: request.GetRepair(), Tidy: request.GetTidy(), CountFromLimits: fromLimits}
 	if worst(changes) < pb.Change_REPLACES_POOL {
 		p, err := begin().inPlace(res, changes, count)
 		if !problem.Is(err, problem.ReplaceNotAllowed) {
@@ -107,46 +108,48 @@ func (s *Planner) apply(sub Subject, spec *pb.NodePool, request *state.Contract_
 	return begin().replace(res, changes, count)
 }
 
-// wanted picks, from all that differs in the cloud, what this update writes. The
-// count is apart from the changes, and nil unless the request is about it. It notes
-// in the request whether the count follows only from the spec's limits.
-func (s *Planner) wanted(sub Subject, spec *pb.NodePool, res *state.Resolution, request *state.Contract_Apply) (changes []*pb.Change, count *int32) {
-	native, stored, repair := sub.Pool.GetCurrent(), sub.Pool.GetSpec(), request.GetRepair()
-	live := Unsurged(native, sub.Current())
-	asked := append(Diff(s.Traits(), native.GetResolution().GetSpec(), res.GetSpec()), sub.Pool.GetPending()...)
-	changes = keep(Diff(s.Traits(), live.Spec, res.GetSpec()), func(c *pb.Change) bool {
+// asked returns the changes that the caller makes, and those that an earlier operation left undone.
+func (s *Planner) asked(sub Subject, res *state.Resolution) []*pb.Change {
+	return append(Diff(s.Traits(), sub.Pool.GetCurrent().GetResolution().GetSpec(), res.GetSpec()), sub.Pool.GetPending()...)
+}
+
+// wantedChanges picks, from all that differs in the cloud, what an update writes, bar the count.
+func (s *Planner) wantedChanges(sub Subject, spec *pb.NodePool, res *state.Resolution, repair bool) []*pb.Change {
+	asked, live := s.asked(sub, res), Unsurged(sub.Pool.GetCurrent(), sub.Current())
+	return keep(Diff(s.Traits(), live.Spec, res.GetSpec()), func(c *pb.Change) bool {
 		return c.GetField() != desiredPath && (among(asked, c) || (repair && isDrift(spec, c)))
 	})
-	was, is := stored.GetSize(), spec.GetSize()
+}
+
+// wantedCount returns the count that an update sets, or nil if it keeps the live one.
+// It also reports whether that count follows only from the spec's limits.
+func (s *Planner) wantedCount(sub Subject, spec *pb.NodePool, res *state.Resolution, changes []*pb.Change, request *state.Contract_Apply) (_ *int32, fromLimits bool) {
+	native, stored, repair := sub.Pool.GetCurrent(), sub.Pool.GetSpec(), request.GetRepair()
+	live, was, is := Unsurged(native, sub.Current()), stored.GetSize(), spec.GetSize()
 	newLimits := was.GetMin() != is.GetMin() || was.GetMax() != is.GetMax() || (was.Max == nil) != (is.Max == nil) ||
 		touches(changes, minPath) || touches(changes, maxPath) || touches(sub.Pool.GetPending(), desiredPath)
 	owed, owes := native.Owed(sub.Current().Target())
-	// Compare the specs' counts too. A native that has taken over may already be
-	// resolved for the new count, so the diff above would miss the change.
-	if was.GetDesired() != is.GetDesired() {
-		asked = append(asked, countChange(was.GetDesired(), is.GetDesired()))
-	}
+	// The specs are compared too, since a native that has taken over may already be resolved
+	// for the new count. A count that this request left pending to meet a limit was not asked for.
+	countAsked := (was.GetDesired() != is.GetDesired() || touches(s.asked(sub, res), desiredPath)) && !request.GetCountFromLimits()
 	// A half-made successor whose old pool has vanished must still reach that
 	// pool's count.
 	inherits := !native.GetCreated() && native.GetOrigin() != nil && native.GetOrigin().Count != nil
-	// When such a request is planned again, the count that it left pending was never asked for.
-	countAsked := touches(asked, desiredPath) && !request.GetCountFromLimits()
 	switch limited := WithinLimits(live.Target(), spec); {
 	case ownsCount(spec) && (repair || !ownsCount(stored) || countAsked || (!native.GetCreated() && !inherits)):
-		return changes, res.GetSpec().GetSize().Desired
+		return res.GetSpec().GetSize().Desired, false
 	case ownsCount(spec) && inherits && newLimits:
-		return changes, new(WithinLimits(max(StartCount(native), live.Target()), spec))
+		return new(WithinLimits(max(StartCount(native), live.Target()), spec)), false
 	case ownsCount(spec) && inherits:
-		return changes, new(max(StartCount(native), live.Target()))
+		return new(max(StartCount(native), live.Target())), false
 	// An interrupted change of zones has yet to restore the count. If its write
 	// is still marked as accepted, this is the same operation planning again.
 	case owes && (owed > sub.Current().Target() || request.GetTidy() || native.GetCountWrite().GetAccepted()):
-		return changes, new(WithinLimits(owed, spec))
+		return new(WithinLimits(owed, spec)), false
 	case limited != live.Target() && (repair || newLimits):
-		request.CountFromLimits = true
-		return changes, &limited
+		return &limited, true
 	}
-	return changes, nil
+	return nil, false
 }
 
 func (b *builder) inPlace(res *state.Resolution, changes []*pb.Change, count *int32) (*Plan, error) {

@@ -100,3 +100,16 @@ func FuzzFoundIDs(f *testing.F) {
 		}
 	})
 }
+
+func TestACountThatOnlyMeetsALimitIsNotKeptOnceThePoolIsWithinIt(t *testing.T) {
+	planner := testPlanner(1)
+	sub := running(t, planner, `"size":{"desired":3}`, func(live *pb.NodePool) { live.Size.Desired = new(int32(9)) })
+	first, err := planner.Update(sub, spec(t, `"size":{"desired":3,"max":5}`), false)
+	if err != nil || first.Nodes != 5 {
+		t.Fatalf("the first plan is %v, %v; want 5 nodes", first, err)
+	}
+	sub.Pool, sub.Current().Spec.Size.Desired = first.Pool, new(int32(2))
+	if again, err := planner.Replan(sub, first.Contract); err != nil || again.Nodes != 2 {
+		t.Errorf("after someone set 2 nodes, the plan is %v, %v", again, err)
+	}
+}
