@@ -126,7 +126,7 @@ func (s *Service) ListNodes(ctx context.Context, req *pb.ListNodesRequest) (*pb.
 		return nil, notFound(req.GetParent())
 	}
 	reply := &pb.ListNodesResponse{}
-	seen, err := cluster.Look(ctx, plan.RefOf(record, record.GetCurrent()))
+	seen, err := inventory.ReadNative(ctx, cluster, record, record.GetCurrent())
 	if err != nil || seen.Pool == nil {
 		return reply, err
 	}

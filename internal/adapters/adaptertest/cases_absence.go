@@ -37,6 +37,14 @@ var absenceCases = []testCase{
 			h.wantEmptyCloud()
 		}
 	}},
+	{name: "a later pool of the same name lends no nodes to a missing one", run: func(h *Harness) {
+		name := h.Create("a", Small).GetStatus().GetNativeName()
+		must(h.T, h.Outside().Remove(h.CloudPool("a").ID))
+		_, err := h.Outside().(sim.Outsider).MakeForeign(sim.Foreign{Name: name, Nodes: 3})
+		must(h.T, err)
+		h.Emulator.Advance(3 * Delay)
+		equal(h, "nodes", h.Nodes("a"), nil)
+	}},
 	{name: "one empty answer makes no pool go missing", opts: Options{ForeignPools: 1}, run: func(h *Harness) {
 		h.Create("a", Small)
 		h.Fault(sim.Fault{Kind: sim.Empty, Count: 1})
