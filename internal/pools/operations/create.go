@@ -57,7 +57,7 @@ func (r *run) create(ctx context.Context, task *state.Task) (outcome, error) {
 		create.Phase = state.Task_Create_PHASE_UNSPECIFIED
 	}
 	first := create.GetPhase() != state.Task_Create_ACCEPTED
-	unanswered := r.pool.GetUnansweredCreates()
+	unanswered, protected := r.pool.GetUnansweredCreates(), r.pool.GetProtectedCreates()
 	progress, sent, err := r.apply(ctx, task, seen.Pool, func() {
 		if first {
 			r.doubt(task, unanswered)
@@ -66,9 +66,11 @@ func (r *run) create(ctx context.Context, task *state.Task) (outcome, error) {
 	native.Id = cmp.Or(progress.NativeID, native.GetId())
 	switch {
 	case first && sent == accepted:
-		create.Phase, r.pool.UnansweredCreates = state.Task_Create_ACCEPTED, unanswered
+		create.Phase = state.Task_Create_ACCEPTED
+		r.pool.UnansweredCreates, r.pool.ProtectedCreates = unanswered, protected
 	case first && sent == unsent:
-		create.Phase, r.pool.UnansweredCreates, native.LooksLeft = state.Task_Create_PHASE_UNSPECIFIED, unanswered, 0
+		create.Phase, native.LooksLeft = state.Task_Create_PHASE_UNSPECIFIED, 0
+		r.pool.UnansweredCreates, r.pool.ProtectedCreates = unanswered, protected
 	}
 	switch {
 	case adapters.ClassOf(err) == adapters.StockOut:
@@ -105,6 +107,11 @@ func (r *run) rename(native *state.Native) {
 func (r *run) doubt(task *state.Task, unanswered []string) {
 	native := r.nativeOf(task)
 	task.GetCreate().Phase, native.LooksLeft = state.Task_Create_IN_DOUBT, doubtLooks
+	protected := slices.DeleteFunc(slices.Clone(r.pool.GetProtectedCreates()), func(name string) bool { return !slices.Contains(unanswered, name) })
+	if native.GetResolution().GetSpec().GetDeletionProtection() && !slices.Contains(protected, native.GetName()) {
+		protected = append(protected, native.GetName())
+	}
+	r.pool.ProtectedCreates = protected
 	if !slices.Contains(unanswered, native.GetName()) {
 		r.pool.UnansweredCreates = slices.Concat(unanswered[max(0, len(unanswered)-keptUnanswered+1):], []string{native.GetName()})
 	} else if r.op.GetTasks()[len(r.op.GetTasks())-1].GetSearch() == nil {

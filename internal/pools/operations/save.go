@@ -160,7 +160,7 @@ func (r *run) handOver(stored *state.Pool) *state.Pool {
 			theirs.Surge, theirs.Birthmarks = ours.GetSurge(), ours.GetBirthmarks()
 		}
 	}
-	stored.UnansweredCreates = r.pool.GetUnansweredCreates()
+	stored.UnansweredCreates, stored.ProtectedCreates = r.pool.GetUnansweredCreates(), r.pool.GetProtectedCreates()
 	if proto.Equal(before, stored) {
 		return nil
 	}

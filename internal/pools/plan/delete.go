@@ -99,6 +99,8 @@ func (b *builder) destroy(native *state.Native) (err error) {
 		// that only from the spec. A native that was found after a restore is
 		// different: it may have served, and someone may have protected it since.
 		fromSpec := native.GetResolution().GetSpec().GetDeletionProtection() && (!native.GetFound() || b.pool.OwnDuplicate(native))
+		// Our own duplicate has the protection that its create asked for, whatever the spec says now.
+		fromSpec = fromSpec || (b.pool.OwnDuplicate(native) && slices.Contains(b.pool.GetProtectedCreates(), native.GetName()))
 		if role := b.pool.Role(native); role == pb.NativePool_CURRENT || role == pb.NativePool_PREDECESSOR || !fromSpec {
 			return ProtectedInCloud(b.Traits(), b.pool, native)
 		}

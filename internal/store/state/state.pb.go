@@ -56,9 +56,12 @@ type Pool struct {
 	// True while `spec.image` is what adopting found, and not a caller's choice.
 	ImageFound bool `protobuf:"varint,11,opt,name=image_found,json=imageFound,proto3" json:"image_found,omitempty"`
 	// True if an operation ended without being able to uncordon its nodes.
-	Cordoned      bool `protobuf:"varint,12,opt,name=cordoned,proto3" json:"cordoned,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Cordoned bool `protobuf:"varint,12,opt,name=cordoned,proto3" json:"cordoned,omitempty"`
+	// Those of `unanswered_creates` that asked for deletion protection. The spec
+	// may have lifted it by the time that such a create reaches the cloud.
+	ProtectedCreates []string `protobuf:"bytes,13,rep,name=protected_creates,json=protectedCreates,proto3" json:"protected_creates,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Pool) Reset() {
@@ -173,6 +176,13 @@ func (x *Pool) GetCordoned() bool {
 		return x.Cordoned
 	}
 	return false
+}
+
+func (x *Pool) GetProtectedCreates() []string {
+	if x != nil {
+		return x.ProtectedCreates
+	}
+	return nil
 }
 
 // One pool in a cloud.
@@ -1367,7 +1377,7 @@ var File_nodepoold_state_v1_state_proto protoreflect.FileDescriptor
 
 const file_nodepoold_state_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1enodepoold/state/v1/state.proto\x12\x12nodepoold.state.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\x1a\x19nodepool/v1/catalog.proto\x1a\x19nodepool/v1/cluster.proto\x1a\x1bnodepool/v1/node_pool.proto\x1a\x1bnodepool/v1/operation.proto\x1a\x16nodepool/v1/spec.proto\x1a\x18nodepool/v1/status.proto\x1a\x1dnodepoold/state/v1/task.proto\"\x9e\x04\n" +
+	"\x1enodepoold/state/v1/state.proto\x12\x12nodepoold.state.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\x1a\x19nodepool/v1/catalog.proto\x1a\x19nodepool/v1/cluster.proto\x1a\x1bnodepool/v1/node_pool.proto\x1a\x1bnodepool/v1/operation.proto\x1a\x16nodepool/v1/spec.proto\x1a\x18nodepool/v1/status.proto\x1a\x1dnodepoold/state/v1/task.proto\"\xcb\x04\n" +
 	"\x04Pool\x12)\n" +
 	"\x04spec\x18\x01 \x01(\v2\x15.nodepool.v1.NodePoolR\x04spec\x124\n" +
 	"\acurrent\x18\x02 \x01(\v2\x1a.nodepoold.state.v1.NativeR\acurrent\x122\n" +
@@ -1384,7 +1394,8 @@ const file_nodepoold_state_v1_state_proto_rawDesc = "" +
 	" \x03(\tR\x11unansweredCreates\x12\x1f\n" +
 	"\vimage_found\x18\v \x01(\bR\n" +
 	"imageFound\x12\x1a\n" +
-	"\bcordoned\x18\f \x01(\bR\bcordoned\"\xfe\x05\n" +
+	"\bcordoned\x18\f \x01(\bR\bcordoned\x12+\n" +
+	"\x11protected_creates\x18\r \x03(\tR\x10protectedCreates\"\xfe\x05\n" +
 	"\x06Native\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x05R\n" +
