@@ -14,6 +14,7 @@ var bindings = slices.Concat(machineFields, allocationFields, sizeFields, metada
 
 type (
 	table = adapters.Bindings[*patch, source, route]
+	row   = adapters.Binding[*patch, source, route]
 	field = adapters.Field
 )
 

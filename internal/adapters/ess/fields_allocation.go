@@ -13,10 +13,8 @@ var orders = []string{"PRIORITY", "LOWEST_PRICE"}
 
 var allocationFields = table{
 	{
-		Field: field{
-			Path: "allocation.capacityType", Disruption: newNodes, Example: `{"allocation":{"capacityType":"SPOT"}}`,
-			Note: "`SpotStrategy`, and the group's on-demand share.",
-		},
+		Field: field{Path: "allocation.capacityType", Disruption: newNodes, Example: `{"allocation":{"capacityType":"SPOT"}}`,
+			Note: "`SpotStrategy`, and the group's on-demand share."},
 		// Going to or from spot also takes a new configuration; see needsConfiguration.
 		Step: viaGroup, Default: defaultPolicy, From: readPolicy,
 		To: func(spec *pb.NodePool, p *patch) {
@@ -24,75 +22,44 @@ var allocationFields = table{
 			writeSpot(spec, p)
 		},
 	},
+	policyRow(field{Path: "allocation.onDemandBase", Disruption: newNodes, Example: `{"allocation":{"capacityType":"MIXED","onDemandBase":1,"onDemandPercent":50}}`,
+		Note: "`OnDemandBaseCapacity`."}),
+	policyRow(field{Path: "allocation.onDemandPercent", Disruption: newNodes, Example: `{"allocation":{"capacityType":"MIXED","onDemandBase":1,"onDemandPercent":25}}`,
+		Note: "`OnDemandPercentageAboveBaseCapacity`."}),
+	policyRow(field{Path: "allocation.fallBackToOnDemand", Disruption: newNodes, Example: `{"allocation":{"capacityType":"SPOT","fallBackToOnDemand":true}}`,
+		Note: "`CompensateWithOnDemand`."}),
 	{
-		Field: field{
-			Path: "allocation.onDemandBase", Disruption: newNodes, Example: `{"allocation":{"capacityType":"MIXED","onDemandBase":1,"onDemandPercent":50}}`,
-			Note: "`OnDemandBaseCapacity`.",
-		},
-		Step: viaGroup, Default: defaultPolicy, To: writePolicy, From: readPolicy,
-	},
-	{
-		Field: field{
-			Path: "allocation.onDemandPercent", Disruption: newNodes, Example: `{"allocation":{"capacityType":"MIXED","onDemandBase":1,"onDemandPercent":25}}`,
-			Note: "`OnDemandPercentageAboveBaseCapacity`.",
-		},
-		Step: viaGroup, Default: defaultPolicy, To: writePolicy, From: readPolicy,
-	},
-	{
-		Field: field{
-			Path: "allocation.fallBackToOnDemand", Disruption: newNodes, Example: `{"allocation":{"capacityType":"SPOT","fallBackToOnDemand":true}}`,
-			Note: "`CompensateWithOnDemand`.",
-		},
-		Step: viaGroup, Default: defaultPolicy, To: writePolicy, From: readPolicy,
-	},
-	{
-		Field: field{
-			Path: "allocation.maxSpotPrice", Disruption: newNodes, Example: `{"allocation":{"capacityType":"SPOT","maxSpotPrice":{"amount":"0.9","currency":"CNY"}}}`,
-			Note: "`SpotPriceLimit` of every type, in the cluster's `currency`.",
-		},
+		Field: field{Path: "allocation.maxSpotPrice", Disruption: newNodes, Example: `{"allocation":{"capacityType":"SPOT","maxSpotPrice":{"amount":"0.9","currency":"CNY"}}}`,
+			Note: "`SpotPriceLimit` of every type, in the cluster's `currency`."},
 		Step: viaConfiguration, From: readSpotPrice,
 		To: func(spec *pb.NodePool, p *patch) {
 			p.launch.drop("SpotPriceLimit")
 			writeSpot(spec, p)
 		},
 	},
+	policyRow(field{Path: "allocation.order", Values: orders, Disruption: newNodes, Example: `{"allocation":{"order":"LOWEST_PRICE"}}`,
+		Note: "`MultiAZPolicy` and `AllocationStrategy`. `LOWEST_PRICE` does not go with `ORDERED` zones."}),
+	policyRow(field{Path: "allocation.spotOrder", Values: orders, Disruption: newNodes, Example: `{"allocation":{"capacityType":"SPOT","spotOrder":"LOWEST_PRICE"}}`,
+		Note: "`MultiAZPolicy` and `SpotAllocationStrategy`. `LOWEST_PRICE` does not go with `ORDERED` zones."}),
+	policyRow(field{Path: "allocation.zonePolicy", Disruption: newNodes, Example: `{"allocation":{"zonePolicy":"ORDERED"}}`,
+		Note: "`MultiAZPolicy` and `AzBalance`."}),
 	{
-		Field: field{
-			Path: "allocation.order", Values: orders, Disruption: newNodes, Example: `{"allocation":{"order":"LOWEST_PRICE"}}`,
-			Note: "`MultiAZPolicy` and `AllocationStrategy`. `LOWEST_PRICE` does not go with `ORDERED` zones.",
-		},
-		Step: viaGroup, Default: defaultPolicy, To: writePolicy, From: readPolicy,
-	},
-	{
-		Field: field{
-			Path: "allocation.spotOrder", Values: orders, Disruption: newNodes, Example: `{"allocation":{"capacityType":"SPOT","spotOrder":"LOWEST_PRICE"}}`,
-			Note: "`MultiAZPolicy` and `SpotAllocationStrategy`. `LOWEST_PRICE` does not go with `ORDERED` zones.",
-		},
-		Step: viaGroup, Default: defaultPolicy, To: writePolicy, From: readPolicy,
-	},
-	{
-		Field: field{
-			Path: "allocation.zonePolicy", Disruption: newNodes, Example: `{"allocation":{"zonePolicy":"ORDERED"}}`,
-			Note: "`MultiAZPolicy` and `AzBalance`.",
-		},
-		Step: viaGroup, Default: defaultPolicy, To: writePolicy, From: readPolicy,
-	},
-	{
-		Field: field{
-			Path: "allocation.zones", Disruption: newNodes, Example: `{"allocation":{"zones":["cn-hangzhou-k","cn-hangzhou-i"]}}`,
-			Note: "`VSwitchIds`: the cluster's `subnets` in these zones.",
-		},
+		Field: field{Path: "allocation.zones", Disruption: newNodes, Example: `{"allocation":{"zones":["cn-hangzhou-k","cn-hangzhou-i"]}}`,
+			Note: "`VSwitchIds`: the cluster's `subnets` in these zones."},
 		Step: viaGroup,
 		To:   func(_ *pb.NodePool, p *patch) { p.picksVSwitches = true },
 		From: func(r source, spec *pb.NodePool) { spec.Allocation.Zones = r.zones },
 	},
 	{
-		Field: field{
-			Path: "allocation.reservation", Disruption: newNodes, Example: `{"allocation":{"reservation":{"type":"ANY_RESERVATION"}}}`,
-			Note: "`PrivatePoolOptions`, for on-demand nodes. At most one name. Default: no private pool.",
-		},
+		Field: field{Path: "allocation.reservation", Disruption: newNodes, Example: `{"allocation":{"reservation":{"type":"ANY_RESERVATION"}}}`,
+			Note: "`PrivatePoolOptions`, for on-demand nodes. At most one name. Default: no private pool."},
 		Step: viaConfiguration, Default: defaultReservation, To: writeReservation, From: readReservation,
 	},
+}
+
+// policyRow binds one of the fields that the group's policy follows from.
+func policyRow(f field) row {
+	return row{Field: f, Step: viaGroup, Default: defaultPolicy, To: writePolicy, From: readPolicy}
 }
 
 // writeSpot sets the spot strategy, and gives the spec's price limit to each type that has none.

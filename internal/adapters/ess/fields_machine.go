@@ -10,57 +10,31 @@ import (
 )
 
 var machineFields = table{
+	selectorRow(field{Path: "shape.vcpus", Disruption: newNodes, Example: `{"shape":{"vcpus":8,"memoryGib":32}}`,
+		Note: "Selects the `InstanceTypes`."}),
+	selectorRow(field{Path: "shape.memoryGib", Disruption: newNodes, Example: `{"shape":{"vcpus":4,"memoryGib":32}}`,
+		Note: "Selects the `InstanceTypes`."}),
+	selectorRow(field{Path: "shape.architecture", Disruption: newNodes, Example: `{"shape":{"vcpus":4,"memoryGib":16,"architecture":"ARM64"}}`,
+		Note: "Selects the `InstanceTypes` and the image."}),
+	selectorRow(field{Path: "shape.gpu", Disruption: newNodes, Example: `{"shape":{"vcpus":4,"memoryGib":15,"gpu":{"count":1}}}`,
+		Note: "Selects the `InstanceTypes`. The driver comes from the image or the join template."}),
+	selectorRow(field{Path: "shape.cpuBaseline", Disruption: newNodes, Example: `{"shape":{"vcpus":2,"cpuBaseline":"BASELINE_1_8"}}`,
+		Note: "Selects t5 and t6 types that sustain at least this share."}),
 	{
-		Field: field{
-			Path: "shape.vcpus", Disruption: newNodes, Example: `{"shape":{"vcpus":8,"memoryGib":32}}`,
-			Note: "Selects the `InstanceTypes`.",
-		},
-		Step: viaConfiguration, To: writeTypes,
-	},
-	{
-		Field: field{
-			Path: "shape.memoryGib", Disruption: newNodes, Example: `{"shape":{"vcpus":4,"memoryGib":32}}`,
-			Note: "Selects the `InstanceTypes`.",
-		},
-		Step: viaConfiguration, To: writeTypes,
-	},
-	{
-		Field: field{
-			Path: "shape.architecture", Disruption: newNodes, Example: `{"shape":{"vcpus":4,"memoryGib":16,"architecture":"ARM64"}}`,
-			Note: "Selects the `InstanceTypes` and the image.",
-		},
-		Step: viaConfiguration, To: writeTypes,
-	},
-	{
-		Field: field{
-			Path: "shape.gpu", Disruption: newNodes, Example: `{"shape":{"vcpus":4,"memoryGib":15,"gpu":{"count":1}}}`,
-			Note: "Selects the `InstanceTypes`. The driver comes from the image or the join template.",
-		},
-		Step: viaConfiguration, To: writeTypes,
-	},
-	{
-		Field: field{
-			Path: "shape.cpuBaseline", Disruption: newNodes, Example: `{"shape":{"vcpus":2,"cpuBaseline":"BASELINE_1_8"}}`,
-			Note: "Selects t5 and t6 types that sustain at least this share.",
-		},
-		Step: viaConfiguration, To: writeTypes,
-	},
-	{
-		Field: field{
-			Path: "shape.machineTypes", Disruption: newNodes, Example: `{"shape":{"machineTypes":["ecs.g7.xlarge","ecs.g7a.xlarge"]}}`,
-			Note: "`InstanceTypes`, at most 10.",
-		},
+		Field: field{Path: "shape.machineTypes", Disruption: newNodes, Example: `{"shape":{"machineTypes":["ecs.g7.xlarge","ecs.g7a.xlarge"]}}`,
+			Note: "`InstanceTypes`, at most 10."},
 		Step: viaConfiguration, To: writeTypes,
 		From: func(r source, spec *pb.NodePool) { spec.Shape.MachineTypes = r.launch.machineTypes() },
 	},
 	{
-		Field: field{
-			Path: "image", Disruption: newNodes, Example: `{"image":{"os":{"family":"ubuntu"}}}`,
-			Note: "`ImageId`.",
-		},
+		Field: field{Path: "image", Disruption: newNodes, Example: `{"image":{"os":{"family":"ubuntu"}}}`,
+			Note: "`ImageId`."},
 		Step: viaConfiguration, To: writeImage, From: readImage,
 	},
 }
+
+// selectorRow binds a field from which the planner picks the machine types.
+func selectorRow(f field) row { return row{Field: f, Step: viaConfiguration, To: writeTypes} }
 
 func (c *configuration) machineTypes() []string {
 	return listOrOne(c.InstanceTypes.InstanceType, c.InstanceType)

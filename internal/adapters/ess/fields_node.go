@@ -10,26 +10,20 @@ import (
 // metadataFields need no To: the join template prints labels and taints, and tagChanges compares tags.
 var metadataFields = table{
 	{
-		Field: field{
-			Path: "labels", Disruption: newNodes, Example: `{"labels":{"team":"ml"}}`,
-			Note: "`UserData`. Refused unless the join template prints `.Labels`.",
-		},
+		Field: field{Path: "labels", Disruption: newNodes, Example: `{"labels":{"team":"ml"}}`,
+			Note: "`UserData`. Refused unless the join template prints `.Labels`."},
 		Step: viaUserData,
 		From: func(r source, spec *pb.NodePool) { spec.Labels, _, _ = readTrailer(r.launch.UserData) },
 	},
 	{
-		Field: field{
-			Path: "taints", Disruption: newNodes, Example: `{"taints":[{"key":"gpu","value":"true","effect":"NO_SCHEDULE"}]}`,
-			Note: "`UserData`. Refused unless the join template prints `.Taints`.",
-		},
+		Field: field{Path: "taints", Disruption: newNodes, Example: `{"taints":[{"key":"gpu","value":"true","effect":"NO_SCHEDULE"}]}`,
+			Note: "`UserData`. Refused unless the join template prints `.Taints`."},
 		Step: viaUserData,
 		From: func(r source, spec *pb.NodePool) { _, spec.Taints, _ = readTrailer(r.launch.UserData) },
 	},
 	{
-		Field: field{
-			Path: "tags", Disruption: none, Example: `{"tags":{"owner":"payments"}}`,
-			Note: "The group's tags, at most 17, which instances get when they launch.",
-		},
+		Field: field{Path: "tags", Disruption: none, Example: `{"tags":{"owner":"payments"}}`,
+			Note: "The group's tags, at most 17, which instances get when they launch."},
 		Step: viaTags,
 		From: func(r source, spec *pb.NodePool) {
 			spec.Tags = r.tags()
@@ -44,10 +38,8 @@ var defaultDiskTypes = []string{"cloud_essd", "cloud_efficiency"}
 
 var bootDiskFields = table{
 	{
-		Field: field{
-			Path: "bootDisk.sizeGib", Disruption: newNodes, Example: `{"bootDisk":{"sizeGib":80}}`,
-			Note: "`SystemDisk.Size`, 20 to 500. Default: 40, or the image's size if larger.",
-		},
+		Field: field{Path: "bootDisk.sizeGib", Disruption: newNodes, Example: `{"bootDisk":{"sizeGib":80}}`,
+			Note: "`SystemDisk.Size`, 20 to 500. Default: 40, or the image's size if larger."},
 		Step: viaConfiguration,
 		To:   func(spec *pb.NodePool, p *patch) { p.launch.setInt("SystemDisk.Size", spec.GetBootDisk().GetSizeGib()) },
 		From: func(r source, spec *pb.NodePool) {
@@ -57,10 +49,8 @@ var bootDiskFields = table{
 		},
 	},
 	{
-		Field: field{
-			Path: "bootDisk.type", Disruption: newNodes, Example: `{"bootDisk":{"type":"cloud_auto"}}`,
-			Note: "`SystemDisk.Category`. Default: `cloud_essd`, or `cloud_efficiency` where that cannot be had.",
-		},
+		Field: field{Path: "bootDisk.type", Disruption: newNodes, Example: `{"bootDisk":{"type":"cloud_auto"}}`,
+			Note: "`SystemDisk.Category`. Default: `cloud_essd`, or `cloud_efficiency` where that cannot be had."},
 		Step: viaConfiguration,
 		To: func(spec *pb.NodePool, p *patch) {
 			// The last three apply only to the old type.

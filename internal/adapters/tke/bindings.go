@@ -14,6 +14,7 @@ var bindings = slices.Concat(machineFields, allocationFields, sizeFields, metada
 
 type (
 	table = adapters.Bindings[*patch, *view, route]
+	row   = adapters.Binding[*patch, *view, route]
 	field = adapters.Field
 )
 

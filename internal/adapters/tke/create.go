@@ -89,8 +89,8 @@ func (a *Adapter) createRequest(ctx context.Context, run *adapters.Run) (documen
 func (a *Adapter) createPatch(ctx context.Context, run *adapters.Run, spec *pb.NodePool) (*patch, error) {
 	if !isCopy(&run.Change) {
 		var all []string
-		for _, row := range bindings {
-			all = append(all, row.Path)
+		for _, b := range bindings {
+			all = append(all, b.Path)
 		}
 		return newPatch(spec, all, nil, nil), nil
 	}

@@ -7,46 +7,19 @@ import (
 )
 
 var allocationFields = table{
+	purchaseRow(field{Path: "allocation.capacityType", Disruption: newNodes, Example: `{"allocation":{"capacityType":"SPOT"}}`,
+		Note: "`InstanceChargeType` and `InstanceAllocationPolicy`."}),
+	purchaseRow(field{Path: "allocation.onDemandBase", Disruption: none, Example: `{"allocation":{"capacityType":"MIXED","onDemandBase":1,"onDemandPercent":50}}`,
+		Note: "`BaseCapacity`; at most `size.max`."}),
+	purchaseRow(field{Path: "allocation.onDemandPercent", Disruption: none, Example: `{"allocation":{"capacityType":"MIXED","onDemandBase":1,"onDemandPercent":30}}`,
+		Note: "`OnDemandPercentageAboveBaseCapacity`."}),
+	purchaseRow(field{Path: "allocation.fallBackToOnDemand", Disruption: none, Example: `{"allocation":{"capacityType":"SPOT","fallBackToOnDemand":true}}`,
+		Note: "`CompensateWithBaseInstance`; makes the group `SPOT_MIXED`."}),
+	purchaseRow(field{Path: "allocation.maxSpotPrice", Disruption: none, Example: `{"allocation":{"capacityType":"SPOT","maxSpotPrice":{"amount":"0.15","currency":"USD"}}}`,
+		Note: "`MaxPrice`, in the account's currency. Not in a `SPOT_MIXED` group."}),
 	{
-		Field: field{
-			Path: "allocation.capacityType", Disruption: newNodes, Example: `{"allocation":{"capacityType":"SPOT"}}`,
-			Note: "`InstanceChargeType` and `InstanceAllocationPolicy`.",
-		},
-		Step: viaPurchase, To: writePurchase, From: readPurchase,
-	},
-	{
-		Field: field{
-			Path: "allocation.onDemandBase", Disruption: none, Example: `{"allocation":{"capacityType":"MIXED","onDemandBase":1,"onDemandPercent":50}}`,
-			Note: "`BaseCapacity`; at most `size.max`.",
-		},
-		Step: viaPurchase, To: writePurchase, From: readPurchase,
-	},
-	{
-		Field: field{
-			Path: "allocation.onDemandPercent", Disruption: none, Example: `{"allocation":{"capacityType":"MIXED","onDemandBase":1,"onDemandPercent":30}}`,
-			Note: "`OnDemandPercentageAboveBaseCapacity`.",
-		},
-		Step: viaPurchase, To: writePurchase, From: readPurchase,
-	},
-	{
-		Field: field{
-			Path: "allocation.fallBackToOnDemand", Disruption: none, Example: `{"allocation":{"capacityType":"SPOT","fallBackToOnDemand":true}}`,
-			Note: "`CompensateWithBaseInstance`; makes the group `SPOT_MIXED`.",
-		},
-		Step: viaPurchase, To: writePurchase, From: readPurchase,
-	},
-	{
-		Field: field{
-			Path: "allocation.maxSpotPrice", Disruption: none, Example: `{"allocation":{"capacityType":"SPOT","maxSpotPrice":{"amount":"0.15","currency":"USD"}}}`,
-			Note: "`MaxPrice`, in the account's currency. Not in a `SPOT_MIXED` group.",
-		},
-		Step: viaPurchase, To: writePurchase, From: readPurchase,
-	},
-	{
-		Field: field{
-			Path: "allocation.order", Values: []string{"PRIORITY", "LOWEST_PRICE"}, Disruption: none, Example: `{"shape":{"machineTypes":["SA2.LARGE16","S5.LARGE16"]},"allocation":{"order":"LOWEST_PRICE"}}`,
-			Note: "The order of `InstanceTypes`. `LOWEST_PRICE` sorts them by the catalog's prices.",
-		},
+		Field: field{Path: "allocation.order", Values: []string{"PRIORITY", "LOWEST_PRICE"}, Disruption: none, Example: `{"shape":{"machineTypes":["SA2.LARGE16","S5.LARGE16"]},"allocation":{"order":"LOWEST_PRICE"}}`,
+			Note: "The order of `InstanceTypes`. `LOWEST_PRICE` sorts them by the catalog's prices."},
 		// The planner has already sorted the machine types.
 		Default: func(res *state.Resolution, _ *adapters.Catalog) { res.Spec.Allocation.Order = pb.Allocation_PRIORITY },
 		From: func(v *view, spec *pb.NodePool) {
@@ -56,10 +29,8 @@ var allocationFields = table{
 		},
 	},
 	{
-		Field: field{
-			Path: "allocation.spotOrder", Disruption: none, Example: `{"allocation":{"capacityType":"SPOT","spotOrder":"CAPACITY_OPTIMIZED"}}`,
-			Note: "`SpotAllocationStrategy` in a `SPOT_MIXED` group, which has no `PRIORITY`; otherwise the order of `InstanceTypes`.",
-		},
+		Field: field{Path: "allocation.spotOrder", Disruption: none, Example: `{"allocation":{"capacityType":"SPOT","spotOrder":"CAPACITY_OPTIMIZED"}}`,
+			Note: "`SpotAllocationStrategy` in a `SPOT_MIXED` group, which has no `PRIORITY`; otherwise the order of `InstanceTypes`."},
 		Step: viaPurchase, To: writePurchase, From: readPurchase,
 		Default: func(res *state.Resolution, _ *adapters.Catalog) {
 			if alloc := res.GetSpec().GetAllocation(); alloc.GetCapacityType() == pb.Allocation_ON_DEMAND {
@@ -68,10 +39,8 @@ var allocationFields = table{
 		},
 	},
 	{
-		Field: field{
-			Path: "allocation.zonePolicy", Disruption: none, Example: `{"allocation":{"zonePolicy":"ORDERED"}}`,
-			Note: "`MultiZoneSubnetPolicy`: `EQUALITY` for `BALANCED`, `PRIORITY` for `ORDERED` and `ANY`.",
-		},
+		Field: field{Path: "allocation.zonePolicy", Disruption: none, Example: `{"allocation":{"zonePolicy":"ORDERED"}}`,
+			Note: "`MultiZoneSubnetPolicy`: `EQUALITY` for `BALANCED`, `PRIORITY` for `ORDERED` and `ANY`."},
 		Step: viaGroup,
 		Default: func(res *state.Resolution, _ *adapters.Catalog) {
 			if alloc := res.GetSpec().GetAllocation(); alloc.GetZonePolicy() == pb.Allocation_ANY {
@@ -92,14 +61,17 @@ var allocationFields = table{
 		},
 	},
 	{
-		Field: field{
-			Path: "allocation.zones", Disruption: newNodes, Example: `{"allocation":{"zones":["ap-singapore-3","ap-singapore-1"]}}`,
-			Note: "`SubnetIds`: the configured subnets in these zones.",
-		},
+		Field: field{Path: "allocation.zones", Disruption: newNodes, Example: `{"allocation":{"zones":["ap-singapore-3","ap-singapore-1"]}}`,
+			Note: "`SubnetIds`: the configured subnets in these zones."},
 		Step: viaGroup,
 		To:   func(_ *pb.NodePool, p *patch) { p.picksSubnets = true },
 		From: func(v *view, spec *pb.NodePool) { spec.Allocation.Zones = v.zones },
 	},
+}
+
+// purchaseRow binds one of the fields that together say how VMs are bought.
+func purchaseRow(f field) row {
+	return row{Field: f, Step: viaPurchase, To: writePurchase, From: readPurchase}
 }
 
 // writePurchase sets how VMs are bought, in both the group and the launch configuration.

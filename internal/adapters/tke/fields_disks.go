@@ -14,17 +14,13 @@ import (
 
 var bootDiskFields = table{
 	{
-		Field: field{
-			Path: "bootDisk.sizeGib", Disruption: newNodes, Example: `{"bootDisk":{"sizeGib":80}}`,
-			Note: "`SystemDisk.DiskSize`, 20 to 2048; 50 if unset.",
-		},
+		Field: field{Path: "bootDisk.sizeGib", Disruption: newNodes, Example: `{"bootDisk":{"sizeGib":80}}`,
+			Note: "`SystemDisk.DiskSize`, 20 to 2048; 50 if unset."},
 		Step: viaLaunch, Default: defaultSystemDisk, To: writeSystemDisk, From: readSystemDisk,
 	},
 	{
-		Field: field{
-			Path: "bootDisk.type", Disruption: newNodes, Example: `{"bootDisk":{"type":"CLOUD_SSD"}}`,
-			Note: "`SystemDisk.DiskType`. If unset `CLOUD_PREMIUM`, or where a machine type lacks that and the pool has no data disks, what Auto Scaling picks.",
-		},
+		Field: field{Path: "bootDisk.type", Disruption: newNodes, Example: `{"bootDisk":{"type":"CLOUD_SSD"}}`,
+			Note: "`SystemDisk.DiskType`. If unset `CLOUD_PREMIUM`, or where a machine type lacks that and the pool has no data disks, what Auto Scaling picks."},
 		Step: viaLaunch, Default: defaultSystemDisk, From: readSystemDisk,
 		To: func(spec *pb.NodePool, p *patch) {
 			writeSystemDisk(spec, p)

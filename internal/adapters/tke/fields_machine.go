@@ -12,41 +12,19 @@ import (
 const picksTypes = "Picks the machine types. The first can never change."
 
 var machineFields = table{
+	{Field: field{Path: "shape.vcpus", Disruption: newPool, Example: `{"shape":{"vcpus":8,"memoryGib":32}}`,
+		Note: picksTypes}},
+	{Field: field{Path: "shape.memoryGib", Disruption: newPool, Example: `{"shape":{"vcpus":4,"memoryGib":32}}`,
+		Note: picksTypes}},
+	{Field: field{Path: "shape.architecture", Disruption: newPool, Example: `{"shape":{"vcpus":4,"memoryGib":16,"architecture":"ARM64"}}`,
+		Note: picksTypes}},
+	{Field: field{Path: "shape.gpu", Disruption: newPool, Example: `{"shape":{"vcpus":4,"memoryGib":16,"gpu":{"count":1}}}`,
+		Note: picksTypes + " TKE installs its default driver."}},
+	{Field: field{Path: "shape.cpuBaseline", Values: []string{"BASELINE_1_1"}, Disruption: none, Example: `{"shape":{"vcpus":4,"memoryGib":16,"cpuBaseline":"BASELINE_1_1"}}`,
+		Note: "CVM has no burstable types."}},
 	{
-		Field: field{
-			Path: "shape.vcpus", Disruption: newPool, Example: `{"shape":{"vcpus":8,"memoryGib":32}}`,
-			Note: picksTypes,
-		},
-	},
-	{
-		Field: field{
-			Path: "shape.memoryGib", Disruption: newPool, Example: `{"shape":{"vcpus":4,"memoryGib":32}}`,
-			Note: picksTypes,
-		},
-	},
-	{
-		Field: field{
-			Path: "shape.architecture", Disruption: newPool, Example: `{"shape":{"vcpus":4,"memoryGib":16,"architecture":"ARM64"}}`,
-			Note: picksTypes,
-		},
-	},
-	{
-		Field: field{
-			Path: "shape.gpu", Disruption: newPool, Example: `{"shape":{"vcpus":4,"memoryGib":16,"gpu":{"count":1}}}`,
-			Note: picksTypes + " TKE installs its default driver.",
-		},
-	},
-	{
-		Field: field{
-			Path: "shape.cpuBaseline", Values: []string{"BASELINE_1_1"}, Disruption: none, Example: `{"shape":{"vcpus":4,"memoryGib":16,"cpuBaseline":"BASELINE_1_1"}}`,
-			Note: "CVM has no burstable types.",
-		},
-	},
-	{
-		Field: field{
-			Path: "shape.machineTypes", Disruption: newNodes, Example: `{"shape":{"machineTypes":["S5.LARGE16","SA2.LARGE16"]}}`,
-			Note: "`InstanceTypes`, all of one size. A change of the first needs a new pool.",
-		},
+		Field: field{Path: "shape.machineTypes", Disruption: newNodes, Example: `{"shape":{"machineTypes":["S5.LARGE16","SA2.LARGE16"]}}`,
+			Note: "`InstanceTypes`, all of one size. A change of the first needs a new pool."},
 		Step: viaTypes,
 		Default: func(res *state.Resolution, _ *adapters.Catalog) {
 			res.Spec.Shape = &pb.Shape{MachineTypes: res.GetSpec().GetShape().GetMachineTypes()}
@@ -55,10 +33,8 @@ var machineFields = table{
 		From: func(v *view, spec *pb.NodePool) { spec.Shape.MachineTypes = v.launch.machineTypes() },
 	},
 	{
-		Field: field{
-			Path: "image", Disruption: newNodes, Example: `{"image":{"name":"ubuntu22.04x86_64"}}`,
-			Note: "`NodePoolOs`: a public image's OS name, or an image ID.",
-		},
+		Field: field{Path: "image", Disruption: newNodes, Example: `{"image":{"name":"ubuntu22.04x86_64"}}`,
+			Note: "`NodePoolOs`: a public image's OS name, or an image ID."},
 		Step: viaPool, To: writeImage, From: readImage,
 	},
 }

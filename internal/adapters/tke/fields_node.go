@@ -14,10 +14,8 @@ import (
 // metadataFields are sent as whole lists. The last entry is removed by an empty list, not by null.
 var metadataFields = table{
 	{
-		Field: field{
-			Path: "labels", Disruption: none, Example: `{"labels":{"team":"ml"}}`,
-			Note: "`Labels`. A change reaches running nodes.",
-		},
+		Field: field{Path: "labels", Disruption: none, Example: `{"labels":{"team":"ml"}}`,
+			Note: "`Labels`. A change reaches running nodes."},
 		Step: viaPool,
 		To: func(spec *pb.NodePool, p *patch) {
 			labels := []nameValue{}
@@ -34,10 +32,8 @@ var metadataFields = table{
 		},
 	},
 	{
-		Field: field{
-			Path: "taints", Disruption: none, Example: `{"taints":[{"key":"gpu","value":"true","effect":"NO_SCHEDULE"}]}`,
-			Note: "`Taints`. A change reaches running nodes.",
-		},
+		Field: field{Path: "taints", Disruption: none, Example: `{"taints":[{"key":"gpu","value":"true","effect":"NO_SCHEDULE"}]}`,
+			Note: "`Taints`. A change reaches running nodes."},
 		Step: viaPool,
 		To: func(spec *pb.NodePool, p *patch) {
 			taints := []taint{}
@@ -54,10 +50,8 @@ var metadataFields = table{
 		},
 	},
 	{
-		Field: field{
-			Path: "tags", Disruption: none, Example: `{"tags":{"owner":"payments"}}`,
-			Note: "`Tags`, which new VMs inherit. At most 50, none with an empty value.",
-		},
+		Field: field{Path: "tags", Disruption: none, Example: `{"tags":{"owner":"payments"}}`,
+			Note: "`Tags`, which new VMs inherit. At most 50, none with an empty value."},
 		Step: viaPool,
 		To: func(spec *pb.NodePool, p *patch) {
 			tags := []tag{}
@@ -77,17 +71,13 @@ var metadataFields = table{
 
 var nodeConfigFields = table{
 	{
-		Field: field{
-			Path: "tke.nodeConfig.dataDisks", Disruption: newNodes, Example: `{"tke":{"nodeConfig":{"dataDisks":[{"sizeGib":100}]}}}`,
-			Note: "`DataDisks` of the launch configuration and, if mounted, of the pool. A change to a mounted disk needs a new pool.",
-		},
+		Field: field{Path: "tke.nodeConfig.dataDisks", Disruption: newNodes, Example: `{"tke":{"nodeConfig":{"dataDisks":[{"sizeGib":100}]}}}`,
+			Note: "`DataDisks` of the launch configuration and, if mounted, of the pool. A change to a mounted disk needs a new pool."},
 		Step: viaLaunch, Default: defaultDataDisks, To: writeDataDisks, From: readDataDisks,
 	},
 	{
-		Field: field{
-			Path: "tke.nodeConfig.bootScript", Disruption: newNodes, Example: `{"tke":{"nodeConfig":{"bootScript":"echo ready"}}}`,
-			Note: "`UserScript`.",
-		},
+		Field: field{Path: "tke.nodeConfig.bootScript", Disruption: newNodes, Example: `{"tke":{"nodeConfig":{"bootScript":"echo ready"}}}`,
+			Note: "`UserScript`."},
 		Step: viaPool,
 		To: func(spec *pb.NodePool, p *patch) {
 			p.pool["UserScript"] = base64.StdEncoding.EncodeToString([]byte(spec.GetTke().GetNodeConfig().GetBootScript()))
@@ -95,10 +85,8 @@ var nodeConfigFields = table{
 		From: func(v *view, spec *pb.NodePool) { spec.Tke.NodeConfig.BootScript = decodeScript(v.pool.UserScript) },
 	},
 	{
-		Field: field{
-			Path: "tke.nodeConfig.kubeletArgs", Disruption: newNodes, Example: `{"tke":{"nodeConfig":{"kubeletArgs":["max-pods=50"]}}}`,
-			Note: "`ExtraArgs.Kubelet`.",
-		},
+		Field: field{Path: "tke.nodeConfig.kubeletArgs", Disruption: newNodes, Example: `{"tke":{"nodeConfig":{"kubeletArgs":["max-pods=50"]}}}`,
+			Note: "`ExtraArgs.Kubelet`."},
 		Step: viaPool,
 		To: func(spec *pb.NodePool, p *patch) {
 			p.pool["ExtraArgs"] = extraArgs{append([]string{}, spec.GetTke().GetNodeConfig().GetKubeletArgs()...)}
