@@ -1,10 +1,12 @@
 package tke
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -75,12 +77,11 @@ func (c *client) call(ctx context.Context, api service, action string, in, out a
 		if err := request.SetActionParameters(body); err != nil {
 			return "", adapters.Errorf(adapters.Invalid, "cannot encode the request: %v", err)
 		}
-		sdk := common.NewCommonClient(key, c.region, c.profile).WithHttpTransport(transport{c.env.HTTP})
-		var reply envelope
-		if err := sdk.Send(request, &reply); err != nil {
+		x := &exchange{http: c.env.HTTP}
+		if err := common.NewCommonClient(key, c.region, c.profile).WithHttpTransport(x).Send(request, &tchttp.BaseResponse{}); err != nil {
 			return "", scrub(fromSDK(err), key)
 		}
-		return reply.open(out)
+		return x.requestID, x.decode(out)
 	})
 }
 
@@ -103,41 +104,54 @@ func parameters(in any) (map[string]any, error) {
 	return out, nil
 }
 
-// envelope is a reply that the SDK found no error in.
-type envelope struct {
-	tchttp.BaseResponse
-	Response json.RawMessage `json:"Response"`
+// exchange sends one of the SDK's requests through the shared client. It keeps a
+// successful reply from the SDK, which would parse it five times to find no error.
+type exchange struct {
+	http *http.Client
+	// requestID and body are set only by a successful reply.
+	requestID string
+	body      []byte
 }
 
-func (e *envelope) open(out any) (requestID string, err error) {
-	var head struct {
-		RequestID string `json:"RequestId"`
-	}
+// decode reads the reply's Response object, once the SDK has found no error.
+func (x *exchange) decode(out any) error {
 	// Without this check a proxy's "{}" would read as a cluster with no pools.
-	if json.Unmarshal(e.Response, &head) != nil || head.RequestID == "" {
-		return "", adapters.Errorf(adapters.Unavailable, "the reply is not Tencent's: it has no RequestId")
+	if x.requestID == "" {
+		return adapters.Errorf(adapters.Unavailable, "the reply is not Tencent's: it has no RequestId")
 	}
 	if out != nil {
-		if err := json.Unmarshal(e.Response, out); err != nil {
-			return head.RequestID, adapters.Errorf(adapters.Unavailable, "cannot read the reply: %v", err)
+		if err := json.Unmarshal(x.body, &struct{ Response any }{out}); err != nil {
+			return adapters.Errorf(adapters.Unavailable, "cannot read the reply: %v", err)
 		}
 	}
-	return head.RequestID, nil
+	return nil
 }
 
-// transport sends the SDK's requests through the shared client. Tencent
-// answers 200 even to a failure, so any other status is a gateway's.
-type transport struct{ http *http.Client }
+// keepSuccess returns the body that the SDK is to see.
+func (x *exchange) keepSuccess(reply io.Reader) []byte {
+	var head struct {
+		tchttp.ErrorResponse
+		tchttp.DeprecatedAPIErrorResponse
+	}
+	body, err := io.ReadAll(reply)
+	if err != nil || json.Unmarshal(body, &head) != nil || head.Response.Error.Code != "" || head.Code != 0 {
+		return body
+	}
+	x.requestID, x.body = head.Response.RequestId, body
+	return []byte("{}")
+}
 
-func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	resp, err := t.http.Do(r)
+// RoundTrip takes any status but 200 for a gateway's: Tencent answers 200 even to a failure.
+func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
+	resp, err := x.http.Do(r)
 	if err != nil {
 		return nil, adapters.Unreachable(err)
 	}
+	defer func(body io.Closer) { _ = body.Close() }(resp.Body)
 	if resp.StatusCode == http.StatusOK {
+		resp.Body = io.NopCloser(bytes.NewReader(x.keepSuccess(resp.Body)))
 		return resp, nil
 	}
-	_ = resp.Body.Close()
 	class := adapters.Unavailable
 	if resp.StatusCode == http.StatusTooManyRequests {
 		class = adapters.Throttled
