@@ -4,6 +4,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,8 @@ type Options struct {
 	DataDir, DatabaseURL string
 	GRPCAddr, HTTPAddr   string
 	Log                  *zap.Logger
+	// Listen is nil except in tests, as server.Options describes it.
+	Listen func(*net.TCPAddr) (net.Listener, error)
 }
 
 // Daemon is a running nodepoold.
@@ -98,7 +101,7 @@ func Start(ctx context.Context, opts Options) (_ *Daemon, err error) {
 		return nil, err
 	}
 	d.Service = service.New(db, inv, engine, d.clusterSet.Load)
-	if d.Server, err = server.Start(ctx, server.Options{GRPCAddr: opts.GRPCAddr, HTTPAddr: opts.HTTPAddr, Config: opts.Config, Service: d.Service, Telemetry: tel, Log: opts.Log}); err != nil {
+	if d.Server, err = server.Start(ctx, server.Options{GRPCAddr: opts.GRPCAddr, HTTPAddr: opts.HTTPAddr, Config: opts.Config, Service: d.Service, Telemetry: tel, Log: opts.Log, Listen: opts.Listen}); err != nil {
 		return nil, err
 	}
 	if err := engine.Start(ctx); err != nil {

@@ -64,9 +64,14 @@ func Start(ctx context.Context, addr string, opts sim.Options) (*Emulator, error
 	if err != nil {
 		return nil, err
 	}
+	return Serve(listener, opts), nil
+}
+
+// Serve returns emulators that answer on a listener, until Close.
+func Serve(listener net.Listener, opts sim.Options) *Emulator {
 	e := New("http://"+listener.Addr().String(), opts)
 	go func() { _ = e.server.Serve(listener) }() // it returns when Close is called
-	return e, nil
+	return e
 }
 
 // New returns emulators that do not listen. The caller hands their ServeHTTP the

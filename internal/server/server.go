@@ -64,6 +64,8 @@ type Options struct {
 	Service            *service.Service
 	Telemetry          *telemetry.Telemetry
 	Log                *zap.Logger
+	// Listen, if set, stands in for the system's sockets. Its connections are not counted.
+	Listen func(*net.TCPAddr) (net.Listener, error)
 }
 
 // Server is a running gRPC server and its gateway.
@@ -136,11 +138,11 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 		HTTP2: &http.HTTP2Config{WriteByteTimeout: idleTimeout}, ErrorLog: zap.NewStdLog(s.log),
 	}
 
-	grpcListener, err := s.listen(ctx, "--grpc-addr", opts.GRPCAddr)
+	grpcListener, err := s.listen(ctx, opts, "--grpc-addr", opts.GRPCAddr)
 	if err != nil {
 		return nil, errors.Join(err, s.gateway.Close())
 	}
-	httpListener, err := s.listen(ctx, "--http-addr", opts.HTTPAddr)
+	httpListener, err := s.listen(ctx, opts, "--http-addr", opts.HTTPAddr)
 	if err != nil {
 		return nil, errors.Join(err, grpcListener.Close(), s.gateway.Close())
 	}
@@ -154,12 +156,15 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	return s, nil
 }
 
-func (s *Server) listen(ctx context.Context, flag, addr string) (net.Listener, error) {
+func (s *Server) listen(ctx context.Context, opts Options, flag, addr string) (net.Listener, error) {
 	resolved, err := s.settings.Load().resolve(flag, addr)
 	if err != nil {
 		return nil, err
 	}
 	s.addresses = append(s.addresses, resolved)
+	if opts.Listen != nil {
+		return opts.Listen(resolved)
+	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", resolved.String())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)

@@ -91,7 +91,12 @@ func (h *Harness) Finish(op *longrunningpb.Operation) error {
 			h.T.Logf("the operation stands at %v", h.Metadata(op))
 		}
 	}()
-	h.AsPolled(op.GetName(), Delay/stepsPerDelay, func() bool { op = h.Latest(op); return op.GetDone() })
+	step, looks := h.stepAfterCalls(Delay/stepsPerDelay), 0
+	h.until(op.GetName(), func() bool { op = h.Latest(op); looks++; return op.GetDone() }, step)
+	// The last turn gets its step too, whether or not a tick came between it and the last look.
+	if looks > 1 && h.Emulator != nil {
+		step()
+	}
 	return status.ErrorProto(op.GetError())
 }
 

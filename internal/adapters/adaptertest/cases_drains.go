@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"testing"
 	"time"
 
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
@@ -229,11 +228,6 @@ func (h *Harness) stopDrain(stop func(*Harness, *longrunningpb.Operation) proble
 	h.WantError(h.Finish(op), reason)
 	equal(h, "cordons", h.cordoned(), []string{theirs})
 	equal(h, "VMs and evictions", []int{len(h.VMs("a")), h.Emulator.VMs.Evictions()}, []int{3, 0})
-}
-
-// apart runs a subtest with a service and emulators of its own.
-func (h *Harness) apart(name string, opts Options, run func(*Harness)) {
-	h.T.(*testing.T).Run(name, func(t *testing.T) { run(Start(t, h.Provider, opts)) })
 }
 
 // eachRemoval runs a subtest for each way to end the VMs of each kind of pool. The

@@ -169,6 +169,8 @@ var nodeCases = []testCase{
 		req := h.UpdateRequest("a", "*", Small, cmp.Or(needsNewPool[h.Provider], `{"size":{"desired":6}}`))
 		req.AllowReplace, req.AllowDisruption = true, true
 		h.WantError(h.Try(req), problem.QuotaExceeded)
+		// Until its failed launches have ended, OCI refuses the delete, which is then sent twice.
+		h.Emulator.Advance(Delay)
 		h.Update("a", "*", Small)
 		equal(h, "pools in the cloud", len(h.CloudPools()), 1)
 	}},

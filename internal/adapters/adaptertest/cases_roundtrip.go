@@ -5,7 +5,6 @@ import (
 	"hash/crc32"
 	"slices"
 	"strings"
-	"testing"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
@@ -19,13 +18,13 @@ import (
 )
 
 var roundTripCases = []testCase{
-	{name: "every field makes the round trip", opts: Options{Config: allowEveryField}, run: func(h *Harness) {
+	{name: "every field makes the round trip", run: func(h *Harness) {
 		for _, row := range h.Configured().Adapter.Traits().Fields {
-			h.T.(*testing.T).Run(row.Path, func(t *testing.T) {
+			h.apart(row.Path, Options{Config: allowEveryField}, func(h *Harness) {
 				if row.Example == "" {
-					t.Skip("the field has no example")
+					h.T.Skip("the field has no example")
 				}
-				h.On(t, h.Provider).roundTrip(row)
+				h.roundTrip(row)
 			})
 		}
 	}},

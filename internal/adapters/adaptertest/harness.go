@@ -7,6 +7,7 @@ package adaptertest
 
 import (
 	"context"
+	"net"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -38,6 +39,8 @@ const (
 	stepsPerDelay = 3
 
 	pollInterval = 5 * time.Millisecond
+	// lookInterval is the least time between two looks at a condition.
+	lookInterval = 10 * time.Millisecond
 	// laggingReads is the read at which a write whose reply was lost has shown.
 	laggingReads = 4
 	// patience only ends a test that would otherwise hang.
@@ -76,23 +79,26 @@ type Harness struct {
 	Start daemon.Options
 
 	prefix string
+	// simulation is nil on real sockets and the real clock.
+	simulation *simulation
 }
 
 // Start runs the service with one cluster, or with all four if provider is "".
-// Background syncs are too far apart to happen: call Sync.
+// Background syncs are too far apart to happen: call Sync. It listens on
+// loopback, unless t comes from Simulate.
 func Start(t testing.TB, provider string, options ...Options) *Harness {
 	t.Helper()
 	opts := append(options, Options{})[0]
-	clouds, err := emulator.Start(t.Context(), "127.0.0.1:0", sim.Options{Delay: Delay, Clusters: opts.Clusters, ForeignPools: opts.ForeignPools, ForeignNodes: opts.ForeignNodes, Kubernetes: opts.Kubernetes})
-	must(t, err)
-	t.Cleanup(func() { must(t, clouds.Close()) })
+	h := &Harness{T: t, simulation: simulationOf(t)}
+	poll := h.startClouds(sim.Options{Delay: Delay, Clusters: opts.Clusters, ForeignPools: opts.ForeignPools, ForeignNodes: opts.ForeignNodes, Kubernetes: opts.Kubernetes})
+	t.Cleanup(func() { must(t, h.Emulator.Close()) })
 	names := []string{provider}
 	if provider == "" {
 		names = configpb.ProviderNames()
 	}
-	cfg, err := clouds.Config(t.TempDir(), names...)
+	cfg, err := h.Emulator.Config(t.TempDir(), names...)
 	must(t, err)
-	cfg.PollInterval, cfg.SyncInterval = durationpb.New(pollInterval), durationpb.New(time.Hour)
+	cfg.PollInterval, cfg.SyncInterval = durationpb.New(poll), durationpb.New(time.Hour)
 	for _, cluster := range cfg.GetClusters() {
 		cluster.RateLimit.RequestsPerSecond = 1e6
 	}
@@ -100,9 +106,24 @@ func Start(t testing.TB, provider string, options ...Options) *Harness {
 		opts.Config(cfg)
 	}
 	must(t, config.Complete(cfg, ""))
-	h := &Harness{T: t, Emulator: clouds}
 	h.run(cfg, opts)
 	return h
+}
+
+// startClouds starts the emulators, and returns how often to poll them.
+func (h *Harness) startClouds(opts sim.Options) time.Duration {
+	h.T.Helper()
+	if h.simulation == nil {
+		var err error
+		h.Emulator, err = emulator.Start(h.T.Context(), "127.0.0.1:0", opts)
+		must(h.T, err)
+		return pollInterval
+	}
+	listener, err := h.simulation.network.listen(&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	must(h.T, err)
+	opts.Latency = simulatedLatency
+	h.Emulator = emulator.Serve(listener, opts)
+	return simulatedPollInterval
 }
 
 func (h *Harness) run(cfg *configpb.Config, opts Options) {
@@ -112,6 +133,9 @@ func (h *Harness) run(cfg *configpb.Config, opts Options) {
 	h.Start = daemon.Options{
 		Config: cfg, Providers: providers.All(), DataDir: filepath.Join(h.T.TempDir(), "data"),
 		GRPCAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", Log: zaptest.NewLogger(h.T, zaptest.Level(zap.WarnLevel)),
+	}
+	if h.simulation != nil {
+		h.simulation.host(h.T, &h.Start)
 	}
 	if opts.Daemon != nil {
 		opts.Daemon(&h.Start)
@@ -132,7 +156,11 @@ func (h *Harness) start() {
 	var err error
 	h.Daemon, err = daemon.Start(h.T.Context(), h.Start)
 	must(h.T, err)
-	h.Conn, err = grpc.NewClient("passthrough:///"+h.Daemon.GRPCAddr, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	options := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
+	if h.simulation != nil {
+		options = append(options, grpc.WithContextDialer(h.simulation.network.dial))
+	}
+	h.Conn, err = grpc.NewClient("passthrough:///"+h.Daemon.GRPCAddr, options...)
 	must(h.T, err)
 	h.API, h.Operations = pb.NewNodePoolServiceClient(h.Conn), longrunningpb.NewOperationsClient(h.Conn)
 }
@@ -247,13 +275,19 @@ func (h *Harness) Eventually(what string, holds func() bool) {
 // cloud has been called, so a slow machine skips no stage.
 func (h *Harness) AsPolled(what string, step time.Duration, holds func() bool) {
 	h.T.Helper()
+	h.until(what, holds, h.stepAfterCalls(step))
+}
+
+// stepAfterCalls returns a function that moves the emulators' clock, if the cloud has
+// been called since it last did.
+func (h *Harness) stepAfterCalls(step time.Duration) func() {
 	served := 0
-	h.until(what, holds, func() {
+	return func() {
 		if now := h.Emulator.Served(); now != served {
 			served = now
 			h.Emulator.Advance(step)
 		}
-	})
+	}
 }
 
 // Soon waits for a condition with the emulators' clock standing still.
@@ -262,9 +296,11 @@ func (h *Harness) Soon(what string, holds func() bool) {
 	h.until(what, holds, func() {})
 }
 
+// until waits for a condition. In a simulation it ticks only between the turns of
+// operations, so that what a turn sees does not depend on River's jitter.
 func (h *Harness) until(what string, holds func() bool, tick func()) {
 	h.T.Helper()
-	for start := time.Now(); !holds(); {
+	for start, inTurn := time.Now(), false; !holds(); {
 		if h.Emulator == nil {
 			time.Sleep(h.Start.Config.GetPollInterval().AsDuration())
 			continue
@@ -272,9 +308,25 @@ func (h *Harness) until(what string, holds func() bool, tick func()) {
 		if time.Since(start) > patience {
 			h.T.Fatalf("gave up waiting for %s", what)
 		}
-		time.Sleep(2 * pollInterval)
-		tick()
+		if inTurn = h.pause(inTurn); !inTurn {
+			tick()
+		}
 	}
+}
+
+// pause waits between two looks at a condition, and reports whether a simulated cloud
+// was called meanwhile. Looks are close together during a turn, so that a test can act
+// in the middle of it, and far apart otherwise.
+func (h *Harness) pause(inTurn bool) (called bool) {
+	served := h.Emulator.Served()
+	time.Sleep(lookInterval)
+	if h.simulation == nil {
+		return false
+	}
+	for idle := lookInterval; !inTurn && idle < simulatedPollInterval/2 && h.Emulator.Served() == served; idle += lookInterval {
+		time.Sleep(lookInterval)
+	}
+	return h.Emulator.Served() != served
 }
 
 func must(t testing.TB, err error) {

@@ -27,7 +27,8 @@ type testCase struct {
 	opts Options
 }
 
-// Run runs the conformance suite against a provider's adapter and emulator. If
+// Run runs the conformance suite against a provider's adapter and emulator: the
+// portable cases over loopback TCP, and the others under Simulate. If
 // NODEPOOLD_CONFORMANCE_CONFIG is set, it instead runs the cases that need no
 // emulator against that config's first cluster of the provider. They cost money.
 func Run(t *testing.T, provider string) {
@@ -35,20 +36,27 @@ func Run(t *testing.T, provider string) {
 		RunReal(t, provider, path)
 		return
 	}
-	cases, clouds := slices.Clone(portableCases), configpb.ProviderNames()
-	// These are mostly about the engine, so with -short, as under the race detector, each
-	// cloud takes only its share of them.
-	for i, c := range slices.Concat(changeCases, faultCases, dayTwoCases, nodeCases, drainCases, countCases, replacementCases, absenceCases, limitCases, roundTripCases) {
-		if !testing.Short() || clouds[i%len(clouds)] == provider {
-			cases = append(cases, c)
-		}
-	}
-	for _, c := range cases {
+	for _, c := range portableCases {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			c.run(Start(t, provider, c.opts))
 		})
 	}
+	clouds := configpb.ProviderNames()
+	// These are mostly about the engine, so with -short, as under the race detector, each
+	// cloud takes only its share of them.
+	for i, c := range slices.Concat(changeCases, faultCases, dayTwoCases, nodeCases, drainCases, countCases, replacementCases, absenceCases, limitCases, roundTripCases) {
+		if !testing.Short() || clouds[i%len(clouds)] == provider {
+			t.Run(c.name, func(t *testing.T) {
+				Simulate(t, func(t *testing.T) { c.run(Start(t, provider, c.opts)) })
+			})
+		}
+	}
+}
+
+// apart runs a subtest of a simulated case, with a service and emulators of its own.
+func (h *Harness) apart(name string, opts Options, run func(*Harness)) {
+	h.simulation.subtest(name, func(t *testing.T) { run(Start(t, h.Provider, opts)) })
 }
 
 // RunReal runs the cases that need no emulator against a config file's cluster.

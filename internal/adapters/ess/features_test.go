@@ -22,7 +22,6 @@ const g7 = `{"shape":{"machineTypes":["ecs.g7.xlarge","ecs.g7a.xlarge"]},"size":
 
 func start(t *testing.T, options ...adaptertest.Options) *adaptertest.Harness {
 	t.Helper()
-	t.Parallel()
 	return adaptertest.Start(t, "ess", options...)
 }
 
@@ -129,70 +128,80 @@ func TestFeatures(t *testing.T) {
 		"protection": {`{"deletionProtection":true}`, `{}`, "GroupDeletionProtection=true", "GroupDeletionProtection=false"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := start(t)
-			h.Create("a", g7, c.on)
-			wantWire(h, c.onWire)
-			first, vms := h.Live("a"), h.CloudPool("a")
-			h.Update("a", "*", g7, c.off)
-			wantWire(h, c.offWire)
-			h.Update("a", "*", g7, c.on)
-			wantWire(h, c.onWire)
-			if diff := cmp.Diff(first, h.Live("a"), protocmp.Transform()) + cmp.Diff(vms, h.CloudPool("a")); diff != "" {
-				t.Errorf("there and back changed the pool: %s", diff)
-			}
-			h.Update("a", "deletionProtection", `{}`)
-			h.Delete("a")
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t)
+				h.Create("a", g7, c.on)
+				wantWire(h, c.onWire)
+				first, vms := h.Live("a"), h.CloudPool("a")
+				h.Update("a", "*", g7, c.off)
+				wantWire(h, c.offWire)
+				h.Update("a", "*", g7, c.on)
+				wantWire(h, c.onWire)
+				if diff := cmp.Diff(first, h.Live("a"), protocmp.Transform()) + cmp.Diff(vms, h.CloudPool("a")); diff != "" {
+					t.Errorf("there and back changed the pool: %s", diff)
+				}
+				h.Update("a", "deletionProtection", `{}`)
+				h.Delete("a")
+			})
 		})
 	}
 }
 
 func TestFallingBackToOnDemand(t *testing.T) {
-	h := start(t)
-	h.Fault(sim.Fault{Kind: sim.StockOut, Spot: new(true)})
-	h.WantError(h.Try(h.CreateRequest("strict", g7, `{"allocation":{"capacityType":"SPOT","order":"LOWEST_PRICE"}}`)), problem.StockOut, "NoStock")
-	h.Create("lenient", g7, `{"allocation":{"capacityType":"SPOT","fallBackToOnDemand":true}}`)
-	if strict, lenient := h.VMs("strict"), h.VMs("lenient"); len(strict) != 0 || len(lenient) != 3 || count(lenient, spot) != 0 {
-		t.Errorf("got %v and %v", strict, lenient)
-	}
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Fault(sim.Fault{Kind: sim.StockOut, Spot: new(true)})
+		h.WantError(h.Try(h.CreateRequest("strict", g7, `{"allocation":{"capacityType":"SPOT","order":"LOWEST_PRICE"}}`)), problem.StockOut, "NoStock")
+		h.Create("lenient", g7, `{"allocation":{"capacityType":"SPOT","fallBackToOnDemand":true}}`)
+		if strict, lenient := h.VMs("strict"), h.VMs("lenient"); len(strict) != 0 || len(lenient) != 3 || count(lenient, spot) != 0 {
+			t.Errorf("got %v and %v", strict, lenient)
+		}
+	})
 }
 
 func TestPriceCapBelowTheMarket(t *testing.T) {
-	h := start(t)
-	err := h.Try(h.CreateRequest("a", g7, `{"allocation":{"capacityType":"SPOT","maxSpotPrice":{"amount":"0.001","currency":"CNY"}}}`))
-	h.WantError(err, problem.LaunchFailed, "LowerThanPublicPrice")
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		err := h.Try(h.CreateRequest("a", g7, `{"allocation":{"capacityType":"SPOT","maxSpotPrice":{"amount":"0.001","currency":"CNY"}}}`))
+		h.WantError(err, problem.LaunchFailed, "LowerThanPublicPrice")
+	})
 }
 
 func TestRefusalsReachTheCaller(t *testing.T) {
-	h := start(t, adaptertest.Options{Config: func(c *configpb.Config) { c.GetClusters()[0].GetEss().UserDataTemplate = "join {{.Labels}}" }})
-	for spec, mentions := range map[string][]string{
-		`{"taints":[{"key":"k","effect":"NO_SCHEDULE"}]}`:                      {"taints", "userDataTemplate"},
-		`{"allocation":{"zonePolicy":"ORDERED","order":"LOWEST_PRICE"}}`:       {"allocation.zonePolicy", "allocation.order"},
-		`{"allocation":{"capacityType":"SPOT","order":"CAPACITY_OPTIMIZED"}}`:  {"allocation.order"},
-		`{"allocation":{"capacityType":"SPOT"},"ess":{"spotInstancePools":3}}`: {"ess.spotInstancePools", "allocation.spotOrder"},
-		`{"ess":{"creditMode":"UNLIMITED"}}`:                                   {"ess.creditMode", "shape.cpuBaseline"},
-		`{"size":{"max":3,"mode":"AUTOSCALED"}}`:                               {"size.mode"},
-		`{"kubernetesVersion":"1.33"}`:                                         {"kubernetesVersion"},
-	} {
-		h.Refused(h.CreateRequest("a", g7, spec), problem.Unsupported, mentions...)
-	}
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t, adaptertest.Options{Config: func(c *configpb.Config) { c.GetClusters()[0].GetEss().UserDataTemplate = "join {{.Labels}}" }})
+		for spec, mentions := range map[string][]string{
+			`{"taints":[{"key":"k","effect":"NO_SCHEDULE"}]}`:                      {"taints", "userDataTemplate"},
+			`{"allocation":{"zonePolicy":"ORDERED","order":"LOWEST_PRICE"}}`:       {"allocation.zonePolicy", "allocation.order"},
+			`{"allocation":{"capacityType":"SPOT","order":"CAPACITY_OPTIMIZED"}}`:  {"allocation.order"},
+			`{"allocation":{"capacityType":"SPOT"},"ess":{"spotInstancePools":3}}`: {"ess.spotInstancePools", "allocation.spotOrder"},
+			`{"ess":{"creditMode":"UNLIMITED"}}`:                                   {"ess.creditMode", "shape.cpuBaseline"},
+			`{"size":{"max":3,"mode":"AUTOSCALED"}}`:                               {"size.mode"},
+			`{"kubernetesVersion":"1.33"}`:                                         {"kubernetesVersion"},
+		} {
+			h.Refused(h.CreateRequest("a", g7, spec), problem.Unsupported, mentions...)
+		}
+	})
 }
 
 func TestExample(t *testing.T) {
-	h := start(t)
-	example, err := os.ReadFile("../../../examples/ess.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	h.Create("batch", string(example))
-	vms := h.VMs("batch")
-	var zones, spotTypes []string
-	for _, vm := range vms {
-		if zones = append(zones, vm.Zone); vm.Spot {
-			spotTypes = append(spotTypes, vm.MachineType)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		example, err := os.ReadFile("../../../examples/ess.json")
+		if err != nil {
+			t.Fatal(err)
 		}
-	}
-	distinct := func(all []string) int { return len(slices.Compact(slices.Sorted(slices.Values(all)))) }
-	if len(vms) != 6 || count(vms, spot) != 4 || distinct(zones) != 3 || distinct(spotTypes) != 3 {
-		t.Errorf("got %v; want 6 nodes in 3 zones, 4 of them spot, of 3 types", vms)
-	}
+		h.Create("batch", string(example))
+		vms := h.VMs("batch")
+		var zones, spotTypes []string
+		for _, vm := range vms {
+			if zones = append(zones, vm.Zone); vm.Spot {
+				spotTypes = append(spotTypes, vm.MachineType)
+			}
+		}
+		distinct := func(all []string) int { return len(slices.Compact(slices.Sorted(slices.Values(all)))) }
+		if len(vms) != 6 || count(vms, spot) != 4 || distinct(zones) != 3 || distinct(spotTypes) != 3 {
+			t.Errorf("got %v; want 6 nodes in 3 zones, 4 of them spot, of 3 types", vms)
+		}
+	})
 }

@@ -6,4 +6,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 )
 
-func TestConformance(t *testing.T) { adaptertest.Run(t, "gke") }
+func TestMain(m *testing.M) { adaptertest.Main(m) }
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	adaptertest.Run(t, "gke")
+}

@@ -26,7 +26,6 @@ const (
 
 func start(t *testing.T, options ...adaptertest.Options) *adaptertest.Harness {
 	t.Helper()
-	t.Parallel()
 	return adaptertest.Start(t, "gke", options...)
 }
 
@@ -104,19 +103,21 @@ func TestFeaturesThatChangeInPlace(t *testing.T) {
 		{"GPU driver", t4, `{"gke": {"gpuDriverVersion": "INSTALLATION_DISABLED"}}`, gpus("1", "INSTALLATION_DISABLED"), gpus("1", "DEFAULT"), true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			h := start(t)
-			h.Create("a", small, c.base, c.with)
-			created, vms := h.Live("a"), h.VMs("a")
-			if c.recreates {
-				h.Refused(h.UpdateRequest("a", "*", small, c.base), problem.DisruptionNotAllowed)
-			}
-			h.Update("a", "*", small, c.base)
-			wantSent(h, "", c.back)
-			h.Update("a", "*", small, c.base, c.with)
-			wantSent(h, "", c.there)
-			equal(h, "updated as created", h.Live("a"), created)
-			equal(h, "VMs were recreated", !cmp.Equal(h.VMs("a"), vms), c.recreates)
-			h.Delete("a")
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t)
+				h.Create("a", small, c.base, c.with)
+				created, vms := h.Live("a"), h.VMs("a")
+				if c.recreates {
+					h.Refused(h.UpdateRequest("a", "*", small, c.base), problem.DisruptionNotAllowed)
+				}
+				h.Update("a", "*", small, c.base)
+				wantSent(h, "", c.back)
+				h.Update("a", "*", small, c.base, c.with)
+				wantSent(h, "", c.there)
+				equal(h, "updated as created", h.Live("a"), created)
+				equal(h, "VMs were recreated", !cmp.Equal(h.VMs("a"), vms), c.recreates)
+				h.Delete("a")
+			})
 		})
 	}
 }
@@ -142,80 +143,94 @@ func TestFeaturesFixedAtCreation(t *testing.T) {
 		{"shape.gpu", `{}`, t4, "config.machineType", `"n1-standard-4"`},
 	} {
 		t.Run(c.field, func(t *testing.T) {
-			h := start(t)
-			before := h.Create("a", small, c.base, c.with)
-			wantSent(h, "nodePool."+c.path, c.sent)
-			back := h.UpdateRequest("a", "*", small, c.base)
-			back.AllowDisruption = true
-			h.Refused(back, problem.ReplaceNotAllowed, c.field)
-			back.AllowReplace = true
-			after := h.Apply("a", back)
-			equal(h, "same native pool", after.GetStatus().GetNativeId() == before.GetStatus().GetNativeId(), false)
-			h.Delete("a")
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t)
+				before := h.Create("a", small, c.base, c.with)
+				wantSent(h, "nodePool."+c.path, c.sent)
+				back := h.UpdateRequest("a", "*", small, c.base)
+				back.AllowDisruption = true
+				h.Refused(back, problem.ReplaceNotAllowed, c.field)
+				back.AllowReplace = true
+				after := h.Apply("a", back)
+				equal(h, "same native pool", after.GetStatus().GetNativeId() == before.GetStatus().GetNativeId(), false)
+				h.Delete("a")
+			})
 		})
 	}
 }
 
 func TestTotalsAgainstZones(t *testing.T) {
-	h := start(t)
-	h.Create("a", small)
-	wantSent(h, "nodePool.initialNodeCount", "1")
-	equal(h, "VMs", len(h.VMs("a")), 3)
-	h.Resize("a", 4)
-	equal(h, "VMs after a resize", len(h.VMs("a")), 4)
-	h.Update("a", "size.desired", small)
-	for _, zones := range []string{`"us-central1-b"`, `"us-central1-c"`, `"us-central1-c", "us-central1-a", "us-central1-b"`} {
-		h.Update("a", "allocation", `{"allocation": {"zones": [`+zones+`]}}`)
-		equal(h, "VMs in "+zones, len(h.VMs("a")), 3)
-	}
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("a", small)
+		wantSent(h, "nodePool.initialNodeCount", "1")
+		equal(h, "VMs", len(h.VMs("a")), 3)
+		h.Resize("a", 4)
+		equal(h, "VMs after a resize", len(h.VMs("a")), 4)
+		h.Update("a", "size.desired", small)
+		for _, zones := range []string{`"us-central1-b"`, `"us-central1-c"`, `"us-central1-c", "us-central1-a", "us-central1-b"`} {
+			h.Update("a", "allocation", `{"allocation": {"zones": [`+zones+`]}}`)
+			equal(h, "VMs in "+zones, len(h.VMs("a")), 3)
+		}
+	})
 }
 
 func TestSizeComesFromTheGroups(t *testing.T) {
-	h := start(t)
-	h.Create("a", small, `{"size": {"desired": 3, "mode": "EXTERNAL"}}`)
-	check(h, h.Emulator.Clouds["gke"].Resize(h.CloudPool("a").ID, 5))
-	h.Emulator.Advance(adaptertest.Delay)
-	equal(h, "target", h.Update("a", "labels", `{"labels": {"a": "b"}}`).GetStatus().GetTargetNodes(), 5)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("a", small, `{"size": {"desired": 3, "mode": "EXTERNAL"}}`)
+		check(h, h.Emulator.Clouds["gke"].Resize(h.CloudPool("a").ID, 5))
+		h.Emulator.Advance(adaptertest.Delay)
+		equal(h, "target", h.Update("a", "labels", `{"labels": {"a": "b"}}`).GetStatus().GetTargetNodes(), 5)
+	})
 }
 
 func TestStockOutWithOneNodeRunning(t *testing.T) {
-	const pinned = `{"shape": {"machineTypes": ["n2-standard-4"]}, "allocation": {"zones": ["us-central1-a"]}, "size": {"desired": 2}}`
-	h := start(t)
-	// One of the two launches fails, and so does each retry of it.
-	h.Fault(sim.Fault{Kind: sim.StockOut, Count: 1})
-	op := h.Begin(h.CreateRequest("a", pinned))
-	h.Soon("the create", func() bool { return len(h.CloudPools()) == 1 })
-	h.Fault(sim.Fault{Kind: sim.StockOut})
-	h.WantError(h.Finish(op), problem.StockOut, "GCE_STOCKOUT")
-	retry := h.UpdateRequest("a", "*", pinned)
-	retry.AllowMissing = true
-	h.WantError(h.Try(retry), problem.StockOut)
-	equal(h, "listed, in the cloud, VMs", []int{len(h.List()), len(h.CloudPools()), len(h.VMs("a"))}, []int{1, 1, 1})
-	h.Delete("a")
-	equal(h, "pools left", len(h.CloudPools()), 0)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		const pinned = `{"shape": {"machineTypes": ["n2-standard-4"]}, "allocation": {"zones": ["us-central1-a"]}, "size": {"desired": 2}}`
+		h := start(t)
+		// One of the two launches fails, and so does each retry of it.
+		h.Fault(sim.Fault{Kind: sim.StockOut, Count: 1})
+		op := h.Begin(h.CreateRequest("a", pinned))
+		h.Soon("the create", func() bool { return len(h.CloudPools()) == 1 })
+		h.Fault(sim.Fault{Kind: sim.StockOut})
+		h.WantError(h.Finish(op), problem.StockOut, "GCE_STOCKOUT")
+		retry := h.UpdateRequest("a", "*", pinned)
+		retry.AllowMissing = true
+		h.WantError(h.Try(retry), problem.StockOut)
+		equal(h, "listed, in the cloud, VMs", []int{len(h.List()), len(h.CloudPools()), len(h.VMs("a"))}, []int{1, 1, 1})
+		h.Delete("a")
+		equal(h, "pools left", len(h.CloudPools()), 0)
+	})
 }
 
 func TestOnlyTheMaximumChanges(t *testing.T) {
-	h := start(t)
-	h.Create("a", small, `{"size": {"min": 0, "max": 4, "mode": "AUTOSCALED"}, "allocation": {"zonePolicy": "ANY"}}`)
-	h.Update("a", "size.max", `{"size": {"max": 8}}`)
-	wantSent(h, "", `{"autoscaling": {"enabled": true, "locationPolicy": "ANY", "totalMaxNodeCount": 8}}`)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("a", small, `{"size": {"min": 0, "max": 4, "mode": "AUTOSCALED"}, "allocation": {"zonePolicy": "ANY"}}`)
+		h.Update("a", "size.max", `{"size": {"max": 8}}`)
+		wantSent(h, "", `{"autoscaling": {"enabled": true, "locationPolicy": "ANY", "totalMaxNodeCount": 8}}`)
+	})
 }
 
 func TestBuiltInGPUsGetTheirDriverAndKeepTheirTaint(t *testing.T) {
-	h := start(t)
-	h.Create("a", small, `{"shape": {"gpu": {"model": "nvidia-l4"}}, "taints": [{"key": "ours", "effect": "NO_SCHEDULE"}]}`)
-	wantSent(h, "nodePool.config.accelerators", `[{"acceleratorType": "nvidia-l4", "acceleratorCount": "1", "gpuDriverInstallationConfig": {"gpuDriverVersion": "DEFAULT"}}]`)
-	h.Update("a", "taints", `{"taints": [{"key": "other", "effect": "NO_EXECUTE"}]}`)
-	wantSent(h, "", `{"taints": {"taints": [{"key": "other", "effect": "NO_EXECUTE"}]}}`)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("a", small, `{"shape": {"gpu": {"model": "nvidia-l4"}}, "taints": [{"key": "ours", "effect": "NO_SCHEDULE"}]}`)
+		wantSent(h, "nodePool.config.accelerators", `[{"acceleratorType": "nvidia-l4", "acceleratorCount": "1", "gpuDriverInstallationConfig": {"gpuDriverVersion": "DEFAULT"}}]`)
+		h.Update("a", "taints", `{"taints": [{"key": "other", "effect": "NO_EXECUTE"}]}`)
+		wantSent(h, "", `{"taints": {"taints": [{"key": "other", "effect": "NO_EXECUTE"}]}}`)
+	})
 }
 
 func TestAdoptedPoolKeepsItsTags(t *testing.T) {
-	h := start(t, adaptertest.Options{ForeignPools: 1})
-	equal(h, "steps", len(h.Do(&pb.AdoptNodePoolRequest{Name: h.Name("foreign-1")}).GetSteps()), 0)
-	equal(h, "tags", h.Settled("foreign-1").GetTags(), map[string]string{"goog-terraform-provisioned": "true"})
-	h.Resize("foreign-1", 6)
-	wantSent(h, "", `{"nodeCount": 2}`)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t, adaptertest.Options{ForeignPools: 1})
+		equal(h, "steps", len(h.Do(&pb.AdoptNodePoolRequest{Name: h.Name("foreign-1")}).GetSteps()), 0)
+		equal(h, "tags", h.Settled("foreign-1").GetTags(), map[string]string{"goog-terraform-provisioned": "true"})
+		h.Resize("foreign-1", 6)
+		wantSent(h, "", `{"nodeCount": 2}`)
+	})
 }
 
 func updateAddons(h *adaptertest.Harness, mask, addons string) *pb.UpdateClusterRequest {
@@ -226,29 +241,35 @@ func updateAddons(h *adaptertest.Harness, mask, addons string) *pb.UpdateCluster
 }
 
 func TestAddonsChangeOneAtATime(t *testing.T) {
-	h := start(t)
-	h.Do(updateAddons(h, "", `{"rayOperator": {"enabled": true, "logging": true}}`))
-	wantSent(h, "update.desiredAddonsConfig", `{"rayOperatorConfig": {"enabled": true, "rayClusterLoggingConfig": {"enabled": true}, "rayClusterMonitoringConfig": {}}}`)
-	h.Do(updateAddons(h, "", `{"statefulHa": {"enabled": true}}`))
-	equal(h, "warnings", len(h.Do(updateAddons(h, "", `{"datapathObservability": {"relayMode": "INTERNAL_VPC_LB"}}`)).GetWarnings()), 1)
-	h.Do(updateAddons(h, "gke.statefulHa.enabled", `{}`))
-	cluster, err := h.API.GetCluster(t.Context(), &pb.GetClusterRequest{Name: h.Cluster})
-	check(h, err)
-	equal(h, "add-ons", cluster.GetGke(), updateAddons(h, "",
-		`{"rayOperator": {"enabled": true, "logging": true}, "statefulHa": {}, "datapathObservability": {"enableRelay": true}}`).GetCluster().GetGke())
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Do(updateAddons(h, "", `{"rayOperator": {"enabled": true, "logging": true}}`))
+		wantSent(h, "update.desiredAddonsConfig", `{"rayOperatorConfig": {"enabled": true, "rayClusterLoggingConfig": {"enabled": true}, "rayClusterMonitoringConfig": {}}}`)
+		h.Do(updateAddons(h, "", `{"statefulHa": {"enabled": true}}`))
+		equal(h, "warnings", len(h.Do(updateAddons(h, "", `{"datapathObservability": {"relayMode": "INTERNAL_VPC_LB"}}`)).GetWarnings()), 1)
+		h.Do(updateAddons(h, "gke.statefulHa.enabled", `{}`))
+		cluster, err := h.API.GetCluster(t.Context(), &pb.GetClusterRequest{Name: h.Cluster})
+		check(h, err)
+		equal(h, "add-ons", cluster.GetGke(), updateAddons(h, "",
+			`{"rayOperator": {"enabled": true, "logging": true}, "statefulHa": {}, "datapathObservability": {"enableRelay": true}}`).GetCluster().GetGke())
+	})
 }
 
 func TestAutopilotCluster(t *testing.T) {
-	h := start(t, adaptertest.Options{Config: func(cfg *configpb.Config) { cfg.GetClusters()[0].GetGke().ClusterId = gkeemu.AutopilotCluster }})
-	h.Refused(h.CreateRequest("a", small), problem.Unsupported, "Autopilot")
-	h.Refused(updateAddons(h, "", `{"statefulHa": {"enabled": true}}`), problem.Unsupported, "Autopilot")
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t, adaptertest.Options{Config: func(cfg *configpb.Config) { cfg.GetClusters()[0].GetGke().ClusterId = gkeemu.AutopilotCluster }})
+		h.Refused(h.CreateRequest("a", small), problem.Unsupported, "Autopilot")
+		h.Refused(updateAddons(h, "", `{"statefulHa": {"enabled": true}}`), problem.Unsupported, "Autopilot")
+	})
 }
 
 func TestExample(t *testing.T) {
-	h := start(t)
-	body, err := os.ReadFile("../../../examples/gke.json")
-	check(h, err)
-	status := h.Create("inference", string(body)).GetStatus()
-	equal(h, "types", status.GetMachineTypes(), []string{"custom-6-24576"})
-	equal(h, "ready", status.GetReadyNodes(), 3)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		body, err := os.ReadFile("../../../examples/gke.json")
+		check(h, err)
+		status := h.Create("inference", string(body)).GetStatus()
+		equal(h, "types", status.GetMachineTypes(), []string{"custom-6-24576"})
+		equal(h, "ready", status.GetReadyNodes(), 3)
+	})
 }

@@ -98,12 +98,14 @@ func TestReplacementKeepsAnAutoscaledCount(t *testing.T) {
 	const perZone = `{"size": {"mode": "AUTOSCALED"}, "gke": {"perZoneLimits": {"min": 0, "max": 2}}}`
 	for _, running := range []int{2, 5, 8} {
 		t.Run(fmt.Sprint(running), func(t *testing.T) {
-			h := start(t)
-			h.Create("a", small, perZone)
-			scale(h, running)
-			doCounted(h, toSpot(h, "a"), running)
-			h.Settled("a")
-			equal(h, "pools, VMs", []int{len(h.CloudPools()), len(h.VMs("a"))}, []int{1, running})
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t)
+				h.Create("a", small, perZone)
+				scale(h, running)
+				doCounted(h, toSpot(h, "a"), running)
+				h.Settled("a")
+				equal(h, "pools, VMs", []int{len(h.CloudPools()), len(h.VMs("a"))}, []int{1, running})
+			})
 		})
 	}
 }
@@ -111,14 +113,16 @@ func TestReplacementKeepsAnAutoscaledCount(t *testing.T) {
 func TestPoolOutsideItsLimitsIsAdoptedAndReplaced(t *testing.T) {
 	for _, running := range []int{1, 7} {
 		t.Run(fmt.Sprint(running), func(t *testing.T) {
-			h := start(t)
-			h.Create("a", small, `{"size": {"desired": 3, "min": 3, "max": 4, "mode": "AUTOSCALED"}}`)
-			scale(h, running)
-			h.Do(&pb.ReleaseNodePoolRequest{Name: h.Name("a")})
-			h.Do(&pb.AdoptNodePoolRequest{Name: h.Name("a")})
-			doCounted(h, h.UpdateRequest("a", "labels", `{"labels": {"a": "b"}}`), 0)
-			doCounted(h, toSpot(h, "a"), running)
-			equal(h, "VMs", len(h.VMs("a")), running)
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t)
+				h.Create("a", small, `{"size": {"desired": 3, "min": 3, "max": 4, "mode": "AUTOSCALED"}}`)
+				scale(h, running)
+				h.Do(&pb.ReleaseNodePoolRequest{Name: h.Name("a")})
+				h.Do(&pb.AdoptNodePoolRequest{Name: h.Name("a")})
+				doCounted(h, h.UpdateRequest("a", "labels", `{"labels": {"a": "b"}}`), 0)
+				doCounted(h, toSpot(h, "a"), running)
+				equal(h, "VMs", len(h.VMs("a")), running)
+			})
 		})
 	}
 }
@@ -138,31 +142,35 @@ func TestChangeOfZonesKeepsTheCountAndThePods(t *testing.T) {
 		"add one that is empty": {0, 8, threeZones, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := start(t, withKubernetes)
-			h.Create("a", small, twoZones, fmt.Sprintf(autoscaled, c.created))
-			scale(h, c.running)
-			populate(h, "a")
-			doCounted(h, disruptive(h.UpdateRequest("a", "allocation.zones", c.to)), c.ended)
-			h.Settled("a")
-			equal(h, "VMs", len(h.VMs("a")), c.running)
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t, withKubernetes)
+				h.Create("a", small, twoZones, fmt.Sprintf(autoscaled, c.created))
+				scale(h, c.running)
+				populate(h, "a")
+				doCounted(h, disruptive(h.UpdateRequest("a", "allocation.zones", c.to)), c.ended)
+				h.Settled("a")
+				equal(h, "VMs", len(h.VMs("a")), c.running)
+			})
 		})
 	}
 }
 
 func TestCountComesBackAfterAChangeOfZonesStopsHalfWay(t *testing.T) {
-	h := start(t, withKubernetes)
-	h.Create("a", small, twoZones, `{"size": {"desired": 8, "max": 20, "mode": "AUTOSCALED"}}`)
-	req := disruptive(h.UpdateRequest("a", "allocation.zones", `{"allocation": {"zones": ["us-central1-a"]}}`))
-	req.ValidateOnly = true
-	steps := h.Do(req).GetSteps()
-	h.Fault(sim.Fault{Kind: sim.Denied, Action: steps[len(steps)-1].GetAction()})
-	req.ValidateOnly = false
-	h.WantError(h.Try(req), problem.CloudAuth)
-	equal(h, "VMs half way", len(h.VMs("a")), 4)
-	h.Emulator.ClearFaults()
-	h.Do(req)
-	h.Settled("a")
-	equal(h, "VMs", len(h.VMs("a")), 8)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t, withKubernetes)
+		h.Create("a", small, twoZones, `{"size": {"desired": 8, "max": 20, "mode": "AUTOSCALED"}}`)
+		req := disruptive(h.UpdateRequest("a", "allocation.zones", `{"allocation": {"zones": ["us-central1-a"]}}`))
+		req.ValidateOnly = true
+		steps := h.Do(req).GetSteps()
+		h.Fault(sim.Fault{Kind: sim.Denied, Action: steps[len(steps)-1].GetAction()})
+		req.ValidateOnly = false
+		h.WantError(h.Try(req), problem.CloudAuth)
+		equal(h, "VMs half way", len(h.VMs("a")), 4)
+		h.Emulator.ClearFaults()
+		h.Do(req)
+		h.Settled("a")
+		equal(h, "VMs", len(h.VMs("a")), 8)
+	})
 }
 
 func TestChangeOfZonesAndSizeAtOnceKillsNoPod(t *testing.T) {
@@ -178,49 +186,59 @@ func TestChangeOfZonesAndSizeAtOnceKillsNoPod(t *testing.T) {
 		{twoZones, scaled, threeZones, `{"size": {"desired": 2, "max": 2, "mode": "AUTOSCALED"}}`, 4, 2},
 	} {
 		t.Run(c.newSize, func(t *testing.T) {
-			h := start(t, withKubernetes)
-			h.Create("a", small, c.from, c.size)
-			populate(h, "a")
-			doCounted(h, disruptive(h.UpdateRequest("a", "*", small, c.to, c.newSize)), c.ended)
-			h.Settled("a")
-			equal(h, "VMs", len(h.VMs("a")), c.left)
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t, withKubernetes)
+				h.Create("a", small, c.from, c.size)
+				populate(h, "a")
+				doCounted(h, disruptive(h.UpdateRequest("a", "*", small, c.to, c.newSize)), c.ended)
+				h.Settled("a")
+				equal(h, "VMs", len(h.VMs("a")), c.left)
+			})
 		})
 	}
 }
 
 func TestRemovedZoneIsDrainedThoughTheRestIsRolled(t *testing.T) {
-	h := start(t, withKubernetes)
-	h.Create("a", small)
-	populate(h, "a")
-	req := disruptive(h.UpdateRequest("a", "allocation.zones,bootDisk", twoZones, `{"bootDisk": {"sizeGib": 50}}`))
-	req.ValidateOnly = true
-	equal(h, "warnings", h.Do(req).GetWarnings(), nil)
-	req.ValidateOnly = false
-	doCounted(h, req, 4)
-	equal(h, "VMs", len(h.VMs("a")), 3)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t, withKubernetes)
+		h.Create("a", small)
+		populate(h, "a")
+		req := disruptive(h.UpdateRequest("a", "allocation.zones,bootDisk", twoZones, `{"bootDisk": {"sizeGib": 50}}`))
+		req.ValidateOnly = true
+		equal(h, "warnings", h.Do(req).GetWarnings(), nil)
+		req.ValidateOnly = false
+		doCounted(h, req, 4)
+		equal(h, "VMs", len(h.VMs("a")), 3)
+	})
 }
 
 func TestRemovedZoneWithARollIsSaidToBeUndrainedWithNoKubeconfig(t *testing.T) {
-	h := start(t)
-	h.Create("a", small)
-	h.Refused(h.UpdateRequest("a", "allocation.zones,bootDisk", twoZones, `{"bootDisk": {"sizeGib": 50}}`), problem.DisruptionNotAllowed, "kubeconfig")
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("a", small)
+		h.Refused(h.UpdateRequest("a", "allocation.zones,bootDisk", twoZones, `{"bootDisk": {"sizeGib": 50}}`), problem.DisruptionNotAllowed, "kubeconfig")
+	})
 }
 
 func TestUnevenShrinkIsDrainedOrNeedsConsent(t *testing.T) {
 	const six = `{"size": {"desired": 6}}`
 	t.Run("with a kubeconfig", func(t *testing.T) {
-		h := start(t, withKubernetes)
-		h.Create("a", small, six)
-		populate(h, "a")
-		doCounted(h, &pb.ResizeNodePoolRequest{Name: h.Name("a"), Desired: new(int32(4))}, 2)
+		adaptertest.Simulate(t, func(t *testing.T) {
+			h := start(t, withKubernetes)
+			h.Create("a", small, six)
+			populate(h, "a")
+			doCounted(h, &pb.ResizeNodePoolRequest{Name: h.Name("a"), Desired: new(int32(4))}, 2)
+		})
 	})
 	t.Run("without", func(t *testing.T) {
-		h := start(t)
-		h.Create("a", small, six)
-		shrink := &pb.ResizeNodePoolRequest{Name: h.Name("a"), Desired: new(int32(4))}
-		h.Refused(shrink, problem.DisruptionNotAllowed)
-		shrink.AllowDisruption = true
-		doCounted(h, shrink, 2)
+		adaptertest.Simulate(t, func(t *testing.T) {
+			h := start(t)
+			h.Create("a", small, six)
+			shrink := &pb.ResizeNodePoolRequest{Name: h.Name("a"), Desired: new(int32(4))}
+			h.Refused(shrink, problem.DisruptionNotAllowed)
+			shrink.AllowDisruption = true
+			doCounted(h, shrink, 2)
+		})
 	})
 }
 
@@ -233,71 +251,79 @@ func TestBudgetHoldsAReplacementAndADelete(t *testing.T) {
 	} {
 		for _, kubeconfig := range []bool{true, false} {
 			t.Run(fmt.Sprint(name, " with kubeconfig ", kubeconfig), func(t *testing.T) {
-				h := start(t, adaptertest.Options{ForeignPools: 1, Kubernetes: kubeconfig})
-				h.Do(&pb.AdoptNodePoolRequest{Name: h.Name("foreign-1")})
-				populate(h, "foreign-1")
-				check(h, h.Emulator.VMs.AddBudget(sim.Budget{Cloud: "gke", Name: "web-0"}))
-				op := h.Begin(request(h))
-				h.AsPolled("the budget to refuse an eviction", adaptertest.Delay/3, func() bool { return h.Emulator.VMs.Refusals() > 0 })
-				h.Emulator.Advance(30 * time.Minute)
-				equal(h, "VMs that ended while the budget held", len(h.Emulator.Ends()), 0)
-				equal(h, "left to GKE", slices.Contains(h.WriteActions(), "DeleteNodePool"), !kubeconfig)
+				adaptertest.Simulate(t, func(t *testing.T) {
+					h := start(t, adaptertest.Options{ForeignPools: 1, Kubernetes: kubeconfig})
+					h.Do(&pb.AdoptNodePoolRequest{Name: h.Name("foreign-1")})
+					populate(h, "foreign-1")
+					check(h, h.Emulator.VMs.AddBudget(sim.Budget{Cloud: "gke", Name: "web-0"}))
+					op := h.Begin(request(h))
+					h.AsPolled("the budget to refuse an eviction", adaptertest.Delay/3, func() bool { return h.Emulator.VMs.Refusals() > 0 })
+					h.Emulator.Advance(30 * time.Minute)
+					equal(h, "VMs that ended while the budget held", len(h.Emulator.Ends()), 0)
+					equal(h, "left to GKE", slices.Contains(h.WriteActions(), "DeleteNodePool"), !kubeconfig)
 
-				check(h, h.Emulator.VMs.LiftBudget(demo, "default", "web-0"))
-				check(h, h.Finish(op))
-				equal(h, "VMs that ended", len(h.Emulator.Ends()), 3)
-				for _, end := range h.Emulator.Ends() {
-					equal(h, "pods killed on "+end.ID, len(end.Pods), 0)
-				}
+					check(h, h.Emulator.VMs.LiftBudget(demo, "default", "web-0"))
+					check(h, h.Finish(op))
+					equal(h, "VMs that ended", len(h.Emulator.Ends()), 3)
+					for _, end := range h.Emulator.Ends() {
+						equal(h, "pods killed on "+end.ID, len(end.Pods), 0)
+					}
+				})
 			})
 		}
 	}
 }
 
 func TestAdoptedPoolKeepsEverySettingThroughEachChange(t *testing.T) {
-	h := start(t, withKubernetes)
-	adoptForeign(h, 4)
-	populate(h, "theirs")
-	want := theirSettings(h)
-	for _, c := range []struct {
-		req         *pb.UpdateNodePoolRequest
-		path, value string
-		ended       int
-	}{
-		{h.UpdateRequest("theirs", "labels", `{"labels": {"team": "ml"}}`), "config.labels.team", "ml", 0},
-		{disruptive(h.UpdateRequest("theirs", "bootDisk.sizeGib", `{"bootDisk": {"sizeGib": 60}}`)), "config.diskSizeGb", "60", 4},
-		{toSpot(h, "theirs"), "config.spot", "true", 4},
-	} {
-		doCounted(h, c.req, c.ended)
-		want[c.path] = c.value
-		equal(h, "settings after "+c.path, theirSettings(h), want)
-		equal(h, "ready", h.Settled("theirs").GetStatus().GetReadyNodes(), 4)
-	}
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t, withKubernetes)
+		adoptForeign(h, 4)
+		populate(h, "theirs")
+		want := theirSettings(h)
+		for _, c := range []struct {
+			req         *pb.UpdateNodePoolRequest
+			path, value string
+			ended       int
+		}{
+			{h.UpdateRequest("theirs", "labels", `{"labels": {"team": "ml"}}`), "config.labels.team", "ml", 0},
+			{disruptive(h.UpdateRequest("theirs", "bootDisk.sizeGib", `{"bootDisk": {"sizeGib": 60}}`)), "config.diskSizeGb", "60", 4},
+			{toSpot(h, "theirs"), "config.spot", "true", 4},
+		} {
+			doCounted(h, c.req, c.ended)
+			want[c.path] = c.value
+			equal(h, "settings after "+c.path, theirSettings(h), want)
+			equal(h, "ready", h.Settled("theirs").GetStatus().GetReadyNodes(), 4)
+		}
+	})
 }
 
 func TestRemakeNamesWhatItWouldLose(t *testing.T) {
-	h := start(t)
-	adoptForeign(h, 4)
-	before := theirSettings(h)
-	check(h, cloud(h).Remove("theirs"))
-	req := h.UpdateRequest("theirs", "*")
-	req.NodePool, req.RepairDrift = h.Get("theirs"), true
-	h.Refused(req, problem.SettingsWouldBeLost, "config.metadata.shutdown-script", "customNodeInit", ".header")
-	req.AllowSettingsLoss = true
-	lost, after := h.Do(req).GetLostSettings(), theirSettings(h)
-	for path, value := range before {
-		named := slices.ContainsFunc(lost, func(name string) bool { return strings.HasPrefix(path, name) })
-		equal(h, path+" is kept", after[path] == value, !named)
-	}
-	equal(h, "VMs", len(h.VMs("theirs")), 4)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		adoptForeign(h, 4)
+		before := theirSettings(h)
+		check(h, cloud(h).Remove("theirs"))
+		req := h.UpdateRequest("theirs", "*")
+		req.NodePool, req.RepairDrift = h.Get("theirs"), true
+		h.Refused(req, problem.SettingsWouldBeLost, "config.metadata.shutdown-script", "customNodeInit", ".header")
+		req.AllowSettingsLoss = true
+		lost, after := h.Do(req).GetLostSettings(), theirSettings(h)
+		for path, value := range before {
+			named := slices.ContainsFunc(lost, func(name string) bool { return strings.HasPrefix(path, name) })
+			equal(h, path+" is kept", after[path] == value, !named)
+		}
+		equal(h, "VMs", len(h.VMs("theirs")), 4)
+	})
 }
 
 func TestReservedLabelIsRefusedUpFront(t *testing.T) {
-	const role = `{"labels": {"node.kubernetes.io/role": "web"}}`
-	h := start(t)
-	h.Refused(h.CreateRequest("a", small, role), problem.InvalidSpec, "node.kubernetes.io/role")
-	h.Create("a", small)
-	h.Refused(h.UpdateRequest("a", "labels", role), problem.InvalidSpec, "node.kubernetes.io/role")
+	adaptertest.Simulate(t, func(t *testing.T) {
+		const role = `{"labels": {"node.kubernetes.io/role": "web"}}`
+		h := start(t)
+		h.Refused(h.CreateRequest("a", small, role), problem.InvalidSpec, "node.kubernetes.io/role")
+		h.Create("a", small)
+		h.Refused(h.UpdateRequest("a", "labels", role), problem.InvalidSpec, "node.kubernetes.io/role")
+	})
 }
 
 func TestLowerMaximumEndsTheNodesAboveIt(t *testing.T) {
@@ -311,13 +337,15 @@ func TestLowerMaximumEndsTheNodesAboveIt(t *testing.T) {
 		{`{"size": {"mode": "AUTOSCALED"}, "gke": {"perZoneLimits": {"max": 3}}}`, "gke.perZoneLimits.max", `{"gke": {"perZoneLimits": {"max": 1}}}`, 3},
 	} {
 		t.Run(c.lower, func(t *testing.T) {
-			h := start(t, withKubernetes)
-			h.Create("a", small, c.base)
-			scale(h, 6)
-			populate(h, "a")
-			doCounted(h, h.UpdateRequest("a", c.mask, c.lower), 6-c.left)
-			h.Settled("a")
-			equal(h, "VMs", len(h.VMs("a")), c.left)
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t, withKubernetes)
+				h.Create("a", small, c.base)
+				scale(h, 6)
+				populate(h, "a")
+				doCounted(h, h.UpdateRequest("a", c.mask, c.lower), 6-c.left)
+				h.Settled("a")
+				equal(h, "VMs", len(h.VMs("a")), c.left)
+			})
 		})
 	}
 }
@@ -325,47 +353,53 @@ func TestLowerMaximumEndsTheNodesAboveIt(t *testing.T) {
 func TestFailedReplacementIsTriedAgainAtOnce(t *testing.T) {
 	for _, nodes := range []int{3, 4} {
 		t.Run(fmt.Sprint(nodes), func(t *testing.T) {
-			h := start(t)
-			h.Create("a", small, fmt.Sprintf(`{"size": {"desired": %d}}`, nodes))
-			h.Fault(sim.Fault{Kind: sim.Quota})
-			h.WantError(h.Try(toSpot(h, "a")), problem.QuotaExceeded)
-			equal(h, "VMs that ended", len(h.Emulator.Ends()), 0)
-			h.Emulator.ClearFaults()
-			doCounted(h, toSpot(h, "a"), nodes)
-			equal(h, "pools, VMs", []int{len(h.CloudPools()), len(h.VMs("a"))}, []int{1, nodes})
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t)
+				h.Create("a", small, fmt.Sprintf(`{"size": {"desired": %d}}`, nodes))
+				h.Fault(sim.Fault{Kind: sim.Quota})
+				h.WantError(h.Try(toSpot(h, "a")), problem.QuotaExceeded)
+				equal(h, "VMs that ended", len(h.Emulator.Ends()), 0)
+				h.Emulator.ClearFaults()
+				doCounted(h, toSpot(h, "a"), nodes)
+				equal(h, "pools, VMs", []int{len(h.CloudPools()), len(h.VMs("a"))}, []int{1, nodes})
+			})
 		})
 	}
 }
 
 func TestProtectionSurvivesAReleaseAndALostDatabase(t *testing.T) {
-	h := start(t)
-	h.Create("a", small, `{"labels": {"team": "ml"}}`)
-	doCounted(h, h.UpdateRequest("a", "deletionProtection", `{"deletionProtection": true}`), 0)
-	doCounted(h, h.UpdateRequest("a", "labels", `{}`), 0)
-	adoptProtected := func() {
-		t.Helper()
-		check(h, h.Sync())
-		h.Do(&pb.AdoptNodePoolRequest{Name: h.Name("a")})
-		equal(h, "labels", len(h.Settled("a").GetLabels()), 0)
-		h.Refused(&pb.DeleteNodePoolRequest{Name: h.Name("a")}, problem.DeletionProtected)
-	}
-	h.Do(&pb.ReleaseNodePoolRequest{Name: h.Name("a")})
-	adoptProtected()
-	h.Start.DataDir = filepath.Join(t.TempDir(), "empty")
-	h.Restart()
-	adoptProtected()
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("a", small, `{"labels": {"team": "ml"}}`)
+		doCounted(h, h.UpdateRequest("a", "deletionProtection", `{"deletionProtection": true}`), 0)
+		doCounted(h, h.UpdateRequest("a", "labels", `{}`), 0)
+		adoptProtected := func() {
+			t.Helper()
+			check(h, h.Sync())
+			h.Do(&pb.AdoptNodePoolRequest{Name: h.Name("a")})
+			equal(h, "labels", len(h.Settled("a").GetLabels()), 0)
+			h.Refused(&pb.DeleteNodePoolRequest{Name: h.Name("a")}, problem.DeletionProtected)
+		}
+		h.Do(&pb.ReleaseNodePoolRequest{Name: h.Name("a")})
+		adoptProtected()
+		h.Start.DataDir = filepath.Join(t.TempDir(), "empty")
+		h.Restart()
+		adoptProtected()
 
-	doCounted(h, h.UpdateRequest("a", "deletionProtection", `{}`), 0)
-	doCounted(h, &pb.DeleteNodePoolRequest{Name: h.Name("a")}, 3)
+		doCounted(h, h.UpdateRequest("a", "deletionProtection", `{}`), 0)
+		doCounted(h, &pb.DeleteNodePoolRequest{Name: h.Name("a")}, 3)
+	})
 }
 
 func TestDeleteSparesALaterPoolOfTheSameName(t *testing.T) {
-	h := start(t)
-	adoptForeign(h, 3)
-	check(h, cloud(h).Remove("theirs"))
-	_, err := cloud(h).MakeForeign(sim.Foreign{Name: "theirs", Nodes: 2})
-	check(h, err)
-	h.Emulator.ClearCalls()
-	doCounted(h, &pb.DeleteNodePoolRequest{Name: h.Name("theirs")}, 0)
-	equal(h, "writes", h.WriteActions(), nil)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		adoptForeign(h, 3)
+		check(h, cloud(h).Remove("theirs"))
+		_, err := cloud(h).MakeForeign(sim.Foreign{Name: "theirs", Nodes: 2})
+		check(h, err)
+		h.Emulator.ClearCalls()
+		doCounted(h, &pb.DeleteNodePoolRequest{Name: h.Name("theirs")}, 0)
+		equal(h, "writes", h.WriteActions(), nil)
+	})
 }

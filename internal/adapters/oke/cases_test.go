@@ -28,14 +28,15 @@ const (
 
 func serveWithKubernetes(t *testing.T) *adaptertest.Harness {
 	t.Helper()
-	t.Parallel()
 	return adaptertest.Start(t, "oke", adaptertest.Options{Kubernetes: true})
 }
 
 func withKubernetes(t *testing.T, test func(h *adaptertest.Harness, base string)) {
 	t.Helper()
 	for name, base := range map[string]string{"managed": small, "burstable": burstable} {
-		t.Run(name, func(t *testing.T) { test(serveWithKubernetes(t), base) })
+		t.Run(name, func(t *testing.T) {
+			adaptertest.Simulate(t, func(t *testing.T) { test(serveWithKubernetes(t), base) })
+		})
 	}
 }
 
@@ -106,21 +107,24 @@ func TestARemovedZoneIsDrainedFirst(t *testing.T) {
 func TestNodesThatOKEWouldForceOutAreDrainedByUs(t *testing.T) {
 	const noGrace = `{"oke":{"eviction":{"graceDuration":"0s"}}}`
 	t.Run("with a kubeconfig", func(t *testing.T) {
-		h := serveWithKubernetes(t)
-		h.Create("web", small, noGrace)
-		runPods(h)
-		h.Resize("web", 2)
-		h.Update("web", "labels", `{"labels":{"a":"b"}}`)
-		h.Apply("web", &pb.RollNodePoolRequest{Name: h.Name("web")})
-		h.Delete("web")
-		wantEnds(h, 5)
+		adaptertest.Simulate(t, func(t *testing.T) {
+			h := serveWithKubernetes(t)
+			h.Create("web", small, noGrace)
+			runPods(h)
+			h.Resize("web", 2)
+			h.Update("web", "labels", `{"labels":{"a":"b"}}`)
+			h.Apply("web", &pb.RollNodePoolRequest{Name: h.Name("web")})
+			h.Delete("web")
+			wantEnds(h, 5)
+		})
 	})
 	t.Run("without", func(t *testing.T) {
-		t.Parallel()
-		h := adaptertest.Start(t, "oke")
-		h.Create("web", small, `{"oke":{"eviction":{"forceDelete":true}}}`)
-		h.Refused(&pb.ResizeNodePoolRequest{Name: h.Name("web"), Desired: new(int32(1))}, problem.DisruptionNotAllowed)
-		h.Refused(&pb.DeleteNodePoolRequest{Name: h.Name("web")}, problem.DisruptionNotAllowed)
+		adaptertest.Simulate(t, func(t *testing.T) {
+			h := adaptertest.Start(t, "oke")
+			h.Create("web", small, `{"oke":{"eviction":{"forceDelete":true}}}`)
+			h.Refused(&pb.ResizeNodePoolRequest{Name: h.Name("web"), Desired: new(int32(1))}, problem.DisruptionNotAllowed)
+			h.Refused(&pb.DeleteNodePoolRequest{Name: h.Name("web")}, problem.DisruptionNotAllowed)
+		})
 	})
 }
 
@@ -151,46 +155,52 @@ func TestAnAdoptedPoolRollsToTheNewestImageAndKeepsAllElse(t *testing.T) {
 }
 
 func TestAnAdoptedPoolLeavesAnImageThatIsNoLongerOffered(t *testing.T) {
-	h := serveWithKubernetes(t)
-	h.Create("web", small, `{"image":{"id":"`+okeemu.RetiredImageID+`"}}`)
-	roll := &pb.RollNodePoolRequest{Name: h.Name("web"), LatestImage: true}
-	if _, err := h.Send(roll); err == nil {
-		t.Fatal("a roll was accepted though the caller pinned the image")
-	}
-	h.Do(&pb.ReleaseNodePoolRequest{Name: h.Name("web")})
-	h.Apply("web", &pb.AdoptNodePoolRequest{Name: h.Name("web")})
-	h.Apply("web", roll)
-	for _, vm := range h.VMs("web") {
-		equal(h, "image", vm.Image, newestImage)
-	}
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := serveWithKubernetes(t)
+		h.Create("web", small, `{"image":{"id":"`+okeemu.RetiredImageID+`"}}`)
+		roll := &pb.RollNodePoolRequest{Name: h.Name("web"), LatestImage: true}
+		if _, err := h.Send(roll); err == nil {
+			t.Fatal("a roll was accepted though the caller pinned the image")
+		}
+		h.Do(&pb.ReleaseNodePoolRequest{Name: h.Name("web")})
+		h.Apply("web", &pb.AdoptNodePoolRequest{Name: h.Name("web")})
+		h.Apply("web", roll)
+		for _, vm := range h.VMs("web") {
+			equal(h, "image", vm.Image, newestImage)
+		}
+	})
 }
 
 func TestASuccessorKeepsEverySetting(t *testing.T) {
-	h := serveWithKubernetes(t)
-	adoptForeign(h, burstable)
-	runPods(h)
-	before := settings(h)
-	req := h.UpdateRequest("web", "shape.cpuBaseline", eighth)
-	req.AllowReplace = true
-	equal(h, "lost", h.Do(req).GetLostSettings(), nil)
-	equal(h, "settings that changed", changed(before, settings(h)),
-		[]string{"instanceConfiguration.instanceDetails.launchDetails.shapeConfig.baselineOcpuUtilization"})
-	wantEnds(h, 3)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := serveWithKubernetes(t)
+		adoptForeign(h, burstable)
+		runPods(h)
+		before := settings(h)
+		req := h.UpdateRequest("web", "shape.cpuBaseline", eighth)
+		req.AllowReplace = true
+		equal(h, "lost", h.Do(req).GetLostSettings(), nil)
+		equal(h, "settings that changed", changed(before, settings(h)),
+			[]string{"instanceConfiguration.instanceDetails.launchDetails.shapeConfig.baselineOcpuUtilization"})
+		wantEnds(h, 3)
+	})
 }
 
 func TestASuccessorOfTheOtherBackingNamesWhatItLoses(t *testing.T) {
-	h := serveWithKubernetes(t)
-	adoptForeign(h, small)
-	req := h.UpdateRequest("web", "shape.cpuBaseline", eighth)
-	req.AllowReplace = true
-	h.Refused(req, problem.SettingsWouldBeLost, "nodeMetadata.user_data")
-	req.AllowSettingsLoss = true
-	h.Apply("web", req)
-	after := settings(h)
-	equal(h, "key and subnet", []string{
-		after["instanceConfiguration.instanceDetails.launchDetails.sourceDetails.kmsKeyId"],
-		after["placementConfigurations["+okeemu.Zone1+"].primaryVnicSubnets.subnetId"],
-	}, []string{okeemu.KMSKeyID, okeemu.OtherSubnetID})
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := serveWithKubernetes(t)
+		adoptForeign(h, small)
+		req := h.UpdateRequest("web", "shape.cpuBaseline", eighth)
+		req.AllowReplace = true
+		h.Refused(req, problem.SettingsWouldBeLost, "nodeMetadata.user_data")
+		req.AllowSettingsLoss = true
+		h.Apply("web", req)
+		after := settings(h)
+		equal(h, "key and subnet", []string{
+			after["instanceConfiguration.instanceDetails.launchDetails.sourceDetails.kmsKeyId"],
+			after["placementConfigurations["+okeemu.Zone1+"].primaryVnicSubnets.subnetId"],
+		}, []string{okeemu.KMSKeyID, okeemu.OtherSubnetID})
+	})
 }
 
 func TestARemadePoolLosesOnlyWhatThePlanNames(t *testing.T) {
@@ -239,12 +249,14 @@ func TestProtectionOutlastsTheRecord(t *testing.T) {
 }
 
 func TestAProtectedPoolCanBeReplaced(t *testing.T) {
-	h := serveWithKubernetes(t)
-	h.Create("web", small)
-	req := h.UpdateRequest("web", "shape.cpuBaseline,deletionProtection", eighth, `{"deletionProtection":true}`)
-	req.AllowReplace = true
-	h.Apply("web", req)
-	equal(h, "pools, and protection in the cloud", []any{len(h.CloudPools()), h.Live("web").GetDeletionProtection()}, []any{1, true})
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := serveWithKubernetes(t)
+		h.Create("web", small)
+		req := h.UpdateRequest("web", "shape.cpuBaseline,deletionProtection", eighth, `{"deletionProtection":true}`)
+		req.AllowReplace = true
+		h.Apply("web", req)
+		equal(h, "pools, and protection in the cloud", []any{len(h.CloudPools()), h.Live("web").GetDeletionProtection()}, []any{1, true})
+	})
 }
 
 func TestADeleteDuringAnOutageDeletes(t *testing.T) {
@@ -306,38 +318,44 @@ func TestALabelThatTheKubeletRefusesIsRefusedUpFront(t *testing.T) {
 }
 
 func TestAShrinkNeverPicksAnAttachedInstance(t *testing.T) {
-	h := serveWithKubernetes(t)
-	h.Create("web", burstable)
-	attached, err := cloud(h).AddNode(h.CloudPool("web").ID)
-	ok(h, err)
-	h.Do(&pb.ResizeNodePoolRequest{Name: h.Name("web"), Desired: new(int32(1))})
-	wantEnds(h, 3)
-	equal(h, "the VM that is left", h.VMs("web")[0].ID, attached)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := serveWithKubernetes(t)
+		h.Create("web", burstable)
+		attached, err := cloud(h).AddNode(h.CloudPool("web").ID)
+		ok(h, err)
+		h.Do(&pb.ResizeNodePoolRequest{Name: h.Name("web"), Desired: new(int32(1))})
+		wantEnds(h, 3)
+		equal(h, "the VM that is left", h.VMs("web")[0].ID, attached)
+	})
 }
 
 func TestAnAttachedInstanceOutlivesItsPool(t *testing.T) {
-	h := serveWithKubernetes(t)
-	h.Create("web", burstable)
-	attached, err := cloud(h).AddNode(h.CloudPool("web").ID)
-	ok(h, err)
-	runPods(h)
-	req := h.UpdateRequest("web", "allocation", `{"allocation":{"zones":["`+okeemu.Zone2+`"]}}`)
-	req.AllowDisruption = true
-	h.Refused(req, problem.CloudRefused, attached)
-	equal(h, "nodesRemoved", h.Do(&pb.DeleteNodePoolRequest{Name: h.Name("web")}).GetNodesRemoved(), 3)
-	wantEnds(h, 3)
-	equal(h, "the VM that is left", h.CloudPools()[0].Nodes[0].ID, attached)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := serveWithKubernetes(t)
+		h.Create("web", burstable)
+		attached, err := cloud(h).AddNode(h.CloudPool("web").ID)
+		ok(h, err)
+		runPods(h)
+		req := h.UpdateRequest("web", "allocation", `{"allocation":{"zones":["`+okeemu.Zone2+`"]}}`)
+		req.AllowDisruption = true
+		h.Refused(req, problem.CloudRefused, attached)
+		equal(h, "nodesRemoved", h.Do(&pb.DeleteNodePoolRequest{Name: h.Name("web")}).GetNodesRemoved(), 3)
+		wantEnds(h, 3)
+		equal(h, "the VM that is left", h.CloudPools()[0].Nodes[0].ID, attached)
+	})
 }
 
 func TestARemovedFaultDomainIsDrainedFirst(t *testing.T) {
-	h := serveWithKubernetes(t)
-	h.Create("web", burstable, `{"size":{"desired":6}}`)
-	runPods(h)
-	h.Update("web", "oke", `{"oke":{"faultDomains":["FAULT-DOMAIN-2"]}}`)
-	wantEnds(h, 3)
-	for _, node := range h.Emulator.VMs.Nodes(sim.ClusterRef{Cloud: "oke"}) {
-		equal(h, "a node that stays is cordoned", node.Cordoned, false)
-	}
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := serveWithKubernetes(t)
+		h.Create("web", burstable, `{"size":{"desired":6}}`)
+		runPods(h)
+		h.Update("web", "oke", `{"oke":{"faultDomains":["FAULT-DOMAIN-2"]}}`)
+		wantEnds(h, 3)
+		for _, node := range h.Emulator.VMs.Nodes(sim.ClusterRef{Cloud: "oke"}) {
+			equal(h, "a node that stays is cordoned", node.Cordoned, false)
+		}
+	})
 }
 
 // Earlier releases kept protection in the database alone.

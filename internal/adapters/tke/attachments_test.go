@@ -44,66 +44,76 @@ func replacement(h *adaptertest.Harness) *pb.UpdateNodePoolRequest {
 }
 
 func TestNoAttachmentsNeedNoConsent(t *testing.T) {
-	h := start(t)
-	h.Create("p", plain)
-	h.Create("other", plain)
-	for kind := range attachmentReads {
-		attach(h, "other", kind)
-	}
-	equal(h, "what is lost", h.Do(replacement(h)).GetLostSettings(), nil)
-	equal(h, "the new type", h.VMs("p")[0].MachineType, "SA2.LARGE16")
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("p", plain)
+		h.Create("other", plain)
+		for kind := range attachmentReads {
+			attach(h, "other", kind)
+		}
+		equal(h, "what is lost", h.Do(replacement(h)).GetLostSettings(), nil)
+		equal(h, "the new type", h.VMs("p")[0].MachineType, "SA2.LARGE16")
+	})
 }
 
 func TestAttachmentsNeedConsent(t *testing.T) {
 	for kind, action := range attachmentReads {
 		t.Run(string(kind), func(t *testing.T) {
-			h := start(t)
-			h.Create("p", plain)
-			name, req := attach(h, "p", kind), replacement(h)
-			equal(h, "what the plan loses", h.Plan("p", plain, otherType).GetLostSettings(), []string{name})
-			h.Refused(req, problem.SettingsWouldBeLost, name)
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t)
+				h.Create("p", plain)
+				name, req := attach(h, "p", kind), replacement(h)
+				equal(h, "what the plan loses", h.Plan("p", plain, otherType).GetLostSettings(), []string{name})
+				h.Refused(req, problem.SettingsWouldBeLost, name)
 
-			h.Fault(sim.Fault{Kind: sim.Empty, Action: action, Count: 1})
-			h.Refused(req, problem.SettingsWouldBeLost, name)
+				h.Fault(sim.Fault{Kind: sim.Empty, Action: action, Count: 1})
+				h.Refused(req, problem.SettingsWouldBeLost, name)
 
-			req.AllowSettingsLoss = true
-			equal(h, "what the operation loses", h.Do(req).GetLostSettings(), []string{name})
-			equal(h, "the new type", h.VMs("p")[0].MachineType, "SA2.LARGE16")
-			equal(h, "what the successor would lose", h.Plan("p", plain).GetLostSettings(), nil)
+				req.AllowSettingsLoss = true
+				equal(h, "what the operation loses", h.Do(req).GetLostSettings(), []string{name})
+				equal(h, "the new type", h.VMs("p")[0].MachineType, "SA2.LARGE16")
+				equal(h, "what the successor would lose", h.Plan("p", plain).GetLostSettings(), nil)
+			})
 		})
 	}
 }
 
 func TestAnAttachmentMadeAfterThePlanStopsTheReplacement(t *testing.T) {
-	h := start(t)
-	h.Create("p", plain)
-	vms, op := h.VMs("p"), h.Begin(replacement(h))
-	name := attach(h, "p", tkeemu.ScheduledAction)
-	h.WantError(h.Finish(op), problem.PlanOutdated, name)
-	equal(h, "VMs", h.VMs("p"), vms)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("p", plain)
+		vms, op := h.VMs("p"), h.Begin(replacement(h))
+		name := attach(h, "p", tkeemu.ScheduledAction)
+		h.WantError(h.Finish(op), problem.PlanOutdated, name)
+		equal(h, "VMs", h.VMs("p"), vms)
+	})
 }
 
 func TestAttachmentsBeyondOnePage(t *testing.T) {
-	h := start(t)
-	h.Create("p", plain)
-	var want []string
-	for range 101 {
-		want = append(want, attach(h, "p", tkeemu.ScheduledAction))
-	}
-	slices.Sort(want)
-	equal(h, "what is lost", h.Plan("p", plain, otherType).GetLostSettings(), want)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("p", plain)
+		var want []string
+		for range 101 {
+			want = append(want, attach(h, "p", tkeemu.ScheduledAction))
+		}
+		slices.Sort(want)
+		equal(h, "what is lost", h.Plan("p", plain, otherType).GetLostSettings(), want)
+	})
 }
 
 func TestUnreadAttachmentsStopOnlyAReplacement(t *testing.T) {
 	for _, action := range attachmentReads {
 		for fault, reason := range map[sim.Kind]problem.Reason{sim.Denied: problem.CloudAuth, sim.Error: problem.CloudUnavailable} {
 			t.Run(action+" "+string(fault), func(t *testing.T) {
-				h := start(t)
-				h.Fault(sim.Fault{Kind: fault, Action: action})
-				h.Create("p", plain)
-				h.Update("p", "", `{"labels":{"team":"ml"}}`)
-				equal(h, "an update in place reads them", slices.ContainsFunc(h.Emulator.Calls(), func(c sim.Call) bool { return c.Action == action }), false)
-				h.Refused(replacement(h), reason)
+				adaptertest.Simulate(t, func(t *testing.T) {
+					h := start(t)
+					h.Fault(sim.Fault{Kind: fault, Action: action})
+					h.Create("p", plain)
+					h.Update("p", "", `{"labels":{"team":"ml"}}`)
+					equal(h, "an update in place reads them", slices.ContainsFunc(h.Emulator.Calls(), func(c sim.Call) bool { return c.Action == action }), false)
+					h.Refused(replacement(h), reason)
+				})
 			})
 		}
 	}

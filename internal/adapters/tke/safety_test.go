@@ -30,15 +30,18 @@ type scene struct {
 }
 
 func stage(t *testing.T, kubernetes bool) scene {
-	t.Parallel()
 	h := adaptertest.Start(t, "tke", adaptertest.Options{Kubernetes: kubernetes})
 	return scene{h, h.Emulator.Clouds["tke"].(*tkeemu.Cloud)}
 }
 
 // bothWays runs a test with and without a kubeconfig.
 func bothWays(t *testing.T, test func(scene)) {
-	t.Run("drained", func(t *testing.T) { test(stage(t, true)) })
-	t.Run("undrained", func(t *testing.T) { test(stage(t, false)) })
+	t.Run("drained", func(t *testing.T) {
+		adaptertest.Simulate(t, func(t *testing.T) { test(stage(t, true)) })
+	})
+	t.Run("undrained", func(t *testing.T) {
+		adaptertest.Simulate(t, func(t *testing.T) { test(stage(t, false)) })
+	})
 }
 
 func (s scene) ok(err error) {
@@ -108,68 +111,78 @@ func idsOf(nodes ...sim.Node) (ids []string) {
 }
 
 func TestReplacingAnAdoptedPoolKeepsEverySetting(t *testing.T) {
-	s := stage(t, true)
-	id, native := s.adopt(3)
-	s.ok(s.cloud.Tag(native, "added", "since-adoption"))
-	before, old := s.settings(), s.VMs(id)
-	equal(s.Harness, "the disk's encryption", before["LaunchConfiguration.DataDisks[0].Encrypt"], "true")
-	s.Do(s.replacement(id))
-	equal(s.Harness, "the settings", s.settings(), withLargerType(before))
-	equal(s.Harness, "the VMs that ended", s.ended(), idsOf(old...))
-	equal(s.Harness, "the new VMs", len(s.VMs(id)), 3)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, true)
+		id, native := s.adopt(3)
+		s.ok(s.cloud.Tag(native, "added", "since-adoption"))
+		before, old := s.settings(), s.VMs(id)
+		equal(s.Harness, "the disk's encryption", before["LaunchConfiguration.DataDisks[0].Encrypt"], "true")
+		s.Do(s.replacement(id))
+		equal(s.Harness, "the settings", s.settings(), withLargerType(before))
+		equal(s.Harness, "the VMs that ended", s.ended(), idsOf(old...))
+		equal(s.Harness, "the new VMs", len(s.VMs(id)), 3)
+	})
 }
 
 func TestReplacementCanDropTheBootScript(t *testing.T) {
-	s := stage(t, false)
-	s.Create("p", plain, `{"tke":{"nodeConfig":{"bootScript":"date"}}}`)
-	req := s.UpdateRequest("p", "*", plain, larger)
-	req.AllowReplace, req.AllowDisruption = true, true
-	s.Apply("p", req)
-	equal(s.Harness, "the script", s.settings()["NodePool.UserScript"], "")
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, false)
+		s.Create("p", plain, `{"tke":{"nodeConfig":{"bootScript":"date"}}}`)
+		req := s.UpdateRequest("p", "*", plain, larger)
+		req.AllowReplace, req.AllowDisruption = true, true
+		s.Apply("p", req)
+		equal(s.Harness, "the script", s.settings()["NodePool.UserScript"], "")
+	})
 }
 
 func TestRemakingAnAdoptedPoolNamesItsScript(t *testing.T) {
-	s := stage(t, false)
-	id, native := s.adopt(2)
-	before := s.settings()
-	s.ok(s.cloud.Remove(native))
-	s.ok(s.Sync())
-	s.ok(s.Sync())
-	repair := &pb.UpdateNodePoolRequest{NodePool: s.Get(id), RepairDrift: true}
-	s.Refused(repair, problem.SettingsWouldBeLost, "PreStartUserScript")
-	repair.AllowSettingsLoss = true
-	for _, lost := range s.Do(repair).GetLostSettings() {
-		delete(before, lost)
-	}
-	equal(s.Harness, "the settings", s.settings(), before)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, false)
+		id, native := s.adopt(2)
+		before := s.settings()
+		s.ok(s.cloud.Remove(native))
+		s.ok(s.Sync())
+		s.ok(s.Sync())
+		repair := &pb.UpdateNodePoolRequest{NodePool: s.Get(id), RepairDrift: true}
+		s.Refused(repair, problem.SettingsWouldBeLost, "PreStartUserScript")
+		repair.AllowSettingsLoss = true
+		for _, lost := range s.Do(repair).GetLostSettings() {
+			delete(before, lost)
+		}
+		equal(s.Harness, "the settings", s.settings(), before)
+	})
 }
 
 func TestRemakingOurOwnPoolLosesOnlyWhatWasAttached(t *testing.T) {
-	s := stage(t, false)
-	s.Create("p", plain, `{"tke":{"scalingGroupName":"workers","nodeConfig":{"bootScript":"date"}}}`)
-	before := s.settings()
-	// No sync comes between the two, so no stored list could name the hook.
-	attach(s.Harness, "p", tkeemu.LifecycleHook)
-	s.ok(s.cloud.Remove(s.CloudPool("p").ID))
-	s.ok(s.Sync())
-	s.ok(s.Sync())
-	repair := &pb.UpdateNodePoolRequest{NodePool: s.Get("p"), RepairDrift: true}
-	s.Refused(repair, problem.SettingsWouldBeLost, "LifecycleHook")
-	repair.AllowSettingsLoss = true
-	equal(s.Harness, "what is lost", s.Do(repair).GetLostSettings(), []string{"AutoScalingNotification", "LifecycleHook", "ScalingPolicy", "ScheduledAction"})
-	s.Settled("p")
-	equal(s.Harness, "the settings", s.settings(), before)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, false)
+		s.Create("p", plain, `{"tke":{"scalingGroupName":"workers","nodeConfig":{"bootScript":"date"}}}`)
+		before := s.settings()
+		// No sync comes between the two, so no stored list could name the hook.
+		attach(s.Harness, "p", tkeemu.LifecycleHook)
+		s.ok(s.cloud.Remove(s.CloudPool("p").ID))
+		s.ok(s.Sync())
+		s.ok(s.Sync())
+		repair := &pb.UpdateNodePoolRequest{NodePool: s.Get("p"), RepairDrift: true}
+		s.Refused(repair, problem.SettingsWouldBeLost, "LifecycleHook")
+		repair.AllowSettingsLoss = true
+		equal(s.Harness, "what is lost", s.Do(repair).GetLostSettings(), []string{"AutoScalingNotification", "LifecycleHook", "ScalingPolicy", "ScheduledAction"})
+		s.Settled("p")
+		equal(s.Harness, "the settings", s.settings(), before)
+	})
 }
 
 func TestSuccessorGetsTheGroupName(t *testing.T) {
-	s := stage(t, false)
-	s.Create("p", plain, named)
-	before := s.settings()
-	s.Apply("p", s.replacement("p"))
-	equal(s.Harness, "the settings", s.settings(), withLargerType(before))
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, false)
+		s.Create("p", plain, named)
+		before := s.settings()
+		s.Apply("p", s.replacement("p"))
+		equal(s.Harness, "the settings", s.settings(), withLargerType(before))
 
-	s.WantError(s.Try(s.CreateRequest("other", plain, named)), problem.InvalidSpec, "tke.scalingGroupName")
-	equal(s.Harness, "the pools after a create with a name that is taken", len(s.CloudPools()), 1)
+		s.WantError(s.Try(s.CreateRequest("other", plain, named)), problem.InvalidSpec, "tke.scalingGroupName")
+		equal(s.Harness, "the pools after a create with a name that is taken", len(s.CloudPools()), 1)
+	})
 }
 
 func TestEveryWayOutOfAFailedReplacementWorks(t *testing.T) {
@@ -197,59 +210,65 @@ func TestEveryWayOutOfAFailedReplacementWorks(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := stage(t, false)
-			s.Create("p", three, named)
-			before := s.settings()
-			s.Fault(sim.Fault{Kind: sim.Quota})
-			s.WantError(s.Try(s.replacement("p", protected)), problem.QuotaExceeded)
-			s.Emulator.Advance(10 * adaptertest.Delay) // the group gives up
-			s.CloudPools()
-			s.Emulator.ClearFaults()
-			s.Emulator.ClearCalls()
-			leave(s, before)
+			adaptertest.Simulate(t, func(t *testing.T) {
+				s := stage(t, false)
+				s.Create("p", three, named)
+				before := s.settings()
+				s.Fault(sim.Fault{Kind: sim.Quota})
+				s.WantError(s.Try(s.replacement("p", protected)), problem.QuotaExceeded)
+				s.Emulator.Advance(10 * adaptertest.Delay) // the group gives up
+				s.CloudPools()
+				s.Emulator.ClearFaults()
+				s.Emulator.ClearCalls()
+				leave(s, before)
+			})
 		})
 	}
 }
 
 func TestRetryThatBeganBeforeTheRequestDoesNotFailIt(t *testing.T) {
-	s := stage(t, false)
-	s.Create("p", plain, `{"tke":{"retryPolicy":"INCREMENTAL_INTERVALS"}}`)
-	s.Fault(sim.Fault{Kind: sim.StockOut})
-	grow := &pb.ResizeNodePoolRequest{Name: s.Name("p"), Desired: new(int32(4))}
-	s.WantError(s.Try(grow), problem.StockOut)
-	for slices.ContainsFunc(s.Refresh("p").GetStatus().GetConditions(), func(c *pb.Condition) bool { return c.GetType() == pb.Condition_CLOUD_FAULT }) {
-		s.Emulator.Advance(adaptertest.Delay / 10) // until AS tries again, in vain
-	}
-	s.Emulator.ClearFaults()
-	op := s.Begin(grow)
-	s.Soon("the wait to begin", func() bool { return strings.Contains(s.Metadata(op).GetDetail(), "waiting for nodes") })
-	s.ok(s.Finish(op))
-	equal(s.Harness, "the VMs", len(s.VMs("p")), 4)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, false)
+		s.Create("p", plain, `{"tke":{"retryPolicy":"INCREMENTAL_INTERVALS"}}`)
+		s.Fault(sim.Fault{Kind: sim.StockOut})
+		grow := &pb.ResizeNodePoolRequest{Name: s.Name("p"), Desired: new(int32(4))}
+		s.WantError(s.Try(grow), problem.StockOut)
+		for slices.ContainsFunc(s.Refresh("p").GetStatus().GetConditions(), func(c *pb.Condition) bool { return c.GetType() == pb.Condition_CLOUD_FAULT }) {
+			s.Emulator.Advance(adaptertest.Delay / 10) // until AS tries again, in vain
+		}
+		s.Emulator.ClearFaults()
+		op := s.Begin(grow)
+		s.Soon("the wait to begin", func() bool { return strings.Contains(s.Metadata(op).GetDetail(), "waiting for nodes") })
+		s.ok(s.Finish(op))
+		equal(s.Harness, "the VMs", len(s.VMs("p")), 4)
+	})
 }
 
 func TestCreateThatShowsLateLeavesOnePool(t *testing.T) {
 	for name, lag := range map[string]int32{"after 8 polls": 8, "after it was sent again": 40} {
 		t.Run(name, func(t *testing.T) {
-			s := stage(t, true)
-			var first atomic.Pointer[func()]
-			var lists, creates atomic.Int32
-			s.Emulator.Intercept(func(call sim.Call, apply func()) (drop bool) {
-				switch {
-				case call.Action == "CreateClusterNodePool" && creates.Add(1) == 1:
-					first.Store(&apply)
-					return true
-				case creates.Load() > 1, call.Action == "DescribeClusterNodePools" && creates.Load() == 1 && lists.Add(1) == lag:
-					if late := first.Swap(nil); late != nil {
-						(*late)()
+			adaptertest.Simulate(t, func(t *testing.T) {
+				s := stage(t, true)
+				var first atomic.Pointer[func()]
+				var lists, creates atomic.Int32
+				s.Emulator.Intercept(func(call sim.Call, apply func()) (drop bool) {
+					switch {
+					case call.Action == "CreateClusterNodePool" && creates.Add(1) == 1:
+						first.Store(&apply)
+						return true
+					case creates.Load() > 1, call.Action == "DescribeClusterNodePools" && creates.Load() == 1 && lists.Add(1) == lag:
+						if late := first.Swap(nil); late != nil {
+							(*late)()
+						}
 					}
-				}
-				return false
+					return false
+				})
+				s.Do(s.CreateRequest("p", plain))
+				equal(s.Harness, "whether the create was sent again", creates.Load() > 1, lag > 8)
+				equal(s.Harness, "the pools", len(s.CloudPools()), 1)
+				s.Delete("p")
+				equal(s.Harness, "the pools after the delete", len(s.CloudPools()), 0)
 			})
-			s.Do(s.CreateRequest("p", plain))
-			equal(s.Harness, "whether the create was sent again", creates.Load() > 1, lag > 8)
-			equal(s.Harness, "the pools", len(s.CloudPools()), 1)
-			s.Delete("p")
-			equal(s.Harness, "the pools after the delete", len(s.CloudPools()), 0)
 		})
 	}
 }
@@ -270,74 +289,84 @@ func (s scene) createTwice() string {
 }
 
 func TestDuplicateLaunchesNothingAndGoesWithNoConsent(t *testing.T) {
-	s := stage(t, false)
-	duplicate := s.createTwice()
-	nodes, err := s.cloud.Target(duplicate)
-	if s.ok(err); nodes != 0 {
-		t.Fatalf("the duplicate has %d nodes", nodes)
-	}
-	s.Eventually("the duplicate to go", func() bool {
-		s.ok(s.Sync())
-		return len(s.CloudPools()) == 1 && s.Get("p").GetStatus().GetState() == pb.NodePoolStatus_READY
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, false)
+		duplicate := s.createTwice()
+		nodes, err := s.cloud.Target(duplicate)
+		if s.ok(err); nodes != 0 {
+			t.Fatalf("the duplicate has %d nodes", nodes)
+		}
+		s.Eventually("the duplicate to go", func() bool {
+			s.ok(s.Sync())
+			return len(s.CloudPools()) == 1 && s.Get("p").GetStatus().GetState() == pb.NodePoolStatus_READY
+		})
+		equal(s.Harness, "the VMs that ended", s.ended(), nil)
+		equal(s.Harness, "the VMs", len(s.VMs("p")), 2)
 	})
-	equal(s.Harness, "the VMs that ended", s.ended(), nil)
-	equal(s.Harness, "the VMs", len(s.VMs("p")), 2)
 }
 
 func TestDuplicateThatSomeoneScaledSaysWhatRemovesIt(t *testing.T) {
-	s := stage(t, false)
-	duplicate := s.createTwice()
-	s.ok(s.cloud.Resize(duplicate, 2))
-	s.Emulator.Advance(3 * adaptertest.Delay)
-	s.ok(s.Sync())
-	s.ok(s.Sync())
-	equal(s.Harness, "the VMs that ended unasked", s.ended(), nil)
-	conditions := s.Get("p").GetStatus().GetConditions()
-	if len(conditions) != 1 || conditions[0].GetType() != pb.Condition_DUPLICATE ||
-		!strings.Contains(conditions[0].GetMessage(), duplicate) || !strings.Contains(conditions[0].GetMessage(), "allowDisruption") {
-		t.Fatalf("the conditions are %v", conditions)
-	}
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, false)
+		duplicate := s.createTwice()
+		s.ok(s.cloud.Resize(duplicate, 2))
+		s.Emulator.Advance(3 * adaptertest.Delay)
+		s.ok(s.Sync())
+		s.ok(s.Sync())
+		equal(s.Harness, "the VMs that ended unasked", s.ended(), nil)
+		conditions := s.Get("p").GetStatus().GetConditions()
+		if len(conditions) != 1 || conditions[0].GetType() != pb.Condition_DUPLICATE ||
+			!strings.Contains(conditions[0].GetMessage(), duplicate) || !strings.Contains(conditions[0].GetMessage(), "allowDisruption") {
+			t.Fatalf("the conditions are %v", conditions)
+		}
 
-	s.Do(&pb.UpdateNodePoolRequest{NodePool: s.Get("p"), AllowDisruption: true})
-	equal(s.Harness, "the VMs that ended", len(s.ended()), 2)
-	equal(s.Harness, "the conditions afterwards", s.Settled("p").GetStatus().GetConditions(), nil)
+		s.Do(&pb.UpdateNodePoolRequest{NodePool: s.Get("p"), AllowDisruption: true})
+		equal(s.Harness, "the VMs that ended", len(s.ended()), 2)
+		equal(s.Harness, "the conditions afterwards", s.Settled("p").GetStatus().GetConditions(), nil)
+	})
 }
 
 func TestRemovedZoneKeepsItsNodesUntilARollDrainsThem(t *testing.T) {
-	s := stage(t, true)
-	s.Create("p", three)
-	vms := s.VMs("p")
-	s.Update("p", "", `{"allocation":{"zones":["`+vms[0].Zone+`"]}}`)
-	equal(s.Harness, "the VMs that ended with their zone", s.ended(), nil)
-	for _, vm := range vms {
-		s.ok(s.Emulator.VMs.AddPod(sim.Pod{Cloud: "tke", VM: vm.ID, Name: "on-" + vm.ID}))
-	}
-	s.Do(&pb.RollNodePoolRequest{Name: s.Name("p")})
-	equal(s.Harness, "the VMs that the roll ended", s.ended(), idsOf(vms[1:]...))
-	for _, end := range s.Emulator.Ends() {
-		equal(s.Harness, "the pods killed on "+end.ID, len(end.Pods), 0)
-	}
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, true)
+		s.Create("p", three)
+		vms := s.VMs("p")
+		s.Update("p", "", `{"allocation":{"zones":["`+vms[0].Zone+`"]}}`)
+		equal(s.Harness, "the VMs that ended with their zone", s.ended(), nil)
+		for _, vm := range vms {
+			s.ok(s.Emulator.VMs.AddPod(sim.Pod{Cloud: "tke", VM: vm.ID, Name: "on-" + vm.ID}))
+		}
+		s.Do(&pb.RollNodePoolRequest{Name: s.Name("p")})
+		equal(s.Harness, "the VMs that the roll ended", s.ended(), idsOf(vms[1:]...))
+		for _, end := range s.Emulator.Ends() {
+			equal(s.Harness, "the pods killed on "+end.ID, len(end.Pods), 0)
+		}
+	})
 }
 
 func TestLabelsThatAKubeletRefuses(t *testing.T) {
-	s := stage(t, false)
-	const role = `{"labels":{"node-role.kubernetes.io/worker":"true"}}`
-	s.Refused(s.CreateRequest("p", plain, role), problem.InvalidSpec, "node-role.kubernetes.io/worker")
-	s.Create("p", plain, `{"labels":{"node.kubernetes.io/role":"worker"}}`)
-	s.Refused(s.UpdateRequest("p", "", role), problem.InvalidSpec, "node-role.kubernetes.io/worker")
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, false)
+		const role = `{"labels":{"node-role.kubernetes.io/worker":"true"}}`
+		s.Refused(s.CreateRequest("p", plain, role), problem.InvalidSpec, "node-role.kubernetes.io/worker")
+		s.Create("p", plain, `{"labels":{"node.kubernetes.io/role":"worker"}}`)
+		s.Refused(s.UpdateRequest("p", "", role), problem.InvalidSpec, "node-role.kubernetes.io/worker")
+	})
 }
 
 func TestMaximumUnderTheLiveCountIsMetOrRefused(t *testing.T) {
-	s := stage(t, false)
-	s.Create("p", plain, `{"size":{"mode":"AUTOSCALED","min":1,"max":9}}`)
-	s.ok(s.cloud.Resize(s.CloudPool("p").ID, 6))
-	s.Emulator.Advance(2 * adaptertest.Delay)
-	s.ok(s.Sync())
-	s.Refused(s.UpdateRequest("p", "size.max", `{"size":{"max":3}}`), problem.DisruptionNotAllowed)
-	equal(s.Harness, "the VMs that ended unasked", s.ended(), nil)
-	s.Update("p", "size.max", `{"size":{"max":3}}`)
-	equal(s.Harness, "the VMs that ended", len(s.ended()), 3)
-	equal(s.Harness, "the VMs", len(s.VMs("p")), 3)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, false)
+		s.Create("p", plain, `{"size":{"mode":"AUTOSCALED","min":1,"max":9}}`)
+		s.ok(s.cloud.Resize(s.CloudPool("p").ID, 6))
+		s.Emulator.Advance(2 * adaptertest.Delay)
+		s.ok(s.Sync())
+		s.Refused(s.UpdateRequest("p", "size.max", `{"size":{"max":3}}`), problem.DisruptionNotAllowed)
+		equal(s.Harness, "the VMs that ended unasked", s.ended(), nil)
+		s.Update("p", "size.max", `{"size":{"max":3}}`)
+		equal(s.Harness, "the VMs that ended", len(s.ended()), 3)
+		equal(s.Harness, "the VMs", len(s.VMs("p")), 3)
+	})
 }
 
 func TestShrinkAndRollSpareProtectedAndHandAddedNodes(t *testing.T) {
@@ -385,12 +414,14 @@ func TestHandAddedNodeIsNoPartOfAShortPoolsCount(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := stage(t, true)
-			s.Create("p", plain)
-			s.Fault(sim.Fault{Kind: sim.StockOut})
-			s.WantError(s.Try(&pb.ResizeNodePoolRequest{Name: s.Name("p"), Desired: new(int32(4))}), problem.StockOut)
-			s.ok(s.Try(request(s, s.addNode(s.CloudPool("p").ID))))
-			equal(s.Harness, "the VMs that ended", s.ended(), nil)
+			adaptertest.Simulate(t, func(t *testing.T) {
+				s := stage(t, true)
+				s.Create("p", plain)
+				s.Fault(sim.Fault{Kind: sim.StockOut})
+				s.WantError(s.Try(&pb.ResizeNodePoolRequest{Name: s.Name("p"), Desired: new(int32(4))}), problem.StockOut)
+				s.ok(s.Try(request(s, s.addNode(s.CloudPool("p").ID))))
+				equal(s.Harness, "the VMs that ended", s.ended(), nil)
+			})
 		})
 	}
 }
@@ -429,57 +460,63 @@ func TestPrepaidPoolRefusesToBuyItsVMsAgain(t *testing.T) {
 }
 
 func TestOnePrepaidVMIsNotReplaced(t *testing.T) {
-	s := stage(t, false)
-	s.Create("p", three)
-	vms := s.VMs("p")
-	s.ok(s.cloud.Prepay(s.CloudPool("p").ID, vms[0].ID))
-	s.ok(s.Sync())
-	replace := &pb.DeleteNodeRequest{Name: s.Name("p"), Node: vms[0].ID, Replace: true, AllowDisruption: true}
-	s.Refused(replace, problem.Unsupported, vms[0].ID)
-	s.Refused(s.replacement("p"), problem.Unsupported, vms[0].ID)
-	replace.Node = vms[1].ID
-	s.Apply("p", replace)
-	equal(s.Harness, "the VMs that ended", s.ended(), idsOf(vms[1]))
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, false)
+		s.Create("p", three)
+		vms := s.VMs("p")
+		s.ok(s.cloud.Prepay(s.CloudPool("p").ID, vms[0].ID))
+		s.ok(s.Sync())
+		replace := &pb.DeleteNodeRequest{Name: s.Name("p"), Node: vms[0].ID, Replace: true, AllowDisruption: true}
+		s.Refused(replace, problem.Unsupported, vms[0].ID)
+		s.Refused(s.replacement("p"), problem.Unsupported, vms[0].ID)
+		replace.Node = vms[1].ID
+		s.Apply("p", replace)
+		equal(s.Harness, "the VMs that ended", s.ended(), idsOf(vms[1]))
+	})
 }
 
 // The service restarts at each write of the replacement, before the reply, and an
 // autoscaler sets the count after the node has gone.
 func TestNodeReplacementSurvivesCrashesAndAnAutoscaler(t *testing.T) {
-	s := stage(t, true)
-	s.Create("p", plain, `{"size":{"mode":"EXTERNAL","min":3,"desired":3,"max":20}}`)
-	native, before, victim := s.CloudPool("p").ID, s.settings(), s.VMs("p")[0]
-	written, resume := make(chan string, 1), make(chan struct{})
-	s.Emulator.Intercept(func(call sim.Call, apply func()) (drop bool) {
-		if call.Write {
-			apply()
-			written <- call.Action
-			<-resume
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, true)
+		s.Create("p", plain, `{"size":{"mode":"EXTERNAL","min":3,"desired":3,"max":20}}`)
+		native, before, victim := s.CloudPool("p").ID, s.settings(), s.VMs("p")[0]
+		written, resume := make(chan string, 1), make(chan struct{})
+		s.Emulator.Intercept(func(call sim.Call, apply func()) (drop bool) {
+			if call.Write {
+				apply()
+				written <- call.Action
+				<-resume
+			}
+			return call.Write
+		})
+		op := s.Begin(&pb.DeleteNodeRequest{Name: s.Name("p"), Node: victim.ID, Replace: true})
+		// Their count stands, so the step that restores ours has nothing to write.
+		for range len(s.Metadata(op).GetSteps()) - 1 {
+			s.AsPolled("the next write", adaptertest.Delay/3, func() bool { return len(written) > 0 })
+			s.Stop()
+			if strings.HasPrefix(<-written, "Delete") {
+				s.ok(s.cloud.Resize(native, 6))
+			}
+			resume <- struct{}{}
+			s.Restart()
 		}
-		return call.Write
+		s.ok(s.Finish(op))
+		equal(s.Harness, "the VMs that ended", s.ended(), idsOf(victim))
+		equal(s.Harness, "the VMs", len(s.VMs("p")), 6)
+		equal(s.Harness, "the settings", s.settings(), before)
 	})
-	op := s.Begin(&pb.DeleteNodeRequest{Name: s.Name("p"), Node: victim.ID, Replace: true})
-	// Their count stands, so the step that restores ours has nothing to write.
-	for range len(s.Metadata(op).GetSteps()) - 1 {
-		s.AsPolled("the next write", adaptertest.Delay/3, func() bool { return len(written) > 0 })
-		s.Stop()
-		if strings.HasPrefix(<-written, "Delete") {
-			s.ok(s.cloud.Resize(native, 6))
-		}
-		resume <- struct{}{}
-		s.Restart()
-	}
-	s.ok(s.Finish(op))
-	equal(s.Harness, "the VMs that ended", s.ended(), idsOf(victim))
-	equal(s.Harness, "the VMs", len(s.VMs("p")), 6)
-	equal(s.Harness, "the settings", s.settings(), before)
 }
 
 func TestFailedNodeReplacementRestoresTheMinimum(t *testing.T) {
-	s := stage(t, true)
-	s.Create("p", plain, `{"size":{"min":2,"desired":2}}`)
-	before := s.settings()
-	s.Fault(sim.Fault{Kind: sim.Denied, Action: "DeleteClusterInstances"})
-	s.WantError(s.Try(&pb.DeleteNodeRequest{Name: s.Name("p"), Node: s.VMs("p")[0].ID, Replace: true}), problem.CloudAuth)
-	equal(s.Harness, "the settings", s.settings(), before)
-	equal(s.Harness, "the VMs that ended", s.ended(), nil)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		s := stage(t, true)
+		s.Create("p", plain, `{"size":{"min":2,"desired":2}}`)
+		before := s.settings()
+		s.Fault(sim.Fault{Kind: sim.Denied, Action: "DeleteClusterInstances"})
+		s.WantError(s.Try(&pb.DeleteNodeRequest{Name: s.Name("p"), Node: s.VMs("p")[0].ID, Replace: true}), problem.CloudAuth)
+		equal(s.Harness, "the settings", s.settings(), before)
+		equal(s.Harness, "the VMs that ended", s.ended(), nil)
+	})
 }

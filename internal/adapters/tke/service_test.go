@@ -23,7 +23,6 @@ const (
 )
 
 func start(t *testing.T) *adaptertest.Harness {
-	t.Parallel()
 	return adaptertest.Start(t, "tke")
 }
 
@@ -103,20 +102,23 @@ func TestFeatures(t *testing.T) {
 		{"deletion protection", `{"deletionProtection":true}`, `"DeletionProtection":true`, `"DeletionProtection":false`},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			h := start(t)
-			h.Create("p", plain, tc.spec)
-			wantSent(h, tc.on)
-			vms := h.VMs("p")
-			h.Update("p", "*", plain)
-			wantSent(h, tc.off)
-			h.Update("p", "*", plain, tc.spec)
-			wantSent(h, tc.on)
-			equal(h, "the VMs", h.VMs("p"), vms)
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := start(t)
+				h.Create("p", plain, tc.spec)
+				wantSent(h, tc.on)
+				vms := h.VMs("p")
+				h.Update("p", "*", plain)
+				wantSent(h, tc.off)
+				h.Update("p", "*", plain, tc.spec)
+				wantSent(h, tc.on)
+				equal(h, "the VMs", h.VMs("p"), vms)
+			})
 		})
 	}
 }
 
 func TestRefusals(t *testing.T) {
+	t.Parallel()
 	h := start(t)
 	const limit = `"maxSpotPrice":{"amount":"0.1","currency":"USD"}`
 	disks := func(list string) string { return `{"tke":{"nodeConfig":{"dataDisks":[` + list + `]}}}` }
@@ -174,98 +176,116 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestChangesThatNeedANewPool(t *testing.T) {
-	h := start(t)
-	const mounted = `{"tke":{"nodeConfig":{"dataDisks":[{"sizeGib":30},{"sizeGib":30,"mountTarget":"/data"}]}}}`
-	h.Create("p", plain, twoTypes, mounted)
-	wantSent(h, `"FileSystem":"ext4","MountTarget":"/data"`)
-	swapped := h.UpdateRequest("p", "", `{"shape":{"machineTypes":["SA2.LARGE16","S5.LARGE16"]}}`)
-	h.Refused(swapped, problem.ReplaceNotAllowed, "shape.machineTypes")
-	h.Refused(h.UpdateRequest("p", "tke", `{}`), problem.ReplaceNotAllowed, "tke.nodeConfig.dataDisks")
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		const mounted = `{"tke":{"nodeConfig":{"dataDisks":[{"sizeGib":30},{"sizeGib":30,"mountTarget":"/data"}]}}}`
+		h.Create("p", plain, twoTypes, mounted)
+		wantSent(h, `"FileSystem":"ext4","MountTarget":"/data"`)
+		swapped := h.UpdateRequest("p", "", `{"shape":{"machineTypes":["SA2.LARGE16","S5.LARGE16"]}}`)
+		h.Refused(swapped, problem.ReplaceNotAllowed, "shape.machineTypes")
+		h.Refused(h.UpdateRequest("p", "tke", `{}`), problem.ReplaceNotAllowed, "tke.nodeConfig.dataDisks")
 
-	h.Update("p", "tke", `{"tke":{"nodeConfig":{"dataDisks":[{"sizeGib":30,"mountTarget":"/data"}]}}}`)
-	equal(h, "the writes that drop an unmounted disk", h.WriteActions(), []string{"ModifyLaunchConfigurationAttributes"})
+		h.Update("p", "tke", `{"tke":{"nodeConfig":{"dataDisks":[{"sizeGib":30,"mountTarget":"/data"}]}}}`)
+		equal(h, "the writes that drop an unmounted disk", h.WriteActions(), []string{"ModifyLaunchConfigurationAttributes"})
 
-	swapped.AllowReplace, swapped.AllowDisruption = true, true
-	h.Apply("p", swapped)
-	equal(h, "the pools", len(h.CloudPools()), 1)
-	equal(h, "the new type", h.VMs("p")[0].MachineType, "SA2.LARGE16")
+		swapped.AllowReplace, swapped.AllowDisruption = true, true
+		h.Apply("p", swapped)
+		equal(h, "the pools", len(h.CloudPools()), 1)
+		equal(h, "the new type", h.VMs("p")[0].MachineType, "SA2.LARGE16")
+	})
 }
 
 func TestDefaultImages(t *testing.T) {
-	h := start(t)
-	equal(h, "on x86", h.Create("x86", adaptertest.Small).GetStatus().GetImageName(), "tlinux2.4x86_64")
-	arm := h.Create("arm", adaptertest.Small, `{"shape":{"vcpus":4,"architecture":"ARM64"}}`)
-	equal(h, "on Arm", arm.GetStatus().GetImageName(), "tlinux3.1arm_64")
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		equal(h, "on x86", h.Create("x86", adaptertest.Small).GetStatus().GetImageName(), "tlinux2.4x86_64")
+		arm := h.Create("arm", adaptertest.Small, `{"shape":{"vcpus":4,"architecture":"ARM64"}}`)
+		equal(h, "on Arm", arm.GetStatus().GetImageName(), "tlinux3.1arm_64")
+	})
 }
 
 func TestImageChangeLeavesNodesOutdated(t *testing.T) {
-	h := start(t)
-	h.Create("p", plain, `{"image":{"name":"centos7.6.0_x64"}}`)
-	h.Refused(h.UpdateRequest("p", "", `{"image":{"name":"tlinux2.2x86_64"}}`), problem.NoMatchingImage, "tlinux2.2(tkernel3)x86_64")
-	h.Update("p", "", `{"tke":{"osType":"DOCKER_CUSTOMIZE"}}`)
-	status := h.Resize("p", 3).GetStatus()
-	equal(h, "the outdated nodes", status.GetOutdatedNodes(), 2)
-	for _, node := range h.Nodes("p") {
-		equal(h, node.GetName()+" is outdated", node.GetOutdated(), node.GetImageId() != status.GetImageId())
-	}
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("p", plain, `{"image":{"name":"centos7.6.0_x64"}}`)
+		h.Refused(h.UpdateRequest("p", "", `{"image":{"name":"tlinux2.2x86_64"}}`), problem.NoMatchingImage, "tlinux2.2(tkernel3)x86_64")
+		h.Update("p", "", `{"tke":{"osType":"DOCKER_CUSTOMIZE"}}`)
+		status := h.Resize("p", 3).GetStatus()
+		equal(h, "the outdated nodes", status.GetOutdatedNodes(), 2)
+		for _, node := range h.Nodes("p") {
+			equal(h, node.GetName()+" is outdated", node.GetOutdated(), node.GetImageId() != status.GetImageId())
+		}
+	})
 }
 
 func TestCustomImageReadsBackAsItsID(t *testing.T) {
-	h := start(t)
-	pool := h.Create("p", plain, `{"image":{"id":"img-custom01"}}`)
-	equal(h, "the image in the cloud", h.Live("p").GetImage().GetId(), "img-custom01")
-	h.Apply("p", &pb.UpdateNodePoolRequest{NodePool: pool})
-	equal(h, "the writes", h.WriteActions(), nil)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		pool := h.Create("p", plain, `{"image":{"id":"img-custom01"}}`)
+		equal(h, "the image in the cloud", h.Live("p").GetImage().GetId(), "img-custom01")
+		h.Apply("p", &pb.UpdateNodePoolRequest{NodePool: pool})
+		equal(h, "the writes", h.WriteActions(), nil)
+	})
 }
 
 func TestLaunchFailureShowsOnlyInTheActivities(t *testing.T) {
-	h := start(t)
-	tooLow := `{"size":{"desired":1},"allocation":{"capacityType":"SPOT","maxSpotPrice":{"amount":"0.001","currency":"USD"}}}`
-	h.WantError(h.Try(h.CreateRequest("p", plain, tooLow)), problem.LaunchFailed, "below the market price")
-	status := h.Refresh("p").GetStatus()
-	equal(h, "the state", status.GetState(), pb.NodePoolStatus_DEGRADED)
-	equal(h, "ready of target", []int32{status.GetReadyNodes(), status.GetTargetNodes()}, []int32{0, 1})
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		tooLow := `{"size":{"desired":1},"allocation":{"capacityType":"SPOT","maxSpotPrice":{"amount":"0.001","currency":"USD"}}}`
+		h.WantError(h.Try(h.CreateRequest("p", plain, tooLow)), problem.LaunchFailed, "below the market price")
+		status := h.Refresh("p").GetStatus()
+		equal(h, "the state", status.GetState(), pb.NodePoolStatus_DEGRADED)
+		equal(h, "ready of target", []int32{status.GetReadyNodes(), status.GetTargetNodes()}, []int32{0, 1})
+	})
 }
 
 func TestFirstNodesGetTheTagAndTheFallbackType(t *testing.T) {
-	h := start(t)
-	h.Fault(sim.Fault{Kind: sim.StockOut, MachineType: "S5.LARGE16"})
-	h.Create("p", plain, twoTypes, `{"tags":{"owner":"ml"}}`)
-	equal(h, "the writes", h.WriteActions(), []string{"CreateClusterNodePool", "ModifyNodePoolInstanceTypes", "ModifyNodePoolDesiredCapacityAboutAsg"})
-	equal(h, "nodes of the second type", count(h.VMs("p"), func(n sim.Node) bool { return n.MachineType == "SA2.LARGE16" }), 2)
-	// The marker is not among the tags.
-	if create := string(h.Writes()[0].Request); !strings.Contains(create, `"Tags":[{"Key":"owner","Value":"ml"}]`) {
-		t.Errorf("the create was %s", create)
-	}
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Fault(sim.Fault{Kind: sim.StockOut, MachineType: "S5.LARGE16"})
+		h.Create("p", plain, twoTypes, `{"tags":{"owner":"ml"}}`)
+		equal(h, "the writes", h.WriteActions(), []string{"CreateClusterNodePool", "ModifyNodePoolInstanceTypes", "ModifyNodePoolDesiredCapacityAboutAsg"})
+		equal(h, "nodes of the second type", count(h.VMs("p"), func(n sim.Node) bool { return n.MachineType == "SA2.LARGE16" }), 2)
+		// The marker is not among the tags.
+		if create := string(h.Writes()[0].Request); !strings.Contains(create, `"Tags":[{"Key":"owner","Value":"ml"}]`) {
+			t.Errorf("the create was %s", create)
+		}
+	})
 }
 
 func TestSpotFallsBackOnlyIfAsked(t *testing.T) {
-	h := start(t)
-	h.Fault(sim.Fault{Kind: sim.StockOut, Spot: new(true)})
-	h.WantError(h.Try(h.CreateRequest("p", plain, `{"allocation":{"capacityType":"SPOT","spotOrder":"LOWEST_PRICE"}}`)), problem.StockOut)
-	equal(h, "the VMs", len(h.VMs("p")), 0)
-	h.Update("p", "", `{"allocation":{"fallBackToOnDemand":true}}`)
-	equal(h, "the spot VMs", count(h.VMs("p"), isSpot), 0)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Fault(sim.Fault{Kind: sim.StockOut, Spot: new(true)})
+		h.WantError(h.Try(h.CreateRequest("p", plain, `{"allocation":{"capacityType":"SPOT","spotOrder":"LOWEST_PRICE"}}`)), problem.StockOut)
+		equal(h, "the VMs", len(h.VMs("p")), 0)
+		h.Update("p", "", `{"allocation":{"fallBackToOnDemand":true}}`)
+		equal(h, "the spot VMs", count(h.VMs("p"), isSpot), 0)
+	})
 }
 
 func TestDeleteWhileTheDetailCallFails(t *testing.T) {
-	h := start(t)
-	h.Create("p", plain)
-	h.Fault(sim.Fault{Kind: sim.Error, Action: "DescribeClusterNodePoolDetail"})
-	h.Settled("p")
-	h.Delete("p")
-	wantSent(h, `"KeepInstance":false`)
-	equal(h, "the pools left", len(h.CloudPools()), 0)
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		h.Create("p", plain)
+		h.Fault(sim.Fault{Kind: sim.Error, Action: "DescribeClusterNodePoolDetail"})
+		h.Settled("p")
+		h.Delete("p")
+		wantSent(h, `"KeepInstance":false`)
+		equal(h, "the pools left", len(h.CloudPools()), 0)
+	})
 }
 
 func TestExample(t *testing.T) {
-	h := start(t)
-	body, err := os.ReadFile("../../../examples/tke.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	h.Create("batch", string(body))
-	equal(h, "the VMs", len(h.VMs("batch")), 5)
-	equal(h, "the spot VMs", count(h.VMs("batch"), isSpot), 3)
-	h.Delete("batch")
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		body, err := os.ReadFile("../../../examples/tke.json")
+		if err != nil {
+			t.Fatal(err)
+		}
+		h.Create("batch", string(body))
+		equal(h, "the VMs", len(h.VMs("batch")), 5)
+		equal(h, "the spot VMs", count(h.VMs("batch"), isSpot), 3)
+		h.Delete("batch")
+	})
 }

@@ -33,6 +33,12 @@ type Cluster struct {
 // Open reads a kubeconfig and takes its current context. It calls no server, and
 // looks at no other kubeconfig or in-cluster identity.
 func Open(secret *configpb.Secret, providers adapters.Descriptors) (*Cluster, error) {
+	return OpenThrough(nil, secret, providers)
+}
+
+// OpenThrough is Open with a transport in place of client-go's own, unless it is
+// nil. The kubeconfig may then have no TLS settings.
+func OpenThrough(transport http.RoundTripper, secret *configpb.Secret, providers adapters.Descriptors) (*Cluster, error) {
 	text, err := secret.Read()
 	if err != nil {
 		return nil, adapters.Errorf(adapters.Invalid, "%v", err)
@@ -42,7 +48,7 @@ func Open(secret *configpb.Secret, providers adapters.Descriptors) (*Cluster, er
 		// The parser's error may quote the text.
 		return nil, adapters.Errorf(adapters.Invalid, "it does not parse as a kubeconfig; kubectl config view says why")
 	}
-	cluster, err := clusterFor(kubeconfig, secret.GetFile())
+	cluster, err := clusterFor(kubeconfig, secret.GetFile(), transport)
 	if err != nil {
 		return nil, adapters.Errorf(adapters.Invalid, "%s", withoutURLs(err.Error(), kubeconfig))
 	}
@@ -51,7 +57,7 @@ func Open(secret *configpb.Secret, providers adapters.Descriptors) (*Cluster, er
 }
 
 // clusterFor resolves relative paths against file, if the kubeconfig came from one.
-func clusterFor(kubeconfig *api.Config, file string) (*Cluster, error) {
+func clusterFor(kubeconfig *api.Config, file string, transport http.RoundTripper) (*Cluster, error) {
 	current := kubeconfig.Contexts[kubeconfig.CurrentContext]
 	if current == nil {
 		return nil, errors.New("current-context is unset, or names no context")
@@ -75,6 +81,7 @@ func clusterFor(kubeconfig *api.Config, file string) (*Cluster, error) {
 	config.UserAgent, config.Timeout, config.WarningHandler = "nodepoold", requestTimeout, rest.NoWarnings{}
 	// The client's rate limiter sleeps. The server has its own, which answers 429.
 	config.QPS = -1
+	config.Transport = transport
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return noRetryTransport{next} })
 	if config.ExecProvider != nil {
 		config.ExecProvider.StdinUnavailable = true
