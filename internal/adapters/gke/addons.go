@@ -157,7 +157,7 @@ func (a *Adapter) ApplySettings(ctx context.Context, step *pb.Step, want *pb.Clu
 	} else if sent.Begun() {
 		return sent.Progress()
 	}
-	// Whatever runs on the cluster is in the way, or is our own write, unanswered.
+	// A running operation either blocks the update, or is our own whose reply was lost.
 	if op, err := a.latestOperation(ctx, ""); err != nil || running(op) {
 		return working, err
 	}
@@ -185,7 +185,7 @@ func addonUpdate(path string, want *pb.GkeAddons, cluster *containerpb.Cluster) 
 	case pathHA:
 		update.DesiredAddonsConfig = &containerpb.AddonsConfig{StatefulHaConfig: &containerpb.StatefulHAConfig{Enabled: want.GetStatefulHa().GetEnabled()}}
 	default:
-		// The rest of the monitoring config goes back as it is, lest it be reset.
+		// The rest of the monitoring config is sent back unchanged, or GKE would reset it.
 		datapath := want.GetDatapathObservability()
 		update.DesiredMonitoringConfig = cmp.Or(cluster.GetMonitoringConfig(), &containerpb.MonitoringConfig{})
 		update.DesiredMonitoringConfig.AdvancedDatapathObservabilityConfig = &containerpb.AdvancedDatapathObservabilityConfig{

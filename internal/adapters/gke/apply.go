@@ -44,7 +44,7 @@ func (a *Adapter) Apply(ctx context.Context, run *adapters.Run) (adapters.Progre
 // addZones gives the pool the wanted zones beside those that it has.
 func (a *Adapter) addZones(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	both := *run
-	both.Want, both.Step = proto.CloneOf(run.Want), &pb.Step{Action: actionUpdate, Fields: editZones.paths}
+	both.Want, both.Step = proto.CloneOf(run.Want), &pb.Step{Action: actionUpdate, Fields: editZones.paths()}
 	allocation := both.Want.GetSpec().GetAllocation()
 	allocation.Zones = slices.Compact(sorted(slices.Concat(allocation.GetZones(), run.Live.Spec.GetAllocation().GetZones())))
 	return a.update(ctx, &both, editZones)
@@ -53,15 +53,15 @@ func (a *Adapter) addZones(ctx context.Context, run *adapters.Run) (adapters.Pro
 // memoZonesSet is set, for a step, once the pool has its new zones.
 const memoZonesSet adapters.Memo[bool] = "zonesSet"
 
-// setZones writes the zones. A step that also has size.desired expected them to
-// bring the right count, and sees to it if they have not.
+// setZones writes the zones. If the step also has size.desired, the new zones were
+// expected to give the right count, and the pool is resized if they did not.
 func (a *Adapter) setZones(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	part := *run
 	if memoZonesSet.ForStep(run).Get(run) {
-		part.Key, part.Step = run.Key+"/size", &pb.Step{Action: actionResizeGroup, Fields: editSize.paths}
+		part.Key, part.Step = run.Key+"/size", &pb.Step{Action: actionResizeGroup, Fields: editSize.paths()}
 		return a.resize(ctx, &part)
 	}
-	part.Step = &pb.Step{Action: actionUpdate, Fields: editZones.paths}
+	part.Step = &pb.Step{Action: actionUpdate, Fields: editZones.paths()}
 	progress, err := a.update(ctx, &part, editZones)
 	if progress == done && len(run.Step.GetFields()) > 1 {
 		memoZonesSet.ForStep(run).Set(run, true)
@@ -87,7 +87,7 @@ func (a *Adapter) update(ctx context.Context, run *adapters.Run, e *edit) (adapt
 	}
 	switch {
 	case (made || run.Kind == adapters.Roll && running(op) && op.GetStatus() != containerpb.Operation_ABORTING) && e.rolls && op.GetOperationType() == containerpb.Operation_UPGRADE_NODES:
-		// The reply was lost, and a roll can fail half way.
+		// The reply was lost. The upgrade can still fail half way, so its operation is followed.
 		update.Adopt(op.GetName())
 		return a.progressOf(ctx, run, e, statusOf(op, e.action))
 	case running(op), run.Live.Phase != adapters.Settled:
@@ -137,26 +137,20 @@ func (a *Adapter) editRequest(run *adapters.Run, e *edit, live *nodePool) (reque
 	if err != nil {
 		return request{}, err
 	}
-	wanted, err := modelled(run.Ref, run.Want)
-	if err != nil {
-		return request{}, err
+	change := &adapters.Change{Want: run.Want, Fields: run.Step.GetFields()}
+	pool := newPoolRequest(settings, change)
+	if bindings.Overlay(change, pool); pool.err != nil {
+		return request{}, pool.err
 	}
-	change := &adapters.Change{Fields: run.Step.GetFields()}
-	overlay(settings, wanted, change)
-
 	body := object{}
 	for member, path := range e.sends {
+		if !pool.wrote(path) {
+			continue
+		}
 		setAt(body, member, valueAt(settings, path))
 		// An object that is present and empty clears its settings.
 		if name, _, _ := strings.Cut(member, "."); body[name] == nil {
 			body[name] = object{}
-		}
-	}
-	if e == editMachine {
-		for field, member := range map[string]string{"shape.machineTypes": "machineType", "bootDisk.type": "diskType", "bootDisk.sizeGib": "diskSizeGb"} {
-			if len(change.Changed(field)) > 0 {
-				body[member] = valueAt(settings, "config."+member)
-			}
 		}
 	}
 	req := post(e.action, a.poolName(live.GetName())+e.verb, body)
@@ -189,7 +183,7 @@ func (a *Adapter) progressOf(ctx context.Context, run *adapters.Run, e *edit, se
 		return progress, nil
 	}
 	failure.MachineType = typeName(run.Want.GetSpec())
-	// A roll that stops half way has not taken effect, whatever the pool says.
+	// An upgrade that stopped half way has failed, even if the pool shows the new settings.
 	if e != editSize && e != editZones {
 		return progress, failure
 	}

@@ -52,8 +52,8 @@ func newTokenSource(cfg *configpb.Gke, client *http.Client) (*tokenSource, error
 	return s, nil
 }
 
-// checkKey finds at start-up what the library would find at the first call, in
-// words that quote nothing from the key.
+// checkKey reports a malformed key at start-up instead of at the first call. Its errors
+// quote nothing from the key.
 func checkKey(text string) error {
 	var key struct {
 		Type       string `json:"type"`

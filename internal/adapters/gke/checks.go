@@ -13,8 +13,8 @@ import (
 	"github.com/nodepoold/nodepoold/internal/versions"
 )
 
-// checkEdit refuses what GKE would refuse of one request. These checks hold only
-// for what is sent, so a pool that others made can be adopted as it is.
+// checkEdit refuses what GKE would refuse of one request. These checks apply only to
+// what is sent, so a pool that others made can be adopted as it is.
 func checkEdit(e *edit, change *adapters.Change) error {
 	switch e {
 	case editSize:
@@ -35,8 +35,8 @@ func checkEdit(e *edit, change *adapters.Change) error {
 	return nil
 }
 
-// checkCount holds only for a count that is sent: an autoscaler or a removed
-// node may leave a pool at any size.
+// checkCount applies only to a count that is sent: an autoscaler or a removed node may
+// leave a pool at any size.
 func checkCount(change *adapters.Change) error {
 	const path = "size.desired"
 	want := change.Want.GetSpec()
@@ -81,8 +81,8 @@ func checkLabels(change *adapters.Change) error {
 	return nil
 }
 
-// checkVersion holds only for a version that is sent: the control plane may
-// move on from a pool that exists.
+// checkVersion applies only to a version that is sent, since the control plane can be
+// upgraded further ahead of an existing pool.
 func checkVersion(change *adapters.Change) error {
 	want, master := change.Want.GetSpec(), change.Catalog.KubernetesVersion
 	if version := want.GetKubernetesVersion(); version != "" && want.GetGke().GetAutoUpgrade() && versions.MinorsBehind(version, master) > 1 {
@@ -101,8 +101,8 @@ func checkTaints(change *adapters.Change) error {
 	return nil
 }
 
-// checkHardware refuses what no series of requests reaches. An update cannot
-// empty the list of accelerators, or change it along with the machine type.
+// checkHardware refuses changes of machine type or GPUs that need a new pool. An update
+// cannot empty the list of accelerators, or change it along with the machine type.
 func checkHardware(change *adapters.Change) error {
 	live, want := change.Live.Spec, machineOf(change.Want)
 	if live.GetShape().GetGpu().GetCount() > 0 && change.Want.GetSpec().GetShape().GetGpu().GetCount() == 0 {

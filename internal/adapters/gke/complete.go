@@ -6,10 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
@@ -17,12 +14,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
-// GKE's defaults and limits.
+// GKE's limits.
 const (
-	defaultDiskGiB        = 100
 	minDiskGiB            = 12
-	defaultPoolSoak       = time.Hour
-	defaultReservationKey = "compute.googleapis.com/reservation-name"
 	maxUpgradeParallelism = 20
 	maxLabelCharacters    = 1024
 	maxNodesPerZone       = 1000
@@ -30,7 +24,7 @@ const (
 	maxTags = 62
 )
 
-// draft is a spec on its way to being resolved.
+// draft is a spec that has its defaults and is being checked, with the spec as it was asked for.
 type draft struct {
 	spec, asked *pb.NodePool
 	machine     *pb.MachineType
@@ -43,17 +37,16 @@ func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *a
 		return problem.New(problem.Unsupported, autopilotRefusal, a.traits.ClusterID)
 	}
 	d := draft{spec: res.GetSpec(), asked: asked, machine: machineOf(res), catalog: catalog}
-	d.spec.Gke = cmp.Or(d.spec.GetGke(), &pb.GkeOptions{})
-	for _, part := range []func() error{
+	d.spec.Gke, d.spec.BootDisk = cmp.Or(d.spec.GetGke(), &pb.GkeOptions{}), cmp.Or(d.spec.GetBootDisk(), &pb.BootDisk{})
+	bindings.Default(res, catalog)
+	for _, check := range []func() error{
 		d.image, d.capacity, d.reservation, d.size, d.queued, d.upgrade, d.management,
 		d.gpus, d.isolation, d.bootDisk, d.labels, d.taints, d.tags,
 	} {
-		if err := part(); err != nil {
+		if err := check(); err != nil {
 			return err
 		}
 	}
-	d.spec.Gke.OauthScopes = resolvedScopes(d.spec.GetGke().GetOauthScopes())
-	d.spec.Gke.ServiceAccount = unless(d.spec.GetGke().GetServiceAccount(), "default")
 	return nil
 }
 
@@ -89,18 +82,12 @@ func (d draft) image() error {
 }
 
 func (d draft) capacity() error {
-	if d.spec.GetGke().GetPreemptible() && !isSpot(d.asked) {
+	if d.asked.GetGke().GetPreemptible() && !isSpot(d.asked) {
 		return problem.Clash(problem.InvalidSpec, "gke.preemptible", "allocation.capacityType", "preemptible VMs are a kind of spot; set SPOT")
 	}
-	// The pool may have fallen back to on-demand.
-	d.spec.Gke.Preemptible = d.spec.GetGke().GetPreemptible() && isSpot(d.spec)
-
-	allocation := d.spec.GetAllocation()
-	if allocation.GetZonePolicy() == pb.Allocation_ANY && !isAutoscaled(d.spec) {
+	if d.spec.GetAllocation().GetZonePolicy() == pb.Allocation_ANY && !isAutoscaled(d.spec) {
 		return problem.Clash(problem.Unsupported, "allocation.zonePolicy", "size.mode", "on GKE only the autoscaler picks zones; use AUTOSCALED or BALANCED")
 	}
-	allocation.Order, allocation.SpotOrder, allocation.FallBackToOnDemand = 0, 0, false
-	allocation.Zones = sorted(allocation.GetZones())
 	return nil
 }
 
@@ -111,12 +98,9 @@ func (d draft) reservation() error {
 	if isSpot(d.spec) && usesReservations(reservation) {
 		return problem.Clash(problem.Unsupported, "allocation.reservation.type", "allocation.capacityType", "spot VMs cannot use reservations; use ON_DEMAND or NO_RESERVATION")
 	}
-	if reservation.GetType() == pb.Reservation_SPECIFIC_RESERVATION {
-		reservation.Names = sorted(reservation.GetNames())
-	} else if d.spec.GetGke().GetReservationKey() != "" {
+	if reservation.GetType() != pb.Reservation_SPECIFIC_RESERVATION && d.asked.GetGke().GetReservationKey() != "" {
 		return problem.Clash(problem.InvalidSpec, "gke.reservationKey", "allocation.reservation.type", "a key needs SPECIFIC_RESERVATION")
 	}
-	d.spec.Gke.ReservationKey = unless(d.spec.GetGke().GetReservationKey(), defaultReservationKey)
 	return nil
 }
 
@@ -124,17 +108,16 @@ func usesReservations(r *pb.Reservation) bool {
 	return r.GetType() == pb.Reservation_ANY_RESERVATION || r.GetType() == pb.Reservation_SPECIFIC_RESERVATION
 }
 
+// size also gives an autoscaled pool its starting count, if none was asked for.
 func (d draft) size() error {
 	size, perZone := d.spec.GetSize(), d.spec.GetGke().GetPerZoneLimits()
 	zones := int32(len(d.spec.GetAllocation().GetZones()))
 	switch {
 	case perZone == nil && !isAutoscaled(d.spec):
-		size.Min, size.Max = nil, nil
 		return nil
 	case perZone == nil && size.GetMax() == 0:
 		return problem.Field(problem.InvalidSpec, "size.max", "GKE's autoscaler needs a maximum of at least 1")
-	case perZone == nil:
-		size.Min = new(size.GetMin())
+	case perZone == nil: // The total limits are valid.
 	case !isAutoscaled(d.spec):
 		return problem.Clash(problem.InvalidSpec, "gke.perZoneLimits", "size.mode", "they are the autoscaler's limits; set AUTOSCALED")
 	case size.Max != nil:
@@ -156,7 +139,6 @@ func (d draft) size() error {
 
 func (d draft) queued() error {
 	const path = "gke.queuedProvisioning"
-	allocation := d.spec.GetAllocation()
 	switch {
 	case !d.spec.GetGke().GetQueuedProvisioning():
 		return nil
@@ -168,59 +150,38 @@ func (d draft) queued() error {
 		return problem.Clash(problem.InvalidSpec, path, "gke.perZoneLimits.min", "nodes come only through the queue; the minimum must be 0")
 	case isSpot(d.spec):
 		return problem.Clash(problem.Unsupported, path, "allocation.capacityType", "the queue has no spot VMs; use ON_DEMAND")
-	case usesReservations(allocation.GetReservation()):
+	case usesReservations(d.spec.GetAllocation().GetReservation()):
 		return problem.Clash(problem.Unsupported, path, "allocation.reservation.type", "the queue uses no reservation; use NO_RESERVATION")
 	}
-	allocation.Reservation = &pb.Reservation{Type: pb.Reservation_NO_RESERVATION}
 	return nil
 }
 
 func (d draft) upgrade() error {
-	upgrade := cmp.Or(d.spec.GetUpgrade(), &pb.Upgrade{})
-	if blueGreen := d.spec.GetGke().GetBlueGreen(); blueGreen != nil {
-		if upgrade.MaxSurge != nil || upgrade.MaxUnavailable != nil {
+	if d.spec.GetGke().GetBlueGreen() != nil {
+		if asked := d.asked.GetUpgrade(); asked != nil && (asked.MaxSurge != nil || asked.MaxUnavailable != nil) {
 			return problem.Clash(problem.InvalidSpec, "gke.blueGreen", "upgrade", "a pool has surge or blue-green upgrades, not both")
 		}
-		d.spec.Upgrade = nil
-		fillBlueGreen(blueGreen)
 		return nil
 	}
-	upgrade.MaxSurge = cmp.Or(upgrade.MaxSurge, new(int32(1)))
-	upgrade.MaxUnavailable = new(upgrade.GetMaxUnavailable())
-	if n := upgrade.GetMaxSurge() + upgrade.GetMaxUnavailable(); n < 1 || n > maxUpgradeParallelism {
+	if n := d.spec.GetUpgrade().GetMaxSurge() + d.spec.GetUpgrade().GetMaxUnavailable(); n < 1 || n > maxUpgradeParallelism {
 		return problem.Clash(problem.InvalidSpec, "upgrade.maxSurge", "upgrade.maxUnavailable", "GKE replaces 1 to %d nodes at once, and these add up to %d", maxUpgradeParallelism, n)
 	}
-	d.spec.Upgrade = upgrade
 	return nil
 }
 
-func fillBlueGreen(b *pb.GkeOptions_BlueGreen) {
-	if b.GetBatch() == nil {
-		b.Batch = &pb.GkeOptions_BlueGreen_BatchNodeCount{BatchNodeCount: 1}
-	}
-	b.BatchSoakDuration = cmp.Or(b.GetBatchSoakDuration(), durationpb.New(0))
-	b.PoolSoakDuration = cmp.Or(b.GetPoolSoakDuration(), durationpb.New(defaultPoolSoak))
-}
-
 func (d draft) management() error {
-	options := d.spec.GetGke()
-	options.AutoRepair = cmp.Or(options.AutoRepair, new(true))
-	options.AutoUpgrade = cmp.Or(options.AutoUpgrade, new(true))
-	if channel := d.catalog.Facts[factChannel]; channel != "" && !options.GetAutoUpgrade() {
+	if channel := d.catalog.Facts[factChannel]; channel != "" && !d.spec.GetGke().GetAutoUpgrade() {
 		return problem.Field(problem.Unsupported, "gke.autoUpgrade", "must be true while the cluster is in the %s release channel", channel)
 	}
 	return nil
 }
 
 func (d draft) gpus() error {
-	options := d.spec.GetGke()
-	switch driver := options.GetGpuDriverVersion(); {
+	switch driver := d.spec.GetGke().GetGpuDriverVersion(); {
 	case d.machine.GetGpu() == nil && driver != pb.GkeOptions_GPU_DRIVER_VERSION_UNSPECIFIED:
 		return problem.Clash(problem.InvalidSpec, "gke.gpuDriverVersion", "shape.gpu", "%s has no GPU", typeName(d.spec))
 	case driver == pb.GkeOptions_LATEST && d.spec.GetImage().GetName() != imageCOS:
 		return problem.Clash(problem.Unsupported, "gke.gpuDriverVersion", "image", "GKE has the LATEST driver only for cos")
-	case d.machine.GetGpu() != nil:
-		options.GpuDriverVersion = cmp.Or(driver, pb.GkeOptions_DEFAULT)
 	}
 	return nil
 }
@@ -243,21 +204,14 @@ func (d draft) isolation() error {
 	return nil
 }
 
-// bootDisk spells out both defaults, so that a move to a series that takes only
-// Hyperdisk changes the disk with the machine.
 func (d draft) bootDisk() error {
-	types := diskTypes(typeName(d.spec))
-	disk := &pb.BootDisk{
-		SizeGib: cmp.Or(d.spec.GetBootDisk().GetSizeGib(), defaultDiskGiB),
-		Type:    cmp.Or(d.spec.GetBootDisk().GetType(), types[0]),
-	}
+	disk, types := d.spec.GetBootDisk(), diskTypes(typeName(d.spec))
 	if disk.GetSizeGib() < minDiskGiB {
 		return problem.Field(problem.InvalidSpec, "bootDisk.sizeGib", "GKE needs at least %d GiB", minDiskGiB)
 	}
 	if !slices.Contains(types, disk.GetType()) {
 		return problem.Clash(problem.InvalidSpec, "bootDisk.type", "shape", "%s boots from %s, not %q", typeName(d.spec), strings.Join(types, ", "), disk.GetType())
 	}
-	d.spec.BootDisk = disk
 	return nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -220,8 +219,8 @@ func TestCatalogOffersOnlyWhatCanBeMade(t *testing.T) {
 					Shape: &pb.Shape{MachineTypes: []string{name}}, Allocation: &pb.Allocation{Zones: m.GetZones()},
 					BootDisk: &pb.BootDisk{Type: disk}, Upgrade: &pb.Upgrade{MaxSurge: new(int32(1))},
 				}}
-				req := &containerpb.CreateNodePoolRequest{Parent: f.cluster, NodePool: newPool(adapters.Ref{NativeName: fmt.Sprint("p", made)}, want)}
-				if _, err := write(t.Context(), f.Adapter, actionCreate, f.sdk.CreateNodePool, req); err != nil {
+				pool := must(poolToCreate(&adapters.Change{Ref: adapters.Ref{NativeName: fmt.Sprint("p", made)}, Want: want}, nil))(t)
+				if _, err := f.begin(t.Context(), post(actionCreate, f.cluster+"/nodePools", object{"nodePool": pool})); err != nil {
 					t.Errorf("%s with %v: %v", name, m.GetGpu(), err)
 				}
 			}

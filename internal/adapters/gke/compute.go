@@ -116,7 +116,7 @@ type page[Item any] struct {
 
 // computeList reads every page of a list.
 func computeList[Item any](ctx context.Context, a *Adapter, r request) ([]Item, error) {
-	return confirmed(func() ([]Item, error) { return readPages[Item](ctx, a, r) })
+	return twiceIfEmpty(func() ([]Item, error) { return readPages[Item](ctx, a, r) })
 }
 
 func readPages[Item any](ctx context.Context, a *Adapter, r request) ([]Item, error) {

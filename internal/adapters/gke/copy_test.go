@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
@@ -86,20 +85,6 @@ func TestSuccessorDiffersOnlyAsAsked(t *testing.T) {
 		equal(t, "settings that differ", differing(f.settings("theirs"), f.settings(ours.NativeName)), []string{c.path})
 		equal(t, "read back", f.live().Spec, change.Want.GetSpec())
 		equal(t, "marker", f.live().Marker, ours.Marker)
-	}
-}
-
-func TestEveryFieldReachesACopy(t *testing.T) {
-	// These are nodepoold's own, or are laid over by functions.
-	elsewhere := []string{"shape", "allocation.fallBackToOnDemand", "allocation.order", "allocation.spotOrder", "size.desired", "taints", "gke.gpuDriverVersion"}
-	for _, c := range carriers {
-		elsewhere = append(elsewhere, c.fields...)
-	}
-	for _, leaf := range fields.Leaves(new(pb.NodePool).ProtoReflect().Descriptor(), func(m protoreflect.MessageDescriptor) bool { return m.Name() == "ImageSelector" }) {
-		_, honoured := newTraits(nil).Field(leaf.String())
-		if honoured && !slices.ContainsFunc(elsewhere, func(p string) bool { return fields.Within(leaf.String(), p) }) {
-			t.Errorf("no path of a NodePool carries %s", leaf)
-		}
 	}
 }
 

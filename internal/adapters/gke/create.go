@@ -4,11 +4,21 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/versions"
+)
+
+// Our keys in node metadata, which is fixed at creation. Resource labels would
+// not do: a change to them recreates every node.
+const (
+	markerUID = "nodepoold-uid"
+	markerID  = "nodepoold-id"
+	// markerScopes holds the scopes that we sent, since GKE adds to them.
+	markerScopes = "nodepoold-oauth-scopes"
 )
 
 func (a *Adapter) create(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
@@ -18,7 +28,7 @@ func (a *Adapter) create(ctx context.Context, run *adapters.Run) (adapters.Progr
 		if run.Live == nil {
 			return a.beginCreate(ctx, run)
 		}
-		// The pool bears our marker, so the reply was lost.
+		// The pool exists with our marker, so the create's reply was lost.
 		var op *containerpb.Operation
 		if op, err = a.latestOperation(ctx, run.Live.NativeID); op.GetOperationType() == containerpb.Operation_CREATE_NODE_POOL {
 			sent = statusOf(op, actionCreate)
@@ -72,7 +82,8 @@ func (a *Adapter) beginCreate(ctx context.Context, run *adapters.Run) (adapters.
 }
 
 // checkName returns an error of class NameTaken if the pool that has a create's name
-// is someone else's. An earlier try of ours may also have come into sight only now.
+// is someone else's. It may also be ours, from an earlier attempt that reads did not
+// show yet.
 func (a *Adapter) checkName(ctx context.Context, ref adapters.Ref) error {
 	switch raw, err := a.getPool(ctx, ref.NativeName); {
 	case adapters.ClassOf(err) == adapters.NotFound:
@@ -93,7 +104,7 @@ func (a *Adapter) original(ctx context.Context, from *adapters.Origin) (object, 
 	case from.Live != nil:
 		raw, err := a.getPool(ctx, from.Live.NativeID)
 		if adapters.ClassOf(err) == adapters.NotFound || (err == nil && raw.GetEtag() != from.Live.Revision) {
-			// The guard has yet to see what a copy would lack now.
+			// The guard must first check again which settings a copy would lose.
 			return nil, adapters.Errorf(adapters.Busy, "the node pool %s changed as it was about to be copied", from.Live.NativeID)
 		} else if err != nil {
 			return nil, err
@@ -106,24 +117,30 @@ func (a *Adapter) original(ctx context.Context, from *adapters.Origin) (object, 
 	}
 }
 
-// poolToCreate returns the NodePool that a create sends. It makes that of the
-// original's settings, if there are any.
+// poolToCreate returns the NodePool that a create sends: the original's settings with
+// the changed fields laid over them, or all of the spec if there is no original.
 func poolToCreate(change *adapters.Change, original object) (object, error) {
-	wanted, err := modelled(change.Ref, change.Want)
-	if err != nil || original == nil {
-		return wanted, err
+	spec, r := change.Want.GetSpec(), newPoolRequest(original, change)
+	if original == nil {
+		// With no management object, GKE would turn auto-repair and auto-upgrade on.
+		r.settings = object{"management": object{}}
+		// This is GKE's default, which might not apply to a request that has metadata.
+		r.set("config.metadata.disable-legacy-endpoints", "true")
+		bindings.Write(spec, r)
+	} else {
+		bindings.Overlay(change, r)
+		if version := substituteVersion(change); version != "" {
+			r.set("version", version)
+		}
 	}
-	overlay(original, wanted, change)
-	for _, path := range []string{
-		"name", "initialNodeCount", "locations", heedsPath,
-		"config.metadata." + markerUID, "config.metadata." + markerID, "config.metadata." + markerScopes,
-	} {
-		setAt(original, path, valueAt(wanted, path))
-	}
-	if version := substituteVersion(change); version != "" {
-		original["version"] = version
-	}
-	return original, nil
+	r.set("name", change.Ref.NativeName)
+	r.set("initialNodeCount", startCount(spec))
+	r.set("locations", spec.GetAllocation().GetZones())
+	r.set(atRespectPDB, true)
+	r.set("config.metadata."+markerUID, change.Ref.UID)
+	r.set("config.metadata."+markerID, change.Ref.ID)
+	r.set("config.metadata."+markerScopes, strings.Join(spec.GetGke().GetOauthScopes(), " "))
+	return r.settings, r.err
 }
 
 // substituteVersion returns the version for a copy of a pool whose own GKE no
@@ -134,7 +151,7 @@ func substituteVersion(change *adapters.Change) string {
 		return ""
 	}
 	own, offered := change.From.Blueprint.GetSpec().GetKubernetesVersion(), change.Catalog.NodeVersions
-	// A version above the control plane's says only that the catalog is behind.
+	// A version above the control plane's means that the cached catalog is out of date.
 	if own == "" || len(offered) == 0 || slices.Contains(offered, own) || versions.Compare(own, change.Catalog.KubernetesVersion) > 0 {
 		return ""
 	}

@@ -9,14 +9,17 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
+// atRespectPDB is the setting that makes a pool's deletion respect PodDisruptionBudgets.
+const atRespectPDB = "nodeDrainConfig.respectPdbDuringNodePoolDeletion"
+
 // The memos of a delete's step.
 const (
 	// memoPrepared holds the operation that makes the delete safe for pods.
 	memoPrepared adapters.Memo[string] = "prepared"
-	// memoUnheeding is set once GKE has refused to make the pool heed budgets.
-	memoUnheeding adapters.Memo[bool] = "unheeding"
-	// memoNamesake holds the groups of a pool that has our name but was not given as Live.
-	memoNamesake adapters.Memo[string] = "namesake"
+	// memoPDBRefused is set once GKE has refused to set atRespectPDB.
+	memoPDBRefused adapters.Memo[bool] = "unheeding"
+	// memoSameName holds the groups of a pool that has our name but was not given as Live.
+	memoSameName adapters.Memo[string] = "namesake"
 )
 
 func (a *Adapter) delete(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
@@ -41,7 +44,7 @@ func (a *Adapter) delete(ctx context.Context, run *adapters.Run) (adapters.Progr
 		return working, err
 	}
 	if run.Live == nil {
-		return a.deleteUnseen(ctx, run, name, op)
+		return a.deleteNotFound(ctx, run, name, op)
 	}
 	if running(op) || run.Live.Phase != adapters.Settled {
 		if op.GetOperationType() == containerpb.Operation_DELETE_NODE_POOL && running(op) {
@@ -63,9 +66,9 @@ func (a *Adapter) sendDelete(ctx context.Context, run *adapters.Run, name string
 	return working, a.track(run, actionDelete).Begin(op.GetName(), err)
 }
 
-// deleteUnseen deletes a pool that the caller's read did not find. GKE deletes by
+// deleteNotFound deletes a pool that the caller's read did not find. GKE deletes by
 // name, which a later pool may have taken.
-func (a *Adapter) deleteUnseen(ctx context.Context, run *adapters.Run, name string, latest *containerpb.Operation) (adapters.Progress, error) {
+func (a *Adapter) deleteNotFound(ctx context.Context, run *adapters.Run, name string, latest *containerpb.Operation) (adapters.Progress, error) {
 	raw, err := a.getPool(ctx, name)
 	switch {
 	case adapters.ClassOf(err) == adapters.NotFound:
@@ -77,22 +80,23 @@ func (a *Adapter) deleteUnseen(ctx context.Context, run *adapters.Run, name stri
 	case err != nil:
 		return working, err
 	case run.Ref.UID != "" && raw.GetConfig().GetMetadata()[markerUID] == run.Ref.UID:
-		// It is ours after all. The next call has it as Live, so its nodes are drained first.
+		// The pool has our marker. The next call has it as Live, so its nodes are drained first.
 		return working, nil
 	}
-	// An adopted pool has no marker, so this may be ours too. It is another's if
-	// the caller, who knows the birthmarks, reads again and still does not take it.
-	seen := "groups " + birthmarksText(raw)
-	if memoNamesake.ForStep(run).Get(run) == seen {
+	// An adopted pool has no marker, so this may be ours too. The caller knows our pool's
+	// instance groups. If it reads again and still passes no Live, this pool is someone
+	// else's.
+	seen := "groups " + groupNamesText(raw)
+	if memoSameName.ForStep(run).Get(run) == seen {
 		return done, nil
 	}
-	memoNamesake.ForStep(run).Set(run, seen)
+	memoSameName.ForStep(run).Set(run, seen)
 	return working, nil
 }
 
-// protectPods reports whether a delete would heed disruption budgets, and if not,
-// takes the next step towards that. Should GKE refuse the setting, the pool is
-// shrunk to nothing instead, which heeds them too.
+// protectPods reports whether a delete would respect PodDisruptionBudgets, and if not,
+// takes the next step towards that. If GKE refuses the setting, the pool is scaled to
+// zero first, which also respects them.
 func (a *Adapter) protectPods(ctx context.Context, run *adapters.Run) (safe bool, err error) {
 	if run.Live.Target()+run.Live.Existing == 0 {
 		return true, nil
@@ -103,33 +107,33 @@ func (a *Adapter) protectPods(ctx context.Context, run *adapters.Run) (safe bool
 	} else if err != nil || raw.GetNodeDrainConfig().GetRespectPdbDuringNodePoolDeletion() {
 		return err == nil, err
 	}
-	preparation, unheeding := a.track(run, actionSetSize), memoUnheeding.ForStep(run)
+	preparation, refused := a.track(run, actionSetSize), memoPDBRefused.ForStep(run)
 	preparation.ID = memoPrepared.ForStep(run)
 	sent, err := preparation.Follow(ctx)
 	switch {
 	case err != nil || sent.Running || raw.GetEtag() != run.Live.Revision:
 		return false, err
-	case unheeding.Get(run) && sent.Ended:
+	case refused.Get(run) && sent.Ended:
 		return sent.Failure == nil, sent.Err()
-	case unheeding.Get(run):
+	case refused.Get(run):
 		return false, preparation.Begin(a.setSize(ctx, run.Live, 0))
 	case !sent.Ended:
-		err = preparation.Begin(a.heedBudgets(ctx, raw))
+		err = preparation.Begin(a.respectPDBs(ctx, raw))
 		if class := adapters.ClassOf(err); class != adapters.Invalid && class != adapters.Refused {
 			return false, err
 		}
 	}
 	preparation.ID.Clear(run)
-	unheeding.Set(run, true)
+	refused.Set(run, true)
 	return false, nil
 }
 
-func (a *Adapter) heedBudgets(ctx context.Context, raw *nodePool) (string, error) {
+func (a *Adapter) respectPDBs(ctx context.Context, raw *nodePool) (string, error) {
 	settings, err := raw.settings()
 	if err != nil {
 		return "", err
 	}
-	setAt(settings, heedsPath, true)
+	setAt(settings, atRespectPDB, true)
 	req := post(actionUpdate, a.poolName(raw.GetName()), object{"etag": raw.GetEtag(), "nodeDrainConfig": settings["nodeDrainConfig"]})
 	req.method = http.MethodPut
 	return a.begin(ctx, req)

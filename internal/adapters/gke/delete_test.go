@@ -30,7 +30,7 @@ func TestDeleteFirstMakesThePoolHeedBudgets(t *testing.T) {
 	})
 	must(f.finish(run))(t)
 	equal(t, "writes", f.writes(), []string{actionUpdate, actionDelete})
-	equal(t, "at the delete", []string{atDelete[heedsPath], atDelete["nodeDrainConfig.pdbTimeoutDuration"]}, []string{"true", "60s"})
+	equal(t, "at the delete", []string{atDelete[atRespectPDB], atDelete["nodeDrainConfig.pdbTimeoutDuration"]}, []string{"true", "60s"})
 }
 
 func TestDeleteEmptiesAPoolThatCannotHeedBudgets(t *testing.T) {

@@ -38,11 +38,11 @@ func updateEffect(change *adapters.Change) adapters.Effect {
 	effect := adapters.Effect{Zones: change.RemovedZones()}
 	effect.Drained = len(effect.Zones) == 0
 	effect.All = slices.ContainsFunc(rollingEdits, func(e *edit) bool {
-		run := adapters.Run{Change: *change, Step: &pb.Step{Fields: change.Changed(e.paths...)}}
+		run := adapters.Run{Change: *change, Step: &pb.Step{Fields: change.Changed(e.paths()...)}}
 		return !run.Reached()
 	})
 	effect.RollDrained = effect.All
-	if !sizes(change) {
+	if !setsCount(change) {
 		return effect
 	}
 	s := sizingOf(change)
@@ -50,17 +50,17 @@ func updateEffect(change *adapters.Change) adapters.Effect {
 		// The nodes of an added zone are rolled too, unless the pool grows: then the roll is first.
 		kept := inZones(notesOf(change.Live).Zones, change.Want.GetSpec().GetAllocation().GetZones(), 0)
 		if effect.Added = max(sum(s.from)-sum(kept), 0); s.total > change.Live.Target() {
-			effect.Added = min(effect.Added, ending(s.from, s.to))
+			effect.Added = min(effect.Added, terminated(s.from, s.to))
 		}
 	}
-	if effect.Picked = ending(s.from, s.to); effect.Picked > 0 {
+	if effect.Picked = terminated(s.from, s.to); effect.Picked > 0 {
 		effect.Drained = effect.Drained && s.byGKE
 		// Picked counts the members that did not launch as the first to go, though
 		// here they may be in another zone and stay.
 		for _, z := range notesOf(change.Live).Zones {
 			effect.Picked += z.Failed
 		}
-		// So may those that have no VM yet.
+		// The same goes for the members that have no VM yet.
 		for i, z := range s.from {
 			effect.Picked += max(z.Unstarted-max(z.Target-z.Failed-s.to[i].Target, 0), 0)
 		}

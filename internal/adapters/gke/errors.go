@@ -36,7 +36,7 @@ type errorBody struct {
 	}
 }
 
-// classify sorts the error of a GKE or Compute call.
+// classify gives an error class to the error of a GKE or Compute call.
 func classify(err error) *adapters.Error {
 	reply, ok := errors.AsType[*googleapi.Error](err)
 	if !ok {
@@ -44,7 +44,8 @@ func classify(err error) *adapters.Error {
 	}
 	var body errorBody
 	if json.Unmarshal([]byte(reply.Body), &body) != nil || body.Error.Message == "" {
-		// Not Google's own words, so perhaps a proxy's: its 404 proves nothing.
+		// The body is not Google's, so a proxy may have sent it. A 404 then does not mean that
+		// the resource is gone.
 		class := classOf(reply.Code, "", "")
 		return adapters.Errorf(class, "HTTP %d %s", reply.Code, http.StatusText(reply.Code))
 	}
@@ -99,7 +100,8 @@ func hasCode(err error, want string) bool {
 	return ok && e.Code == want
 }
 
-// signedToken matches a JWT, such as the assertion that buys an access token.
+// signedToken matches a JWT, such as the assertion that is exchanged for an access
+// token.
 var signedToken = regexp.MustCompile(`eyJ[\w-]+\.[\w-]+\.[\w-]+`)
 
 // scrub takes credentials out of a message that echoes them.
@@ -108,7 +110,7 @@ func scrub(e *adapters.Error, secrets ...string) *adapters.Error {
 	return e
 }
 
-// launchClass sorts the reason why a VM did not start, as GKE or Compute words it.
+// launchClass classifies GKE's or Compute's reason why a VM did not start.
 func launchClass(errorCode, message string) adapters.Class {
 	text := errorCode + " " + message
 	switch {
@@ -123,7 +125,7 @@ func launchClass(errorCode, message string) adapters.Class {
 	}
 }
 
-// conditionFailure returns the most telling of the conditions, or else the fallback.
+// conditionFailure returns the most specific of the conditions, or else the fallback.
 func conditionFailure(conditions []*containerpb.StatusCondition, fallbackCode, fallbackMessage string) *adapters.Error {
 	for _, c := range conditions {
 		cause := c.GetCode().String() //nolint:staticcheck // its successor does not tell a stock-out from an outage
@@ -137,8 +139,8 @@ func conditionFailure(conditions []*containerpb.StatusCondition, fallbackCode, f
 	return &adapters.Error{Class: launchClass(fallbackCode, fallbackMessage), Code: fallbackCode, Message: fallbackMessage}
 }
 
-// operationFailure returns why a finished operation failed, or nil. Its class
-// is never a passing one: asking again would get the same answer.
+// operationFailure returns why a finished operation failed, or nil. Its class is never a
+// retryable one, since the operation's result will not change.
 func operationFailure(op *containerpb.Operation, action string) *adapters.Error {
 	message := cmp.Or(op.GetError().GetMessage(), op.GetStatusMessage()) //nolint:staticcheck // some failures set only the deprecated field
 	status := code.Code(op.GetError().GetCode())

@@ -3,8 +3,8 @@
 // GKE describes a pool's nodes but does not count them, so each read joins the
 // pool with its Compute instance groups, one per zone. No GKE write takes an
 // idempotency token or a field mask: a step sends one kind of change, and looks
-// at the pool and its operations before it does. A read that finds nothing is
-// believed only when a second agrees.
+// at the pool and its operations before it does. A read that finds nothing is repeated
+// before it is trusted.
 package gke
 
 import (
@@ -75,7 +75,7 @@ func New(cfg *configpb.Gke, env adapters.Env) (*Adapter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the GKE client: %w", err)
 	}
-	// The default options retry, DeleteNodePool included. That is the gate's job.
+	// The SDK's default options retry calls, even DeleteNodePool. Only the gate may retry.
 	*sdk.CallOptions = container.ClusterManagerCallOptions{}
 
 	location := "projects/" + cfg.GetProject() + "/locations/" + cfg.GetLocation()

@@ -46,7 +46,7 @@ func (a *Adapter) listPools(ctx context.Context) ([]*nodePool, time.Time, error)
 	}
 	var pools []*nodePool
 	if cluster == nil || cluster.GetAutopilot().GetEnabled() {
-		pools, err = confirmed(func() ([]*nodePool, error) { return a.listOwnPools(ctx) })
+		pools, err = twiceIfEmpty(func() ([]*nodePool, error) { return a.listOwnPools(ctx) })
 		return pools, time.Now(), err
 	}
 	if cluster.pools != nil {
@@ -119,7 +119,7 @@ func (a *Adapter) listGroups(ctx context.Context, pools []*nodePool) (groupFinde
 		if g := byZone[ref.zoneRef][ref.name]; g != nil {
 			return g, nil
 		}
-		// One list that lacks a group does not prove it gone.
+		// A list can wrongly lack a group, so the group is read on its own.
 		return a.getGroup(ctx, ref)
 	}, calls.Wait()
 }

@@ -97,7 +97,8 @@ var attachments = []attachment{
 	{"nvidia-tesla-v100", 1, 12, 78}, {"nvidia-tesla-v100", 2, 24, 156}, {"nvidia-tesla-v100", 4, 48, 312}, {"nvidia-tesla-v100", 8, 96, 624},
 }
 
-// customTypes are the sizes that each series can be cut to. Compute does not list them.
+// customTypes are the sizes that each series allows for custom machine types. Compute
+// does not list them.
 var customTypes = []struct {
 	name                          string
 	vcpus                         []int32

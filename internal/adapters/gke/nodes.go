@@ -115,7 +115,7 @@ func (a *Adapter) Nodes(ctx context.Context, pool *adapters.Pool) ([]*pb.Node, e
 // GKE has no call for either.
 func (a *Adapter) removeNode(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	removal := a.trackInZone(run, adapters.OwnID(run))
-	// The operation comes first, so that the list below is no older than its end.
+	// The operation is read first, so that if it has ended, the list below shows its result.
 	sent, err := removal.Follow(ctx)
 	if err = cmp.Or(err, sent.Err()); err != nil || sent.Running {
 		return working, err

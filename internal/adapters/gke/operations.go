@@ -51,7 +51,7 @@ func (a *Adapter) operation(ctx context.Context, name string) (*containerpb.Oper
 
 // operations lists those of all the clusters in the location.
 func (a *Adapter) operations(ctx context.Context) ([]*containerpb.Operation, error) {
-	return confirmed(func() ([]*containerpb.Operation, error) {
+	return twiceIfEmpty(func() ([]*containerpb.Operation, error) {
 		reply, err := read(ctx, a, "ListOperations", a.sdk.ListOperations, &containerpb.ListOperationsRequest{Parent: a.location})
 		return reply.GetOperations(), err
 	})
@@ -115,7 +115,7 @@ func (a *Adapter) Cancel(ctx context.Context, run *adapters.Run) error {
 	}
 	sent, err := a.track(run, actionUpdate).Follow(ctx)
 	op := sent.Record
-	// With no reply to go by, an upgrade is ours only if the pool shows our change.
+	// If the write's reply was lost, an upgrade is ours only if the pool shows our change.
 	if err == nil && op == nil && run.Reached() {
 		op, err = a.latestOperation(ctx, nativeName(run.Ref))
 	}

@@ -89,9 +89,9 @@ type group struct {
 	blue bool
 }
 
-// quiet reports whether the group's own numbers tell all: every VM that it aims
-// for runs, from the current template.
-func (g group) quiet() bool {
+// stable reports whether the group is at its target size with every VM running from the
+// current template, so that its VMs need not be listed.
+func (g group) stable() bool {
 	return g.Status.IsStable && g.CurrentActions.None == g.TargetSize && !g.upgrading()
 }
 
@@ -120,16 +120,16 @@ func groupsOf(ctx context.Context, raw *nodePool, find groupFinder) ([]group, er
 	return groups, nil
 }
 
-// tally counts the VMs of some groups.
-type tally struct {
+// vmCounts counts the VMs of some groups.
+type vmCounts struct {
 	target, ready, existing, outdated, failed, unstarted int32
 	// failure is that of the first VM that did not launch.
 	failure *adapters.Error
 }
 
-func (a *Adapter) count(ctx context.Context, g group, t *tally) error {
+func (a *Adapter) count(ctx context.Context, g group, t *vmCounts) error {
 	t.target += g.TargetSize
-	if g.quiet() {
+	if g.stable() {
 		t.ready += g.TargetSize
 		t.existing += g.TargetSize
 		return nil
@@ -161,7 +161,7 @@ func (a *Adapter) observe(ctx context.Context, raw *nodePool, find groupFinder) 
 	if err != nil {
 		return nil, err
 	}
-	var blue, green tally
+	var blue, green vmCounts
 	layout := notes{Initial: raw.GetInitialNodeCount()}
 	for _, g := range groups {
 		t := &green
@@ -181,7 +181,8 @@ func (a *Adapter) observe(ctx context.Context, raw *nodePool, find groupFinder) 
 			layout.Zones = append(layout.Zones, z)
 		}
 	}
-	// A blue-green upgrade holds the pool twice over, and either set stands for it.
+	// During a blue-green upgrade the pool has two sets of groups. The larger gives its
+	// size.
 	target := max(blue.target, green.target)
 	phase := phaseOf(raw.GetStatus())
 	if phase == adapters.Updating && green.outdated > 0 && blue.target == 0 {
@@ -207,14 +208,15 @@ func (a *Adapter) observe(ctx context.Context, raw *nodePool, find groupFinder) 
 		Backing:    pb.NodePoolStatus_MANAGED_POOL,
 		Revision:   raw.GetEtag(),
 		Notes:      adapters.Notes(layout),
-		Birthmarks: birthmarks(raw),
+		Birthmarks: groupNames(raw),
 		Ready:      max(blue.ready, green.ready),
 		Readiness:  pb.NodePoolStatus_VM,
 		Existing:   blue.existing + green.existing,
 		Outdated:   new(blue.existing + green.outdated),
 		Drains:     true,
 	}
-	// If someone resizes the pool meanwhile, nothing tells their nodes from the upgrade's.
+	// If someone resizes the pool during an upgrade, their nodes cannot be told from surge
+	// nodes.
 	pool.TargetEstimated = phase == adapters.Updating && (*pool.Outdated > 0 || slices.ContainsFunc(groups, group.upgrading))
 	for _, g := range groups {
 		pool.Groups = append(pool.Groups, g.ref.zone+"/"+g.BaseInstanceName)
@@ -231,7 +233,7 @@ func (a *Adapter) observe(ctx context.Context, raw *nodePool, find groupFinder) 
 
 // surge estimates how many of a pool's VMs a running upgrade has added for a while.
 // Compute counts them in its groups' sizes, and a successor must not get them too.
-func (a *Adapter) surge(ctx context.Context, raw *nodePool, t tally) (int32, error) {
+func (a *Adapter) surge(ctx context.Context, raw *nodePool, t vmCounts) (int32, error) {
 	op, err := a.latestOperation(ctx, raw.GetName())
 	before := withNodeCounts(working, op).NodesTotal
 	if err != nil || op.GetOperationType() != containerpb.Operation_UPGRADE_NODES || before == 0 {
@@ -240,9 +242,9 @@ func (a *Adapter) surge(ctx context.Context, raw *nodePool, t tally) (int32, err
 	return max(min(raw.GetUpgradeSettings().GetMaxSurge(), t.target-before, t.outdated, t.target-t.outdated), 0), nil
 }
 
-// birthmarks are the names of a pool's instance groups, which end in a hash that
-// GKE draws anew for each.
-func birthmarks(raw *nodePool) []string {
+// groupNames are the names of a pool's instance groups, which end in a random hash. They
+// tell the pool from a later one of the same name.
+func groupNames(raw *nodePool) []string {
 	var names []string
 	for _, link := range raw.GetInstanceGroupUrls() {
 		names = append(names, path.Base(link))
@@ -250,7 +252,7 @@ func birthmarks(raw *nodePool) []string {
 	return sorted(names)
 }
 
-func birthmarksText(raw *nodePool) string { return strings.Join(birthmarks(raw), " ") }
+func groupNamesText(raw *nodePool) string { return strings.Join(groupNames(raw), " ") }
 
 func phaseOf(status containerpb.NodePool_Status) adapters.Phase {
 	switch status {
@@ -265,8 +267,8 @@ func phaseOf(status containerpb.NodePool_Status) adapters.Phase {
 	}
 }
 
-// poolFailure prefers a VM's latest attempt to the pool's conditions, which
-// outlive a shortage that the groups have since made up.
+// poolFailure prefers a VM's latest launch error to the pool's conditions, which still
+// report a stock-out after the groups have recovered from it.
 func poolFailure(raw *nodePool, pool *adapters.Pool, launch *adapters.Error) *adapters.Error {
 	if launch != nil && pool.Ready < pool.Target() {
 		return launch

@@ -71,7 +71,7 @@ func (a *Adapter) resize(ctx context.Context, run *adapters.Run) (adapters.Progr
 func (a *Adapter) resizeByGKE(ctx context.Context, run *adapters.Run, s sizing) (adapters.Progress, error) {
 	// A lower maximum makes the total differ from the count that Want has.
 	sized := *run
-	sized.Want, sized.Step = proto.CloneOf(run.Want), &pb.Step{Action: actionSetSize, Fields: editSize.paths}
+	sized.Want, sized.Step = proto.CloneOf(run.Want), &pb.Step{Action: actionSetSize, Fields: editSize.paths()}
 	sized.Want.Spec.Size.Desired = &s.total
 
 	resize := a.track(run, actionSetSize)

@@ -136,8 +136,8 @@ func (c *listedCluster) UnmarshalJSON(raw []byte) error {
 	return lenient.Unmarshal(rest, c.Cluster)
 }
 
-// confirmed repeats a read that found nothing, since one such answer may be wrong.
-func confirmed[T any](read func() ([]T, error)) ([]T, error) {
+// twiceIfEmpty repeats a read that found nothing, since one such answer may be wrong.
+func twiceIfEmpty[T any](read func() ([]T, error)) ([]T, error) {
 	found, err := read()
 	if len(found) == 0 && (err == nil || hasCode(err, codeNotFound)) {
 		return read()

@@ -77,8 +77,9 @@ func spread(from []zoneSize, total int32) []zoneSize {
 	return zones
 }
 
-// ending counts the VMs that end on the way from one layout to another.
-func ending(from, to []zoneSize) (ended int32) {
+// terminated counts the VMs that are deleted when the zones go from one set of sizes to
+// another.
+func terminated(from, to []zoneSize) (ended int32) {
 	for i, z := range from {
 		ended += max(z.Target-z.Failed-to[i].Target, 0)
 	}
@@ -124,9 +125,9 @@ func sizingOf(change *adapters.Change) sizing {
 	for i := range even {
 		even[i].Target = s.total / int32(len(even))
 	}
-	// To have its nodes drained, a caller's own shrink may even out the zones.
-	// Nothing else ends a VM that need not end.
-	needed, evenly := ending(s.from, s.to), ending(s.from, even)
+	// A scale-down that the caller asked for may even out the zones, so that GKE drains the
+	// nodes. No other change deletes more VMs than it must.
+	needed, evenly := terminated(s.from, s.to), terminated(s.from, even)
 	if s.byGKE = (needed > 0 && (chosen || evenly == needed)) || (chosen && evenly == 0) || slices.Equal(s.from, even); s.byGKE {
 		s.to = even
 	}
@@ -168,13 +169,14 @@ func loweredMaximum(change *adapters.Change) (int32, bool) {
 	if !limited || change.Live == nil || len(change.Changed("size.max", "size.mode", "gke.perZoneLimits.max")) == 0 {
 		return most, false
 	}
-	// Once the limit is written the two are equal, and the nodes have yet to go.
+	// An equal limit counts too: it has just been written, and the extra nodes are still
+	// there.
 	was, wasLimited := maximum(change.Live.Spec)
 	return most, !wasLimited || most <= was
 }
 
-// sizes reports whether an update has the count to see to.
-func sizes(change *adapters.Change) bool {
+// setsCount reports whether an update may have to resize the pool.
+func setsCount(change *adapters.Change) bool {
 	most, lowered := loweredMaximum(change)
 	return len(change.Changed("size.desired", "allocation.zones")) > 0 || (lowered && change.Live.Target() > most)
 }

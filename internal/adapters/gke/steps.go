@@ -7,7 +7,6 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
-	"github.com/nodepoold/nodepoold/internal/fields"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
@@ -23,11 +22,12 @@ const (
 	actionCancel        = "CancelOperation"
 )
 
-// edit is a kind of change that GKE takes in one request.
+// edit is a kind of change that GKE takes in one request. Each binding names the edit
+// that writes its field.
 type edit struct {
 	action, purpose string
-	paths           []string
-	// sends maps the members of the request to the paths of a NodePool that fill them.
+	// sends maps the members of the request to the paths of a NodePool that fill them. A
+	// member is sent only if one of the step's fields wrote to its path.
 	sends map[string]string
 	// verb ends the request's URL.
 	verb string
@@ -37,73 +37,65 @@ type edit struct {
 
 var (
 	editUpgrade = &edit{
-		action: actionUpdate, purpose: "set the upgrade strategy", paths: []string{"upgrade", "gke.blueGreen"},
+		action: actionUpdate, purpose: "set the upgrade strategy",
 		sends: map[string]string{"upgradeSettings": "upgradeSettings"},
 	}
 	editManagement = &edit{
-		action: actionManagement, paths: []string{"gke.autoRepair", "gke.autoUpgrade"},
-		sends: map[string]string{"management": "management"}, verb: ":setManagement",
+		action: actionManagement,
+		sends:  map[string]string{"management": "management"}, verb: ":setManagement",
 	}
 	editAutoscaling = &edit{
-		action: actionAutoscaling, paths: []string{"size.mode", "size.min", "size.max", "gke.perZoneLimits", "allocation.zonePolicy"},
-		sends: map[string]string{"autoscaling": "autoscaling"}, verb: ":setAutoscaling",
+		action: actionAutoscaling,
+		sends:  map[string]string{"autoscaling": "autoscaling"}, verb: ":setAutoscaling",
 	}
 	editLabels = &edit{
-		action: actionUpdate, purpose: "set the node labels", paths: []string{"labels", "deletionProtection"},
+		action: actionUpdate, purpose: "set the node labels",
 		sends: map[string]string{"labels.labels": "config.labels"},
 	}
 	editTaints = &edit{
-		action: actionUpdate, purpose: "set the taints", paths: []string{"taints"},
+		action: actionUpdate, purpose: "set the taints",
 		sends: map[string]string{"taints.taints": "config.taints"},
 	}
 	editManagerTags = &edit{
-		action: actionUpdate, purpose: "set the resource manager tags", paths: []string{"gke.resourceManagerTags"},
+		action: actionUpdate, purpose: "set the resource manager tags",
 		sends: map[string]string{"resourceManagerTags": "config.resourceManagerTags"},
 	}
 	editZones = &edit{
-		action: actionUpdate, purpose: "set the zones", paths: []string{"allocation.zones"},
+		action: actionUpdate, purpose: "set the zones",
 		sends: map[string]string{"locations": "locations"},
 	}
-	editSize    = &edit{action: actionSetSize, paths: []string{"size.desired"}}
+	editSize    = &edit{action: actionSetSize}
 	editVersion = &edit{
-		action: actionUpdate, purpose: "recreate the nodes at the new version", paths: []string{"kubernetesVersion"},
+		action: actionUpdate, purpose: "recreate the nodes at the new version",
 		sends: map[string]string{"nodeVersion": "version"}, rolls: true,
 	}
 	editImage = &edit{
-		action: actionUpdate, purpose: "recreate the nodes with the new image", paths: []string{"image"},
+		action: actionUpdate, purpose: "recreate the nodes with the new image",
 		sends: map[string]string{"imageType": "config.imageType"}, rolls: true,
 	}
 	editMachine = &edit{
-		action: actionUpdate, purpose: "recreate the nodes with the new machine type or disk", paths: []string{"shape.machineTypes", "bootDisk"},
-		rolls: true,
+		action: actionUpdate, purpose: "recreate the nodes with the new machine type or disk",
+		sends: map[string]string{"machineType": "config.machineType", "diskType": "config.diskType", "diskSizeGb": "config.diskSizeGb"}, rolls: true,
 	}
 	editGPUs = &edit{
-		action: actionUpdate, purpose: "recreate the nodes with the new GPUs or driver", paths: []string{"shape.gpu", "gke.gpuDriverVersion"},
+		action: actionUpdate, purpose: "recreate the nodes with the new GPUs or driver",
 		sends: map[string]string{"accelerators": "config.accelerators"}, rolls: true,
 	}
 	editTags = &edit{
-		action: actionUpdate, purpose: "recreate the nodes with the new resource labels", paths: []string{"tags"},
+		action: actionUpdate, purpose: "recreate the nodes with the new resource labels",
 		sends: map[string]string{"resourceLabels.labels": "config.resourceLabels"}, rolls: true,
 	}
 
-	// The upgrade strategy leads, as it governs the rolls that follow.
-	quietEdits   = []*edit{editUpgrade, editManagement, editAutoscaling, editLabels, editTaints, editManagerTags}
+	// The upgrade strategy comes first, since the later edits recreate nodes by it.
+	inPlaceEdits = []*edit{editUpgrade, editManagement, editAutoscaling, editLabels, editTaints, editManagerTags}
 	sizeEdits    = []*edit{editZones, editSize}
 	rollingEdits = []*edit{editVersion, editImage, editMachine, editGPUs, editTags}
-	allEdits     = slices.Concat(quietEdits, sizeEdits, rollingEdits)
 )
 
-// editOf returns the edit that carries a field, or nil.
-func editOf(field string) *edit {
-	for _, e := range allEdits {
-		if slices.ContainsFunc(e.paths, func(p string) bool { return fields.Within(field, p) }) {
-			return e
-		}
-	}
-	return nil
-}
+// paths returns the fields that an edit writes.
+func (e *edit) paths() []string { return bindings.Paths(e) }
 
-func stepEdit(step *pb.Step) *edit { return editOf(cmp.Or(step.GetFields()...)) }
+func stepEdit(step *pb.Step) *edit { return bindings.StepOf(cmp.Or(step.GetFields()...)) }
 
 // Steps returns the writes that carry out a change.
 func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
@@ -122,7 +114,7 @@ func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
 	default:
 		// Only an update that stopped half way leaves nodes outdated. Sending the
 		// pool's own version again makes GKE finish it.
-		return []*pb.Step{{Action: actionUpdate, Fields: editVersion.paths, Purpose: "recreate the outdated nodes"}}, nil
+		return []*pb.Step{{Action: actionUpdate, Fields: editVersion.paths(), Purpose: "recreate the outdated nodes"}}, nil
 	}
 }
 
@@ -144,7 +136,7 @@ func sizeSteps(change *adapters.Change) []*pb.Step {
 	s := sizingOf(change)
 	moves, stuck := s.moves(), s.stuck(change)
 	if s.byGKE && len(moves)+len(stuck) > 0 {
-		return []*pb.Step{{Action: actionSetSize, Fields: editSize.paths}}
+		return []*pb.Step{{Action: actionSetSize, Fields: editSize.paths()}}
 	}
 	var steps []*pb.Step
 	for _, z := range moves {
@@ -157,18 +149,19 @@ func sizeSteps(change *adapters.Change) []*pb.Step {
 		steps = []*pb.Step{{Action: actionResizeGroup, Purpose: "see to the count once the upgrade no longer hides it"}}
 	}
 	if len(steps) > 0 {
-		steps[len(steps)-1].Fields = editSize.paths
+		steps[len(steps)-1].Fields = editSize.paths()
 	}
 	return steps
 }
 
 // zoneSteps returns the writes that give a pool its zones.
 func zoneSteps(change *adapters.Change) []*pb.Step {
-	steps := []*pb.Step{{Action: actionUpdate, Fields: editZones.paths, Purpose: editZones.purpose}}
+	steps := []*pb.Step{{Action: actionUpdate, Fields: editZones.paths(), Purpose: editZones.purpose}}
 	if len(sizeSteps(change)) == 0 {
-		steps[0].Fields = slices.Concat(editZones.paths, editSize.paths)
+		steps[0].Fields = slices.Concat(editZones.paths(), editSize.paths())
 	}
-	// A pool with no marker is known by its groups, so no write may replace them all.
+	// An adopted pool has no marker and is recognised by its instance groups, so one write
+	// must not replace them all.
 	if change.Live.UID == "" && len(change.RemovedZones()) == len(change.Live.Spec.GetAllocation().GetZones()) {
 		steps = slices.Insert(steps, 0, &pb.Step{Action: actionUpdate, Purpose: "add the new zones"})
 	}
@@ -177,20 +170,20 @@ func zoneSteps(change *adapters.Change) []*pb.Step {
 
 func updateSteps(change *adapters.Change) ([]*pb.Step, error) {
 	for _, field := range change.Fields {
-		if editOf(field) == nil {
+		if bindings.StepOf(field) == nil {
 			return nil, problem.Field(problem.ReplaceNotAllowed, field, "GKE fixes this when it creates a pool")
 		}
 	}
 	var steps []*pb.Step
 	for _, e := range editOrder(change) {
-		changed := change.Changed(e.paths...)
+		changed := change.Changed(e.paths()...)
 		if len(changed) > 0 {
 			if err := checkEdit(e, change); err != nil {
 				return nil, err
 			}
 		}
 		switch {
-		case e == editSize && sizes(change):
+		case e == editSize && setsCount(change):
 			steps = append(steps, sizeSteps(change)...)
 		case len(changed) == 0:
 		case e == editZones:
@@ -202,20 +195,21 @@ func updateSteps(change *adapters.Change) ([]*pb.Step, error) {
 	return steps, nil
 }
 
-// editOrder keeps each state on the way a valid one, and rolls the pool while
-// it is at its smallest.
+// editOrder orders the edits so that the pool is valid after each, and so that its
+// nodes are recreated while there are fewest of them.
 func editOrder(change *adapters.Change) []*edit {
 	live, want := change.Live.Spec, change.Want.GetSpec()
 	rolling := rollingEdits
 	had := live.GetShape().GetGpu().GetCount()
-	// A larger N1 may need the further GPUs, and Ubuntu has no LATEST driver.
+	// The GPUs go first if a larger N1 may need more of them, or if the new image has no LATEST driver.
 	if (had > 0 && want.GetShape().GetGpu().GetCount() > had) ||
 		(live.GetGke().GetGpuDriverVersion() == pb.GkeOptions_LATEST && want.GetImage().GetName() != imageCOS) {
-		rolling = []*edit{editVersion, editGPUs, editImage, editMachine, editTags}
+		rolling = slices.DeleteFunc(slices.Clone(rolling), func(e *edit) bool { return e == editGPUs })
+		rolling = slices.Insert(rolling, slices.Index(rolling, editImage), editGPUs)
 	}
-	order := slices.Concat(quietEdits, sizeEdits, rolling)
+	order := slices.Concat(inPlaceEdits, sizeEdits, rolling)
 	if want.GetSize().GetDesired() > change.Live.Target() {
-		order = slices.Concat(quietEdits, rolling, sizeEdits)
+		order = slices.Concat(inPlaceEdits, rolling, sizeEdits)
 	}
 	// Auto-upgrade can be turned on only once the nodes are recent enough.
 	if enablesAutoUpgrade(change) {
