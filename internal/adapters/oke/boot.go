@@ -29,8 +29,8 @@ const (
 	metaLegacyIMDS  = "areLegacyImdsEndpointsDisabled"
 )
 
-// metaStamp is our own key; see stampPaths.
-const metaStamp = "nodepoold-launch"
+// metaLaunchHash is our own key; see launchHashPaths.
+const metaLaunchHash = "nodepoold-launch"
 
 // managedScript joins a managed node. User data replaces OKE's own boot script,
 // so it has to do the same. It asks the node which OS it runs, and so survives

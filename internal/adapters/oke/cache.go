@@ -27,8 +27,8 @@ type view struct {
 	digest  digest
 	readAt  time.Time
 	sweep   time.Duration
-	// stamp is the one that a new node would get.
-	stamp string
+	// launchHash is the launch hash that a new node would get.
+	launchHash string
 	// takesTaints says that its boot script can be edited.
 	takesTaints bool
 
@@ -41,7 +41,8 @@ type view struct {
 	template *template
 }
 
-// holds reports whether the view can stand in for reading the pool again.
+// holds reports whether the view is recent enough to use instead of reading the pool
+// again.
 func (v *view) holds(s summary, now time.Time) bool {
 	if v == nil || v.digest != s.digest || v.expired(v.readAt, now) {
 		return false

@@ -51,8 +51,8 @@ type networkCalls struct {
 	GetSubnet func(context.Context, core.GetSubnetRequest) (core.GetSubnetResponse, error)
 }
 
-// newClients goes round the SDK's constructors, which fetch credentials at once
-// and add a circuit breaker that one busy pool can trip for all.
+// newClients avoids the SDK's constructors, which fetch credentials at once and add a
+// circuit breaker that one busy pool can trip for all.
 func newClients(cfg *configpb.Oke, signer common.HTTPRequestSigner, env adapters.Env) clients {
 	base := common.DefaultBaseClientWithSigner(signer)
 	base.HTTPClient = dispatcher{env.HTTP}
@@ -115,7 +115,7 @@ func call[Request any, Reply common.OCIResponse](ctx context.Context, c *clients
 		return reply.HTTPResponse(), err
 	}
 	err := c.do(ctx, action, once)
-	// OCI is eventually consistent, so one "not found" decides nothing.
+	// OCI is eventually consistent, so a single "not found" is not trusted.
 	if hidden(err) && strings.HasPrefix(action, "Get") {
 		err = c.do(ctx, action, once)
 	}
@@ -142,19 +142,20 @@ type rawWrite struct {
 	body             object
 }
 
-// receipt is what OCI answers a write with: one or the other.
-type receipt struct{ id, workRequest string }
+// writeReply is OCI's answer to a write: a work request or the new resource's ID, never
+// both.
+type writeReply struct{ id, workRequest string }
 
 // send has the SDK sign and send a raw write, through the gate.
-func (c *clients) send(ctx context.Context, client common.BaseClient, w rawWrite) (receipt, error) {
+func (c *clients) send(ctx context.Context, client common.BaseClient, w rawWrite) (writeReply, error) {
 	method, target := http.MethodPost, url.URL{Path: "/" + w.collection, RawQuery: w.query.Encode()}
 	if w.retryToken == "" {
 		if kindOf(w.id) == "" {
-			return receipt{}, adapters.Errorf(adapters.Invalid, "%q is not an OCID", w.id)
+			return writeReply{}, adapters.Errorf(adapters.Invalid, "%q is not an OCID", w.id)
 		}
 		method, target.Path = http.MethodPut, target.Path+"/"+w.id
 	}
-	var r receipt
+	var r writeReply
 	body := w.body.encode()
 	err := c.do(ctx, w.action, func(ctx context.Context) (*http.Response, error) {
 		request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
@@ -172,7 +173,7 @@ func (c *clients) send(ctx context.Context, client common.BaseClient, w rawWrite
 		reply, err := client.Call(ctx, request)
 		if err == nil {
 			made, _ := decodeObject(reply.Body) // OKE's answers have no body.
-			r = receipt{id: made.text("id"), workRequest: reply.Header.Get("opc-work-request-id")}
+			r = writeReply{id: made.text("id"), workRequest: reply.Header.Get("opc-work-request-id")}
 		}
 		return reply, err
 	})

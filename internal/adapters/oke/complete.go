@@ -17,8 +17,6 @@ import (
 const (
 	minBootGiB = 50
 	maxBootGiB = 32768
-	// defaultGrace is how long OKE drains a node unless told otherwise.
-	defaultGrace = time.Hour
 	// maxMetadataBytes is OCI's limit on an instance's metadata, and
 	// metadataReserve the part of it that the join script and the CA take.
 	maxMetadataBytes = 32000
@@ -30,7 +28,7 @@ func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *a
 	spec := res.GetSpec()
 	spec.Allocation = cmp.Or(spec.GetAllocation(), &pb.Allocation{})
 	spec.Oke = cmp.Or(spec.GetOke(), &pb.OkeOptions{})
-	if burstable(asked) { // It is refused below if the shape lacks it, and never dropped.
+	if burstable(asked) { // If the shape lacks this baseline, checkBurstable refuses it.
 		spec.Shape.CpuBaseline = asked.GetShape().GetCpuBaseline()
 	}
 	if err := cmp.Or(
@@ -46,9 +44,9 @@ func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *a
 	); err != nil {
 		return err
 	}
-	spec.KubernetesVersion = cmp.Or(res.GetKubernetesVersion(), spec.GetKubernetesVersion(), catalog.KubernetesVersion)
+	bindings.Default(res, catalog)
 
-	// The rest is nodepoold's to act on; OCI keeps none of it.
+	// OCI keeps no other part of the allocation, the size or the upgrade.
 	spec.Allocation = &pb.Allocation{
 		CapacityType: spec.Allocation.GetCapacityType(),
 		Zones:        spec.Allocation.GetZones(),
@@ -56,28 +54,15 @@ func (a *Adapter) Complete(res *state.Resolution, asked *pb.NodePool, catalog *a
 	}
 	spec.Size = fixedSize(spec.GetSize().GetDesired())
 	spec.Upgrade = nil
-	normalize(spec)
+	dropEmpty(spec)
 	return nil
 }
 
 func fixedSize(n int32) *pb.Size { return &pb.Size{Desired: &n, Mode: pb.Size_FIXED} }
 
-// normalize gives a spec the one form that Complete and Get share: sets are
-// sorted, and what equals its default is left out.
-func normalize(spec *pb.NodePool) {
-	options := spec.GetOke()
-	slices.Sort(options.GetFaultDomains())
-	slices.Sort(options.GetPodNetwork().GetSubnetIds())
-	slices.Sort(options.GetPodNetwork().GetNsgIds())
-	if eviction := options.GetEviction(); eviction != nil {
-		if eviction.GetGraceDuration().AsDuration() == defaultGrace {
-			eviction.GraceDuration = nil
-		}
-		if proto.Size(eviction) == 0 {
-			options.Eviction = nil
-		}
-	}
-	if proto.Size(options) == 0 {
+// dropEmpty removes the sections of a spec that hold nothing, so that Complete and Get agree.
+func dropEmpty(spec *pb.NodePool) {
+	if proto.Size(spec.GetOke()) == 0 {
 		spec.Oke = nil
 	}
 	if proto.Size(spec.GetBootDisk()) == 0 {
@@ -187,7 +172,7 @@ func completePlacement(spec, asked *pb.NodePool) error {
 		}
 		return checkOCIDs(pathReservation+".names", kindReservation, names...)
 	case reservation.GetType() == pb.Reservation_ANY_RESERVATION, burstable(spec):
-		allocation.Reservation = nil // It is what OCI does unasked.
+		allocation.Reservation = nil // This is OCI's default.
 	}
 	return nil
 }

@@ -103,7 +103,7 @@ func TestReservationsFollowTheirZones(t *testing.T) {
 		"reservation":{"type":"SPECIFIC_RESERVATION","names":["` + two + `","` + one + `"]}}`)).GetSpec()
 	got := map[string]string{}
 	pool := object{}
-	f.ok(f.a.editPlacements(t.Context(), pool, spec, everyField))
+	must(f.a.overlay(t.Context(), pool, &state.Resolution{Spec: spec}, everyField()))
 	for _, p := range pool.list(atNodePlacements) {
 		got[zoneOf(p)] = p.text("capacityReservationId")
 	}

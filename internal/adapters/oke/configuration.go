@@ -1,11 +1,8 @@
 package oke
 
 import (
-	"cmp"
 	"context"
 	"net"
-	"strconv"
-	"strings"
 
 	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
 	"github.com/oracle/oci-go-sdk/v65/core"
@@ -26,7 +23,7 @@ const (
 type template struct {
 	id          string
 	spec        *pb.NodePool
-	stamp       string
+	launchHash  string
 	takesTaints bool
 	// madeFor names the pool of this cluster that nodepoold made it for, if any.
 	madeFor string
@@ -34,8 +31,8 @@ type template struct {
 	settings object
 }
 
-// template reads a pool's instance configuration. One never changes, so the
-// pool's last view serves for as long as it names the same.
+// template reads a pool's instance configuration. A configuration is immutable, so the
+// cached one is used until the pool names another.
 func (a *Adapter) template(ctx context.Context, pool, id string) (*template, error) {
 	if old := a.cache.get(pool); old != nil && old.template.id == id {
 		return old.template, nil
@@ -51,39 +48,13 @@ func (a *Adapter) template(ctx context.Context, pool, id string) (*template, err
 	withhold(object{atConfiguration: settings})
 	details, _ := reply.InstanceDetails.(core.ComputeInstanceDetails)
 	launch := val(details.LaunchDetails)
-	size := val(launch.ShapeConfig)
-	if size.Ocpus == nil && size.Vcpus != nil {
-		size.Ocpus = new(float32(*size.Vcpus) / float32(vcpusPerOCPU(val(launch.Shape))))
-	}
-	source, _ := launch.SourceDetails.(core.InstanceConfigurationInstanceSourceViaImageDetails)
-	spec := &pb.NodePool{
-		Shape:             readShape(val(launch.Shape), size.Ocpus, size.MemoryInGBs),
-		Image:             adapters.ImageByID(val(source.ImageId)),
-		BootDisk:          &pb.BootDisk{SizeGib: int32(val(source.BootVolumeSizeInGBs))},
-		KubernetesVersion: launch.Metadata[metaVersion],
-		Labels:            adapters.ParseLabels(launch.Metadata[metaLabels]),
-		Taints:            readTaints(launch.Metadata),
-		Oke:               &pb.OkeOptions{PodNetwork: readPodMetadata(launch.Metadata)},
-	}
-	spec.Shape.CpuBaseline = baselineOf(size.BaselineOcpuUtilization)
-	t := &template{id: id, spec: spec, stamp: launch.Metadata[metaStamp], takesTaints: takesTaints(launch.Metadata), settings: settings}
+	spec := emptySpec()
+	bindings.Of(inLaunch).Read(&poolReply{launch: launch, metadata: launch.Metadata}, spec)
+	t := &template{id: id, spec: spec, launchHash: launch.Metadata[metaLaunchHash], takesTaints: takesTaints(launch.Metadata), settings: settings}
 	if reply.FreeformTags[clusterTag] == a.cfg.GetClusterId() {
 		t.madeFor = val(reply.DisplayName)
 	}
 	return t, nil
-}
-
-// readPodMetadata returns the VCN-native pod network in an instance's metadata,
-// or nil.
-func readPodMetadata(metadata map[string]string) *pb.OkeOptions_PodNetwork {
-	if metadata[metaNativePods] != "true" {
-		return nil
-	}
-	list := func(key string) []string {
-		return sorted(strings.FieldsFunc(metadata[key], func(r rune) bool { return r == ',' }))
-	}
-	pods, _ := strconv.ParseInt(metadata[metaMaxPods], 10, 32)
-	return &pb.OkeOptions_PodNetwork{SubnetIds: list(metaPodSubnets), NsgIds: list(metaPodNSGs), MaxPodsPerNode: cmp.Or(int32(pods), podsPerVNIC)}
 }
 
 func (a *Adapter) getConfiguration(ctx context.Context, id string) (core.GetInstanceConfigurationResponse, error) {
@@ -137,49 +108,8 @@ func (a *Adapter) editedConfiguration(ctx context.Context, run *adapters.Run) (o
 	}
 	memoCopied.Set(run, val(pool.InstanceConfigurationId))
 	settings := object{atConfiguration: configuration}
-	return settings, editLaunch(settings.child(atLaunch), run.Want.GetSpec(), fieldsOf(run.Step))
-}
-
-// editLaunch writes the changed fields of a spec into launch details.
-func editLaunch(launch object, spec *pb.NodePool, changes fieldSet) error {
-	if shape := spec.GetShape(); changes(pathShape) {
-		launch["shape"] = shapeName(shape)
-		editShapeConfig(launch, "shapeConfig", shape)
-		launch.setIf(burstable(spec), "shapeConfig.baselineOcpuUtilization", shape.GetCpuBaseline().String())
-		// Shielding and the like are the same settings under another type for each processor.
-		if platform := vmPlatform(shapeName(shape)); platform != "" && strings.HasSuffix(launch.text("platformConfig.type"), "_VM") {
-			launch.set("platformConfig.type", platform)
-		}
-	}
-	if changes(pathImage, pathBootSize) {
-		editSource(launch.child("sourceDetails"), "image", spec)
-	}
-	if changes(pathImage) {
-		launch.drop("sourceDetails.instanceSourceImageFilterDetails") // It is another way to name the image.
-	}
-	metadata := launch.textMap("metadata")
-	if changes(pathVersion) {
-		metadata[metaVersion] = spec.GetKubernetesVersion()
-	}
-	if changes(pathLabels) {
-		metadata[metaLabels] = adapters.FormatLabels(spec.GetLabels())
-	}
-	if pods := spec.GetOke().GetPodNetwork(); changes(pathPodNetwork) && pods != nil {
-		metadata[metaNativePods] = "true"
-		metadata[metaMaxPods] = strconv.Itoa(int(pods.GetMaxPodsPerNode()))
-		metadata[metaPodSubnets] = strings.Join(pods.GetSubnetIds(), ",")
-		metadata[metaPodNSGs] = strings.Join(pods.GetNsgIds(), ",")
-	}
-	if changes(stampPaths...) {
-		metadata[metaStamp] = stampOf(spec)
-	}
-	if changes(pathTaints) {
-		if err := writeTaints(metadata, spec.GetTaints()); err != nil {
-			return err
-		}
-	}
-	launch.set("metadata", metadata)
-	return nil
+	_, err = a.overlay(ctx, settings, run.Want, run.Step.GetFields())
+	return settings, err
 }
 
 // apiServer returns what a self-managed node needs to join: the API server's

@@ -139,7 +139,7 @@ func TestRecordedInstancePool(t *testing.T) {
 
 	var pool core.InstancePool
 	must(&pool, json.Unmarshal(exchanges[0].Response.Body, &pool))
-	spec := readInstancePool(pool, &template{spec: parse(`"oke":{}`)})
+	spec := readInstancePool(pool, &template{spec: emptySpec()})
 	equal(t, "zones", spec.GetAllocation().GetZones(), []string{"Abcd:PHX-AD-3"})
 	equal(t, "size and tags", []int{int(spec.GetSize().GetDesired()), len(spec.GetTags())}, []int{1, 2})
 

@@ -13,8 +13,8 @@ import (
 // draft is what a new pool starts from.
 type draft struct {
 	settings object
-	// changes are the fields that must be taken from the spec.
-	changes fieldSet
+	// fields are those that must be taken from the spec.
+	fields []string
 	// needsScript says that the boot script is for nodepoold to write.
 	needsScript bool
 	// lost names the origin's settings that did not make it.
@@ -60,37 +60,44 @@ func (a *Adapter) newSettings(ctx context.Context, run *adapters.Run) (object, e
 			return nil, err
 		}
 	}
-	changes := func(paths ...string) bool {
-		return d.changes(paths...) || (d.needsScript && slices.Contains(paths, pathTaints))
-	}
-	edit, own := a.editNodePool, map[string]string{}
-	if isInstancePool(d.settings) {
-		edit, own = a.editInstancePool, map[string]string{clusterTag: a.cfg.GetClusterId()}
-	}
-	if err := edit(ctx, d.settings, run.Want, changes); err != nil {
-		return nil, err
-	}
 	tags := d.settings.textMap("freeformTags")
-	if changes(pathTags) {
-		tags = run.Want.GetSpec().GetTags()
+	tags[markerTag] = markerValue(run.Ref.Marker, run.Want.GetSpec().GetDeletionProtection())
+	if isInstancePool(d.settings) {
+		tags[clusterTag] = a.cfg.GetClusterId()
 	}
-	own[markerTag] = markerValue(run.Ref.Marker, run.Want.GetSpec().GetDeletionProtection())
-	d.settings.set("freeformTags", withOwnTags(tags, own))
-	return d.settings, nil
+	d.settings.set("freeformTags", tags)
+	r, err := a.overlay(ctx, d.settings, run.Want, slices.Concat(d.fields, d.missing()))
+	if r.managed && d.settings["nodeSourceDetails"] == nil { // An old node pool has only nodeImageId.
+		writeSource(run.Want.GetSpec(), r)
+	}
+	return d.settings, err
 }
 
-// draft uses up origin, which is nil for a pool that is nobody's copy.
+// missing returns the fields that a create needs and that the origin's settings lack.
+func (d *draft) missing() []string {
+	fields := []string{pathDesired}
+	if d.needsScript {
+		fields = append(fields, pathTaints)
+	}
+	if len(d.settings.list(placementsPath(d.settings))) == 0 {
+		fields = append(fields, pathZones)
+	}
+	return fields
+}
+
+// draft returns what a new pool starts from. It modifies origin, which is nil unless the
+// pool is a copy.
 func (a *Adapter) draft(change *adapters.Change, origin object) draft {
 	instancePool := makesInstancePool(change)
 	if origin == nil {
-		return draft{settings: a.clusterDefaults(instancePool), changes: everyField, needsScript: true}
+		return draft{settings: a.clusterDefaults(instancePool), fields: everyField(), needsScript: true}
 	}
-	d := draft{settings: origin, changes: func(paths ...string) bool { return len(change.Changed(paths...)) > 0 }}
+	d := draft{settings: origin, fields: change.Fields}
 	if change.From.Live == nil {
 		d.dropWithheld()
 	}
 	if isInstancePool(origin) != instancePool {
-		d.cross(a.skeleton(instancePool))
+		d.convert(a.skeleton(instancePool))
 	}
 	if d.settings["subnetIds"] != nil { // The pool is older than placements.
 		d.settings.drop("subnetIds")
@@ -101,7 +108,7 @@ func (a *Adapter) draft(change *adapters.Change, origin object) draft {
 	return d
 }
 
-// dropWithheld takes a blueprint's stand-ins out of the settings.
+// dropWithheld removes a blueprint's placeholders from the settings.
 func (d *draft) dropWithheld() {
 	d.lost = withheldPaths(d.settings)
 	metadata := asObject(d.settings.get(metadataPath(d.settings)))
@@ -110,7 +117,7 @@ func (d *draft) dropWithheld() {
 	d.settings.drop(d.lost...)
 }
 
-// skeleton is the least that a pool of a backing has.
+// skeleton returns the settings that every node pool, or every instance pool, has.
 func (a *Adapter) skeleton(instancePool bool) object {
 	settings := object{"compartmentId": a.cfg.GetCompartmentId()}
 	if !instancePool {

@@ -17,7 +17,10 @@ import (
 // memoToCycle holds how many nodes were outdated when a roll began.
 const memoToCycle adapters.Memo[int32] = "toCycle"
 
-const instanceReplace = string(ce.CycleModeInstanceReplace)
+const (
+	atCycling       = "nodePoolCyclingDetails"
+	instanceReplace = string(ce.CycleModeInstanceReplace)
+)
 
 // cycles reports whether a roll is left to OKE's node cycling. That may replace
 // every node, drains only as the pool's eviction settings say, and overwrites the
@@ -79,7 +82,7 @@ func (a *Adapter) cycleNodes(ctx context.Context, run *adapters.Run) (adapters.P
 
 func (a *Adapter) startCycling(ctx context.Context, run *adapters.Run) (finished bool, err error) {
 	id, err := a.pendingCycling(ctx, run)
-	if err != nil || id != "" { // Ours, if a reply was lost; in any case it does the job.
+	if err != nil || id != "" { // It is ours if a reply was lost. If it is someone else's, it replaces the same nodes.
 		return false, a.track(run).Begin(id, err)
 	}
 	if idle, err := a.idleNodePool(ctx, run); idle == nil {
@@ -101,7 +104,7 @@ func (a *Adapter) followCycling(ctx context.Context, run *adapters.Run) (finishe
 	case w.Record.OperationType == ce.WorkRequestOperationTypeNodepoolCycling:
 		return true, nil
 	}
-	// That was the update alone, and the cycling is a work request of its own.
+	// That work request was only the update. The cycling has one of its own.
 	all, err := a.workRequests(ctx, run.Live.NativeID)
 	if err != nil {
 		return false, err

@@ -26,7 +26,7 @@ func (a *Adapter) deletePool(ctx context.Context, run *adapters.Run) (adapters.P
 	case a.track(run).Begun():
 		return a.awaitDelete(ctx, run, id)
 	}
-	if due, err := a.deleteIsDue(ctx, run, id); adapters.ClassOf(err) == adapters.NotFound {
+	if due, err := a.readyToDelete(ctx, run, id); adapters.ClassOf(err) == adapters.NotFound {
 		return done, nil
 	} else if !due {
 		return working, err
@@ -52,12 +52,12 @@ func (a *Adapter) deletePool(ctx context.Context, run *adapters.Run) (adapters.P
 	return working, err
 }
 
-// deleteIsDue reports whether to send the delete now. It returns an error of class
+// readyToDelete reports whether to send the delete now. It returns an error of class
 // NotFound if OCI shows the pool as deleted.
-func (a *Adapter) deleteIsDue(ctx context.Context, run *adapters.Run, id string) (bool, error) {
+func (a *Adapter) readyToDelete(ctx context.Context, run *adapters.Run, id string) (bool, error) {
 	switch {
 	case run.Live == nil:
-		// Finding nothing proves nothing, so then the delete is sent all the same.
+		// OCI's "not found" may mean "forbidden", so the delete is still sent.
 		_, err := a.read(ctx, id)
 		if hidden(err) {
 			return true, nil

@@ -56,8 +56,8 @@ func classOf(status int, code, message string) adapters.Class {
 	}
 }
 
-// shortage spots a stock-out or a spent quota, which OCI often reports under
-// the code InternalError and tells only in words.
+// shortage recognises a stock-out or an exceeded quota. OCI often reports these as
+// InternalError, with the cause only in the message.
 func shortage(text string) adapters.Class {
 	text = strings.ToLower(text)
 	switch {
@@ -70,9 +70,9 @@ func shortage(text string) adapters.Class {
 	}
 }
 
-// lateFailure classifies what a node or a work request reports after the call
+// asyncFailure classifies what a node or a work request reports after the call
 // that started it was accepted.
-func lateFailure(code, message string) *adapters.Error {
+func asyncFailure(code, message string) *adapters.Error {
 	e := &adapters.Error{Class: shortage(code + " " + message), Code: code, Message: scrub(message)}
 	switch {
 	case e.Class != "":

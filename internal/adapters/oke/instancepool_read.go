@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
 	"github.com/oracle/oci-go-sdk/v65/core"
 	"github.com/oracle/oci-go-sdk/v65/workrequests"
 	"google.golang.org/protobuf/proto"
@@ -75,7 +76,7 @@ func (a *Adapter) fetchInstancePool(ctx context.Context, id string) (*view, erro
 	if v.members, err = a.instancePoolMembers(ctx, id); err != nil {
 		return nil, err
 	}
-	// To take a pool for empty is to let its nodes go undrained.
+	// If this empty list were trusted, the pool's nodes could be terminated without a drain.
 	if len(v.members) == 0 && val(p.CurrentSize) > 0 && p.LifecycleState == core.InstancePoolLifecycleStateRunning {
 		return nil, adapters.Errorf(adapters.Unavailable, "OCI lists none of the %d instances of %s", val(p.CurrentSize), id)
 	}
@@ -89,7 +90,7 @@ func (a *Adapter) fetchInstancePool(ctx context.Context, id string) (*view, erro
 		LifecycleState:          core.InstancePoolSummaryLifecycleStateEnum(p.LifecycleState),
 		InstanceConfigurationId: p.InstanceConfigurationId, AvailabilityDomains: spec.GetAllocation().GetZones(),
 	})
-	v.digest, v.stamp, v.takesTaints = s.digest, v.template.stamp, v.template.takesTaints
+	v.digest, v.launchHash, v.takesTaints = s.digest, v.template.launchHash, v.template.takesTaints
 	v.pool = &adapters.Pool{
 		Ref: s.ref, Spec: spec, Phase: instancePoolPhases[p.LifecycleState], Revision: val(p.Etag),
 		Backing: pb.NodePoolStatus_INSTANCE_POOL, Readiness: pb.NodePoolStatus_VM, Blueprint: newBlueprint(spec, settings),
@@ -103,16 +104,12 @@ func (a *Adapter) fetchInstancePool(ctx context.Context, id string) (*view, erro
 
 func readInstancePool(p core.InstancePool, t *template) *pb.NodePool {
 	spec := proto.CloneOf(t.spec)
-	spec.Size = fixedSize(int32(val(p.Size)))
-	readTags(spec, p.FreeformTags)
-	var zones, faultDomains []string
+	reply := &poolReply{size: val(p.Size), tags: p.FreeformTags}
 	for _, placement := range p.PlacementConfigurations {
-		zones = append(zones, val(placement.AvailabilityDomain))
-		faultDomains = append(faultDomains, placement.FaultDomains...)
+		reply.placements = append(reply.placements, ce.NodePoolPlacementConfigDetails{AvailabilityDomain: placement.AvailabilityDomain, FaultDomains: placement.FaultDomains})
 	}
-	spec.Allocation = &pb.Allocation{CapacityType: pb.Allocation_ON_DEMAND, Zones: sorted(zones)}
-	spec.Oke.FaultDomains = slices.Compact(sorted(faultDomains))
-	normalize(spec)
+	bindings.Of(inPlacements, inPool).Read(reply, spec)
+	dropEmpty(spec)
 	return spec
 }
 
@@ -170,7 +167,7 @@ func (a *Adapter) readLaunchFailure(ctx context.Context, v *view) error {
 		first = errs[0]
 	}
 	pool := v.pool
-	pool.Failure = lateFailure(val(first.Code), cmp.Or(val(first.Message), "the launch failed, and OCI gives no reason"))
+	pool.Failure = asyncFailure(val(first.Code), cmp.Or(val(first.Message), "the launch failed, and OCI gives no reason"))
 	pool.Failure.MachineType, pool.FailureID = shapeName(pool.Spec.GetShape()), val(latest.Id)
 	pool.GaveUp = true // Even while the work request runs on, only a new one is sure to try again.
 	return nil

@@ -8,7 +8,6 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
-	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // An instance pool shows a write as soon as it is answered, and then adds or
@@ -27,7 +26,6 @@ func (a *Adapter) createInstancePool(ctx context.Context, run *adapters.Run) (ad
 	}
 	pool.drop(atConfiguration)
 	pool["displayName"], pool["instanceConfigurationId"] = run.Ref.NativeName, memoConfiguration.Get(run)
-	pool["size"] = run.Want.GetSpec().GetSize().GetDesired()
 	reply, err := a.send(ctx, a.pools.BaseClient, rawWrite{action: createInstancePool, collection: "instancePools", retryToken: run.Key, body: pool})
 	if err != nil {
 		return working, a.abandonConfiguration(ctx, run, err)
@@ -35,26 +33,17 @@ func (a *Adapter) createInstancePool(ctx context.Context, run *adapters.Run) (ad
 	return adapters.Progress{State: adapters.Done, NativeID: reply.id}, nil
 }
 
-// editInstancePool writes the changed fields of a spec into an instance pool's
-// settings, but for its tags and its count.
-func (a *Adapter) editInstancePool(ctx context.Context, pool object, want *state.Resolution, changes fieldSet) error {
-	if err := editLaunch(pool.child(atLaunch), want.GetSpec(), changes); err != nil {
-		return err
-	}
-	return a.editPlacements(ctx, pool, want.GetSpec(), changes)
-}
-
 // abandonConfiguration returns err, after removing the configuration that the
 // change made if err means that no pool will use it.
 func (a *Adapter) abandonConfiguration(ctx context.Context, run *adapters.Run, err error) error {
 	if id := memoConfiguration.Get(run); id != "" && !adapters.ClassOf(err).Passing() && ctx.Err() == nil {
-		_ = a.deleteConfiguration(ctx, id) // What this misses goes with the pool's next update or its delete.
+		_ = a.deleteConfiguration(ctx, id) // If this fails, the pool's next update or its delete removes it.
 	}
 	return err
 }
 
-// takesWrites reports whether to try a write now. A pool that cannot launch may
-// go on scaling for long, and a write is the way out of that.
+// takesWrites reports whether to try a write now. A pool whose launches fail can stay in
+// SCALING for a long time, and only a write ends that.
 func takesWrites(pool *adapters.Pool) bool {
 	return pool.Phase == adapters.Settled || pool.Failure != nil
 }
@@ -63,7 +52,8 @@ func (a *Adapter) updateInstancePool(ctx context.Context, run *adapters.Run) (ad
 	if written(run) {
 		return done, nil
 	}
-	// To send the same count again is no way out of scaling, so that waits for its end.
+	// Sending the same count again does not stop a pool that is scaling, so that waits until
+	// scaling ends.
 	if !takesWrites(run.Live) || (run.Reached() && run.Live.Phase != adapters.Settled) {
 		return working, nil
 	}
@@ -80,7 +70,7 @@ func (a *Adapter) updateInstancePool(ctx context.Context, run *adapters.Run) (ad
 	switch {
 	case err == nil:
 		return done, nil
-	case fieldsOf(run.Step)(templatePaths...):
+	case changesLaunch(run):
 		return working, a.abandonConfiguration(ctx, run, err)
 	default:
 		return working, err
@@ -89,36 +79,38 @@ func (a *Adapter) updateInstancePool(ctx context.Context, run *adapters.Run) (ad
 
 // instancePoolUpdate holds the parts of the live pool that the step changes, and no other.
 func (a *Adapter) instancePoolUpdate(ctx context.Context, run *adapters.Run, live core.GetInstancePoolResponse) (object, error) {
-	spec, changes, update := run.Want.GetSpec(), fieldsOf(run.Step), object{}
-	if changes(pathDesired) {
-		update["size"] = spec.GetSize().GetDesired()
+	step := &adapters.Change{Fields: run.Step.GetFields()}
+	made, inUse := memoConfiguration.Get(run), val(live.InstanceConfigurationId)
+	if copied := memoCopied.Get(run); changesLaunch(run) && copied != "" && inUse != copied && inUse != made {
+		return nil, adapters.Errorf(adapters.Refused, "someone gave the pool the instance configuration %s meanwhile; apply again to change that one", inUse)
 	}
-	if changes(pathTags, pathProtection) {
-		update.set("freeformTags", editTags(live.FreeformTags, spec, changes))
-	}
-	if changes(templatePaths...) {
-		made, inUse := memoConfiguration.Get(run), val(live.InstanceConfigurationId)
-		if copied := memoCopied.Get(run); copied != "" && inUse != copied && inUse != made {
-			return nil, adapters.Errorf(adapters.Refused, "someone gave the pool the instance configuration %s meanwhile; apply again to change that one", inUse)
+	// An instance pool's placements hold only these two fields.
+	placed := step.Changed(pathZones, pathFaultDomains)
+	if len(placed) > 0 {
+		if err := checkAttached(&run.Change); err != nil {
+			return nil, err
 		}
-		update["instanceConfigurationId"] = made
-	}
-	if !changes(pathZones, pathFaultDomains) {
-		return update, nil
-	}
-	if err := checkAttached(&run.Change); err != nil {
-		return nil, err
 	}
 	pool, err := instancePoolSettings(live, object{})
 	if err != nil {
 		return nil, err
 	}
-	err = a.editPlacements(ctx, pool, spec, changes)
-	for _, p := range pool.list(atInstancePlacements) {
+	pool.set("freeformTags", live.FreeformTags) // Settings lack our own tags.
+	r, err := a.overlay(ctx, pool, run.Want, append(placed, step.Changed(bindings.Paths(inPool)...)...))
+	if err != nil {
+		return nil, err
+	}
+	update := r.update()
+	for _, p := range update.list(atInstancePlacements) {
 		p.drop("computeClusterId") // Only a create takes it.
 	}
-	pool.move(atInstancePlacements, update, atInstancePlacements)
-	return update, err
+	update.setIf(changesLaunch(run), "instanceConfigurationId", made)
+	return update, nil
+}
+
+// changesLaunch reports whether a step gives an instance pool a new configuration.
+func changesLaunch(run *adapters.Run) bool {
+	return carries(run.Step.GetFields(), bindings.Paths(inLaunch)...)
 }
 
 func (a *Adapter) detachInstance(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
@@ -138,7 +130,8 @@ func (a *Adapter) detachInstance(ctx context.Context, run *adapters.Run) (adapte
 	}
 	err = a.detach(ctx, run.Live.NativeID, run.Key, core.DetachInstancePoolInstanceDetails{
 		InstanceId: &id, IsDecrementSize: new(!run.Replace),
-		// A VM that someone attached is theirs. One of ours would run on, and be billed.
+		// A VM that someone attached keeps running. One that the pool launched is terminated, or
+		// it would still be billed.
 		IsAutoTerminate: new(!run.Node.GetHandAdded()),
 	})
 	if err == nil {

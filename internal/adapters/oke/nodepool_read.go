@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
@@ -41,7 +38,7 @@ func (a *Adapter) listNodePools(ctx context.Context, cluster, name *string) ([]s
 		var found []summary
 		for _, item := range reply.Items {
 			if item.LifecycleState != ce.NodePoolLifecycleStateDeleted {
-				s, _ := summarizeNodePool(item)
+				s := summarizeNodePool(&item)
 				s.cluster = cmp.Or(val(cluster), val(item.ClusterId))
 				found = append(found, s)
 			}
@@ -64,7 +61,7 @@ func (a *Adapter) fetchNodePool(ctx context.Context, id string) (*view, error) {
 	if p.LifecycleState == ce.NodePoolLifecycleStateDeleted {
 		return nil, gone(id)
 	}
-	s, spec := summarizeNodePool(ce.NodePoolSummary{
+	listed := &ce.NodePoolSummary{
 		Id: p.Id, Name: p.Name, LifecycleState: p.LifecycleState, FreeformTags: p.FreeformTags,
 		KubernetesVersion: p.KubernetesVersion, InitialNodeLabels: p.InitialNodeLabels,
 		NodeShape: p.NodeShape, NodeShapeConfig: p.NodeShapeConfig,
@@ -72,8 +69,8 @@ func (a *Adapter) fetchNodePool(ctx context.Context, id string) (*view, error) {
 		NodeConfigDetails: p.NodeConfigDetails, QuantityPerSubnet: p.QuantityPerSubnet, SubnetIds: p.SubnetIds,
 		NodeEvictionNodePoolSettings: p.NodeEvictionNodePoolSettings, NodePoolCyclingDetails: p.NodePoolCyclingDetails,
 		DefinedTags: p.DefinedTags, SshPublicKey: p.SshPublicKey,
-	})
-	spec.Taints = readTaints(p.NodeMetadata)
+	}
+	s, spec := summarizeNodePool(listed), readNodePool(listed, p.NodeMetadata)
 	settings, err := nodePoolSettings(p)
 	if err != nil {
 		return nil, err
@@ -84,7 +81,7 @@ func (a *Adapter) fetchNodePool(ctx context.Context, id string) (*view, error) {
 	v := &view{
 		digest:      s.digest,
 		members:     readNodes(p.Nodes),
-		stamp:       p.NodeMetadata[metaStamp],
+		launchHash:  p.NodeMetadata[metaLaunchHash],
 		takesTaints: takesTaints(p.NodeMetadata),
 		pool: &adapters.Pool{
 			Ref: s.ref, Spec: spec, Phase: nodePoolPhases[p.LifecycleState], Revision: val(p.Etag),
@@ -99,38 +96,25 @@ func (a *Adapter) fetchNodePool(ctx context.Context, id string) (*view, error) {
 	return v, nil
 }
 
-// summarizeNodePool reads all of a pool's spec but its taints, which a summary lacks.
-func summarizeNodePool(p ce.NodePoolSummary) (summary, *pb.NodePool) {
-	size, config := val(p.NodeShapeConfig), val(p.NodeConfigDetails)
-	source, _ := p.NodeSourceDetails.(ce.NodeSourceViaImageDetails)
-	spec := &pb.NodePool{
-		Shape:             readShape(val(p.NodeShape), size.Ocpus, size.MemoryInGBs),
-		Image:             adapters.ImageByID(cmp.Or(val(source.ImageId), val(p.NodeImageId))),
-		Size:              fixedSize(int32(val(cmp.Or(config.Size, new(val(p.QuantityPerSubnet)*len(p.SubnetIds)))))),
-		KubernetesVersion: val(p.KubernetesVersion),
-		Labels:            map[string]string{},
-		BootDisk:          &pb.BootDisk{SizeGib: int32(val(source.BootVolumeSizeInGBs))},
-		Oke:               &pb.OkeOptions{Eviction: readEviction(val(p.NodeEvictionNodePoolSettings))},
-	}
-	for _, label := range p.InitialNodeLabels {
-		spec.Labels[val(label.Key)] = val(label.Value)
-	}
-	if pods, ok := config.NodePoolPodNetworkOptionDetails.(ce.OciVcnIpNativeNodePoolPodNetworkOptionDetails); ok {
-		spec.Oke.PodNetwork = &pb.OkeOptions_PodNetwork{
-			SubnetIds: pods.PodSubnetIds, NsgIds: pods.PodNsgIds, MaxPodsPerNode: cmp.Or(int32(val(pods.MaxPodsPerNode)), podsPerVNIC),
-		}
-	}
-	readPlacements(spec, config.PlacementConfigs)
-	normalize(spec)
-
-	ref := adapters.Ref{Marker: readTags(spec, p.FreeformTags), NativeName: val(p.Name), NativeID: val(p.Id)}
-	wire, _ := proto.MarshalOptions{Deterministic: true}.Marshal(spec) // Text from JSON is valid UTF-8.
-	return summary{ref: ref, digest: digestOf(ref, p.LifecycleState, string(wire), unmodelled(p))}, spec
+// readNodePool returns a node pool's resolved spec. A list does not give the metadata.
+func readNodePool(p *ce.NodePoolSummary, metadata map[string]string) *pb.NodePool {
+	config, spec := val(p.NodeConfigDetails), emptySpec()
+	size := val(cmp.Or(config.Size, new(val(p.QuantityPerSubnet)*len(p.SubnetIds))))
+	bindings.Read(&poolReply{nodePool: p, size: size, metadata: metadata, tags: p.FreeformTags, placements: config.PlacementConfigs}, spec)
+	dropEmpty(spec)
+	return spec
 }
 
-// unmodelled sums up the settings that a list shows and a spec lacks, so that a
-// change to one renews the blueprint.
-func unmodelled(p ce.NodePoolSummary) string {
+func summarizeNodePool(p *ce.NodePoolSummary) summary {
+	marker, _ := readMarker(p.FreeformTags)
+	ref := adapters.Ref{Marker: marker, NativeName: val(p.Name), NativeID: val(p.Id)}
+	wire, _ := proto.MarshalOptions{Deterministic: true}.Marshal(readNodePool(p, nil)) // Text from JSON is valid UTF-8.
+	return summary{ref: ref, digest: digestOf(ref, p.LifecycleState, string(wire), unmodelled(p))}
+}
+
+// unmodelled returns as text the settings that a list shows and a spec lacks, so that a
+// change to one makes the pool be read again.
+func unmodelled(p *ce.NodePoolSummary) string {
 	config, cycling := val(p.NodeConfigDetails), val(p.NodePoolCyclingDetails)
 	var subnets []string
 	for _, placement := range config.PlacementConfigs {
@@ -139,56 +123,6 @@ func unmodelled(p ce.NodePoolSummary) string {
 	return fmt.Sprintln(p.DefinedTags, val(p.SshPublicKey), subnets, config.NsgIds, val(config.KmsKeyId), val(config.IsPvEncryptionInTransitEnabled),
 		config.FreeformTags, config.DefinedTags, val(val(p.NodeEvictionNodePoolSettings).IsForceActionAfterGraceDuration),
 		val(cycling.IsNodeCyclingEnabled), val(cycling.MaximumSurge), val(cycling.MaximumUnavailable), cycling.CycleModes)
-}
-
-// readPlacements folds OKE's settings for each availability domain into the
-// spec's for the pool. Where someone made them differ, the result matches
-// nothing that Complete returns for the pool, and so shows as drift.
-func readPlacements(spec *pb.NodePool, placements []ce.NodePoolPlacementConfigDetails) {
-	placements = slices.SortedFunc(slices.Values(placements), func(a, b ce.NodePoolPlacementConfigDetails) int {
-		return cmp.Compare(val(a.AvailabilityDomain), val(b.AvailabilityDomain))
-	})
-	allocation := &pb.Allocation{CapacityType: pb.Allocation_ON_DEMAND}
-	var spot, optedOut int
-	var reservations, faultDomains []string
-	for _, p := range placements {
-		allocation.Zones = append(allocation.Zones, val(p.AvailabilityDomain))
-		faultDomains = append(faultDomains, p.FaultDomains...)
-		if p.PreemptibleNodeConfig != nil {
-			spot++
-			action, _ := p.PreemptibleNodeConfig.PreemptionAction.(ce.TerminatePreemptionAction)
-			spec.Oke.PreserveBootVolume = spec.Oke.PreserveBootVolume || val(action.IsPreserveBootVolume)
-		}
-		if id := p.CapacityReservationId; val(id) != "" {
-			reservations = append(reservations, *id)
-		} else if id != nil {
-			optedOut++
-		}
-	}
-	switch {
-	case spot > 0 && spot == len(placements):
-		allocation.CapacityType = pb.Allocation_SPOT
-	case spot > 0:
-		allocation.CapacityType = pb.Allocation_MIXED
-		allocation.OnDemandPercent = new(int32(100 - 100*spot/len(placements)))
-	}
-	switch {
-	case len(reservations) > 0:
-		allocation.Reservation = &pb.Reservation{Type: pb.Reservation_SPECIFIC_RESERVATION, Names: reservations}
-	case optedOut > 0 && optedOut == len(placements):
-		allocation.Reservation = &pb.Reservation{Type: pb.Reservation_NO_RESERVATION}
-	}
-	spec.Allocation, spec.Oke.FaultDomains = allocation, slices.Compact(sorted(faultDomains))
-}
-
-func readEviction(settings ce.NodeEvictionNodePoolSettings) *pb.OkeOptions_Eviction {
-	eviction := &pb.OkeOptions_Eviction{ForceDelete: val(settings.IsForceDeleteAfterGraceDuration)}
-	// An ISO 8601 duration of an hour or less, such as PT1H or PT30M, is Go's in
-	// upper case.
-	if grace, err := time.ParseDuration(strings.ToLower(strings.TrimPrefix(val(settings.EvictionGraceDuration), "PT"))); err == nil {
-		eviction.GraceDuration = durationpb.New(grace)
-	}
-	return eviction
 }
 
 func readNodes(nodes []ce.Node) []member {
@@ -203,7 +137,7 @@ func readNodes(nodes []ce.Node) []member {
 			ip: val(node.PrivateIp), version: val(node.KubernetesVersion),
 		}
 		if e := node.NodeError; e != nil {
-			m.trouble = lateFailure(val(e.Code), val(e.Message)).Error()
+			m.lastError = asyncFailure(val(e.Code), val(e.Message)).Error()
 			if m.id == "" || m.state == pb.Node_CREATING {
 				m.state = pb.Node_FAILED
 			}
@@ -222,13 +156,13 @@ func nodePoolFailure(p ce.NodePool, whole bool) (failure *adapters.Error, id str
 	}
 	for _, node := range slices.Backward(p.Nodes) {
 		if e := node.NodeError; e != nil && node.LifecycleState != ce.NodeLifecycleStateDeleted {
-			failure = lateFailure(val(e.Code), val(e.Message))
+			failure = asyncFailure(val(e.Code), val(e.Message))
 			failure.RequestID, failure.MachineType, failure.Zone = val(e.OpcRequestId), val(p.NodeShape), val(node.AvailabilityDomain)
 			return failure, failure.RequestID
 		}
 	}
 	if broken {
-		return lateFailure(string(p.LifecycleState), cmp.Or(val(p.LifecycleDetails), "OKE gives no reason")), ""
+		return asyncFailure(string(p.LifecycleState), cmp.Or(val(p.LifecycleDetails), "OKE gives no reason")), ""
 	}
 	return nil, ""
 }

@@ -2,6 +2,7 @@ package oke
 
 import (
 	"context"
+	"maps"
 	"net/url"
 	"slices"
 
@@ -23,7 +24,6 @@ func (a *Adapter) createNodePool(ctx context.Context, run *adapters.Run) (adapte
 			return working, err
 		}
 		pool["name"] = run.Ref.NativeName
-		pool.set("nodeConfigDetails.size", run.Want.GetSpec().GetSize().GetDesired())
 		reply, err := a.send(ctx, a.engine.BaseClient, rawWrite{action: createNodePool, collection: "nodePools", retryToken: run.Key, body: pool})
 		return working, a.track(run).Begin(reply.workRequest, err)
 	}
@@ -40,7 +40,7 @@ func (a *Adapter) createNodePool(ctx context.Context, run *adapters.Run) (adapte
 	case w.Ended:
 		progress = done
 	case run.Live == nil:
-		return working, nil // An ID that Get cannot find yet would read as gone.
+		return working, nil // The ID is held back until Get finds the pool, or the pool would seem deleted.
 	default:
 		progress = launching
 	}
@@ -49,18 +49,18 @@ func (a *Adapter) createNodePool(ctx context.Context, run *adapters.Run) (adapte
 }
 
 // afterFailure ends a step whose work request failed. OKE fails one for a node
-// that cannot launch, though the write itself stands.
-func (a *Adapter) afterFailure(ctx context.Context, ref adapters.Ref, failure *adapters.Error, stands func(*adapters.Pool) bool) (adapters.Progress, error) {
+// that cannot launch, even though the write itself was applied.
+func (a *Adapter) afterFailure(ctx context.Context, ref adapters.Ref, failure *adapters.Error, applied func(*adapters.Pool) bool) (adapters.Progress, error) {
 	pool, err := a.Get(ctx, ref)
 	switch {
 	case adapters.ClassOf(err) == adapters.NotFound:
 		return working, failure
 	case err != nil:
 		return working, err
-	case !stands(pool):
+	case !applied(pool):
 		return working, failure
 	}
-	if pool.Failure != nil && pool.Failure.Zone != "" { // A node's error is the more exact.
+	if pool.Failure != nil && pool.Failure.Zone != "" { // A node's error is more specific.
 		failure = pool.Failure
 	}
 	return adapters.Progress{State: adapters.Done, NativeID: pool.NativeID, Failure: failure}, nil
@@ -68,7 +68,7 @@ func (a *Adapter) afterFailure(ctx context.Context, ref adapters.Ref, failure *a
 
 func (a *Adapter) updateNodePool(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
 	waiting := working
-	if fieldsOf(run.Step)(pathDesired) && run.Reached() {
+	if carries(run.Step.GetFields(), pathDesired) && run.Reached() {
 		waiting = launching
 	}
 	if !a.track(run).Begun() {
@@ -117,6 +117,22 @@ func (a *Adapter) sendUpdate(ctx context.Context, run *adapters.Run) error {
 	return a.putNodePool(ctx, run, update, query)
 }
 
+// nodePoolUpdate holds the parts of the live pool that the step changes, and no other.
+func (a *Adapter) nodePoolUpdate(ctx context.Context, run *adapters.Run, live nodePoolReply) (object, error) {
+	pool, err := nodePoolSettings(live)
+	if err != nil {
+		return nil, err
+	}
+	pool.set("freeformTags", live.FreeformTags) // Settings lack our own tags.
+	r, err := a.overlay(ctx, pool, run.Want, run.Step.GetFields())
+	update := r.update()
+	if live.NodeConfigDetails == nil && update["nodeConfigDetails"] != nil {
+		return nil, adapters.Errorf(adapters.Refused, "the pool is sized by the deprecated quantityPerSubnet; give it a placement configuration in OKE first")
+	}
+	update.setIf(!maps.Equal(r.metadata, live.NodeMetadata), "nodeMetadata", r.metadata)
+	return update, err
+}
+
 func drainFailed(node ce.Node) bool {
 	return node.LifecycleState == ce.NodeLifecycleStateDeleting && node.NodeError != nil
 }
@@ -133,7 +149,7 @@ func indexOfWork(list []ce.WorkRequestSummary, kind ce.WorkRequestOperationTypeE
 }
 
 func (a *Adapter) deleteNode(ctx context.Context, run *adapters.Run) (adapters.Progress, error) {
-	// The work request is read first, so that the pool is no older than it.
+	// The work request is read first, so that if it has ended, the pool shows its result.
 	w, err := a.track(run).Follow(ctx)
 	if err != nil {
 		return working, err

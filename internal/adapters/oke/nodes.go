@@ -23,7 +23,7 @@ type member struct {
 	state             pb.Node_State
 	zone, faultDomain string
 	ip, version       string
-	trouble           string
+	lastError         string
 }
 
 // vm is what a node was launched with, which only its Compute instance tells.
@@ -36,16 +36,16 @@ type vm struct {
 	reservation   string
 	version       string
 	taints        string
-	stamp         string
+	launchHash    string
 	// attached says that the instance was made from no configuration, nor by us.
 	attached bool
 }
 
-// stampPaths are the settings that a running node does not show. Their hash
-// goes into the pool's metadata, which OCI copies to each instance at launch.
-var stampPaths = []string{pathLabels, pathBootSize, pathPodNetwork, pathPreserveBoot}
+// launchHashPaths are the launch settings that cannot be read from a running instance. Their
+// hash goes into the pool's metadata, which OCI copies to each instance at launch.
+var launchHashPaths = []string{pathLabels, pathBootSize, pathPodNetwork, pathPreserveBoot}
 
-func stampOf(spec *pb.NodePool) string {
+func launchHashOf(spec *pb.NodePool) string {
 	pods := spec.GetOke().GetPodNetwork()
 	sum := sha256.Sum256(fmt.Appendln(nil, adapters.FormatLabels(spec.GetLabels()), spec.GetBootDisk().GetSizeGib(),
 		pods.GetSubnetIds(), pods.GetNsgIds(), pods.GetMaxPodsPerNode(), spec.GetOke().GetPreserveBootVolume()))
@@ -95,8 +95,8 @@ func readVM(instance core.Instance) *vm {
 		reservation: val(instance.CapacityReservationId),
 		version:     instance.Metadata[metaVersion],
 		taints:      adapters.FormatTaints(readTaints(instance.Metadata)),
-		stamp:       instance.Metadata[metaStamp],
-		attached:    val(instance.InstanceConfigurationId) == "" && instance.Metadata[metaStamp] == "",
+		launchHash:  instance.Metadata[metaLaunchHash],
+		attached:    val(instance.InstanceConfigurationId) == "" && instance.Metadata[metaLaunchHash] == "",
 	}
 }
 
@@ -164,7 +164,7 @@ func (v *view) countOutdated() *int32 {
 func (v *view) describe(m member) *pb.Node {
 	node := &pb.Node{
 		Name: m.name, NativeId: m.id, State: m.state, Zone: m.zone, PrivateIp: m.ip,
-		KubernetesVersion: m.version, Error: m.trouble, Outdated: v.outdated(m),
+		KubernetesVersion: m.version, Error: m.lastError, Outdated: v.outdated(m),
 	}
 	if vm := v.vms[m.id]; vm != nil {
 		node.MachineType, node.Vcpus, node.MemoryGib = vm.shape, vcpusOf(vm.shape, vm.ocpus), float64(vm.memory)
@@ -185,7 +185,7 @@ func (v *view) outdated(m member) *bool {
 	if vm == nil {
 		return nil
 	}
-	if v.handAdded(vm) { // No launch would make it, so none replaces it.
+	if v.handAdded(vm) { // The pool did not launch it, so a roll does not replace it.
 		return new(false)
 	}
 	shape := readShape(vm.shape, &vm.ocpus, &vm.memory)
@@ -194,19 +194,19 @@ func (v *view) outdated(m member) *bool {
 		vm.image == spec.GetImage().GetId() &&
 		cmp.Or(m.version, vm.version, spec.GetKubernetesVersion()) == spec.GetKubernetesVersion() &&
 		vm.taints == adapters.FormatTaints(spec.GetTaints()) &&
-		vm.stamp == v.stamp &&
-		placedAsNew(m, spec) && boughtAsNew(vm, spec)
+		vm.launchHash == v.launchHash &&
+		placementMatches(m, spec) && capacityMatches(vm, spec)
 	return new(!current)
 }
 
-func placedAsNew(m member, spec *pb.NodePool) bool {
+func placementMatches(m member, spec *pb.NodePool) bool {
 	within := func(list []string, item string) bool {
 		return len(list) == 0 || item == "" || slices.Contains(list, item)
 	}
 	return within(spec.GetAllocation().GetZones(), m.zone) && within(spec.GetOke().GetFaultDomains(), m.faultDomain)
 }
 
-func boughtAsNew(vm *vm, spec *pb.NodePool) bool {
+func capacityMatches(vm *vm, spec *pb.NodePool) bool {
 	allocation := spec.GetAllocation()
 	switch reservation := allocation.GetReservation(); {
 	case allocation.GetCapacityType() == pb.Allocation_MIXED:

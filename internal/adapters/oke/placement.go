@@ -7,7 +7,7 @@ import (
 
 	"github.com/oracle/oci-go-sdk/v65/core"
 
-	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
 const (
@@ -16,9 +16,6 @@ const (
 	// atPrimarySubnet is within one of an instance pool's placements.
 	atPrimarySubnet = "primaryVnicSubnets.subnetId"
 )
-
-// placementPaths are the fields that a pool holds in each of its placements.
-var placementPaths = []string{pathZones, pathFaultDomains, pathCapacityType, pathPreserveBoot, pathReservation}
 
 func placementsPath(settings object) string {
 	if isInstancePool(settings) {
@@ -33,37 +30,34 @@ func subnetOf(placement object) string {
 	return cmp.Or(placement.text("subnetId"), placement.text(atPrimarySubnet), placement.text("primarySubnetId"))
 }
 
-// editPlacements leaves one placement for each of the spec's zones. A zone that is
-// already in use keeps all that is not being changed: a different subnet or fault
-// domain would end its nodes.
-func (a *Adapter) editPlacements(ctx context.Context, settings object, spec *pb.NodePool, changes fieldSet) error {
-	live, zones := settings.list(placementsPath(settings)), spec.GetAllocation().GetZones()
-	if len(live) > 0 && !changes(placementPaths...) {
+// overlayPlacements leaves one placement for each of the spec's zones. A new one gets
+// every field. One that exists gets only the changed fields, since a different subnet
+// or fault domain would terminate its nodes.
+func (a *Adapter) overlayPlacements(ctx context.Context, r *poolRequest, change *adapters.Change) error {
+	if len(change.Changed(bindings.Paths(inPlacements)...)) == 0 {
 		return nil
 	}
-	edit := editNodePlacement
-	if isInstancePool(settings) {
-		edit = editFaultDomains
-	}
+	spec, placed := change.Want.GetSpec(), bindings.Of(inPlacements)
+	live, zones := r.settings.list(placementsPath(r.settings)), spec.GetAllocation().GetZones()
 	var placements []object
 	for _, p := range live {
 		if slices.Contains(zones, zoneOf(p)) {
-			edit(p, spec, changes)
-			placements = append(placements, p)
+			r.placement, placements = p, append(placements, p)
+			placed.Overlay(change, r)
 		}
 	}
 	for _, zone := range zones {
 		if slices.ContainsFunc(live, func(p object) bool { return zoneOf(p) == zone }) {
 			continue
 		}
-		p, err := a.newPlacement(ctx, settings, zone)
+		p, err := a.newPlacement(ctx, r.settings, zone)
 		if err != nil {
 			return err
 		}
-		edit(p, spec, everyField)
-		placements = append(placements, p)
+		r.placement, placements = p, append(placements, p)
+		placed.Write(spec, r)
 	}
-	settings.set(placementsPath(settings), placements)
+	r.set(placementsPath(r.settings), placements)
 	return nil
 }
 
@@ -91,31 +85,4 @@ func (a *Adapter) newPlacement(ctx context.Context, settings object, zone string
 	}
 	p["availabilityDomain"] = zone
 	return p, nil
-}
-
-func editFaultDomains(p object, spec *pb.NodePool, changes fieldSet) {
-	if domains := spec.GetOke().GetFaultDomains(); changes(pathFaultDomains) {
-		p.setIf(len(domains) > 0, "faultDomains", domains)
-	}
-}
-
-func editNodePlacement(p object, spec *pb.NodePool, changes fieldSet) {
-	editFaultDomains(p, spec, changes)
-	allocation := spec.GetAllocation()
-	switch {
-	case !changes(pathCapacityType, pathPreserveBoot):
-	case allocation.GetCapacityType() == pb.Allocation_SPOT:
-		action := p.child("preemptibleNodeConfig.preemptionAction")
-		action["type"], action["isPreserveBootVolume"] = "TERMINATE", spec.GetOke().GetPreserveBootVolume()
-	default:
-		p.drop("preemptibleNodeConfig")
-	}
-	if changes(pathReservation) {
-		names, i := allocation.GetReservation().GetNames(), slices.Index(allocation.GetZones(), zoneOf(p))
-		if i < len(names) {
-			p["capacityReservationId"] = names[i]
-		} else {
-			p.setIf(allocation.GetReservation().GetType() == pb.Reservation_NO_RESERVATION, "capacityReservationId", "")
-		}
-	}
 }

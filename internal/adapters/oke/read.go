@@ -65,8 +65,8 @@ func (a *Adapter) get(ctx context.Context, ref adapters.Ref) (*view, error) {
 	return v, a.finish(ctx, v)
 }
 
-// List reads the summaries, and in full only those pools whose last view may
-// no longer hold.
+// List reads the summaries, and in full only those pools whose cached view may be out of
+// date.
 func (a *Adapter) List(ctx context.Context) ([]*adapters.Pool, error) {
 	type list struct {
 		summaries []summary
@@ -146,7 +146,8 @@ func (a *Adapter) fetch(ctx context.Context, id string) (*view, error) {
 	began := a.now()
 	v, err := a.read(ctx, id)
 	if hidden(err) {
-		// Only a list that works, and lacks the pool, tells gone from forbidden.
+		// OCI gives one error for a missing pool and a forbidden one. The pool is gone only if a
+		// list succeeds and lacks it.
 		listed, listErr := list()
 		if listErr != nil {
 			return nil, listErr

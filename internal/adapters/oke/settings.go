@@ -22,7 +22,7 @@ const (
 	atLaunch        = atConfiguration + ".instanceDetails.launchDetails"
 )
 
-// These stand in a blueprint for values that it does not hold.
+// These are a blueprint's placeholders for values that are not stored.
 const (
 	withheldValue  = "[withheld]"
 	ownScriptValue = "[nodepoold's boot script]"
@@ -31,7 +31,7 @@ const (
 // publicMetadata are the metadata keys that are known to hold no secret.
 var publicMetadata = []string{
 	metaKubeletArgs, metaLabels, metaVersion, metaAPIServer, metaClusterCA, metaLoginKey,
-	metaNativePods, metaMaxPods, metaPodSubnets, metaPodNSGs, metaLegacyIMDS, metaStamp,
+	metaNativePods, metaMaxPods, metaPodSubnets, metaPodNSGs, metaLegacyIMDS, metaLaunchHash,
 }
 
 func isInstancePool(settings object) bool { return settings[atConfiguration] != nil }
@@ -43,7 +43,8 @@ func metadataPath(settings object) string {
 	return "nodeMetadata"
 }
 
-// settingsIn returns the body of a reply, less what no resource can be made with.
+// settingsIn returns the body of a reply without its output-only fields and its
+// identity.
 func settingsIn(reply common.OCIResponse, outputOnly ...string) (object, error) {
 	settings, err := decodeObject(reply.HTTPResponse().Body) //nolint:bodyclose // The dispatcher has closed it.
 	if err != nil {

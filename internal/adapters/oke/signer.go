@@ -34,7 +34,7 @@ func newSigner(cfg *configpb.Oke) (common.HTTPRequestSigner, error) {
 		return nil, problem.Field(problem.InvalidSpec, "credentials.passphrase", "%v", err)
 	}
 	key, err := common.PrivateKeyFromBytes([]byte(pem), unlessZero(passphrase))
-	if err != nil { // The parser's own words can quote bytes of the key.
+	if err != nil { // The parser's error can quote bytes of the key.
 		return nil, problem.Field(problem.InvalidSpec, "credentials.privateKey", "is not an RSA key in PEM, or credentials.passphrase does not open it")
 	}
 	return common.DefaultRequestSigner(apiKey{id: c.GetTenancyId() + "/" + c.GetUserId() + "/" + c.GetFingerprint(), key: key}), nil

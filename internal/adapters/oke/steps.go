@@ -25,19 +25,6 @@ const (
 	detachInstance        = "DetachInstancePoolInstance"
 )
 
-// templatePaths are the fields that an instance configuration holds.
-var templatePaths = []string{pathShape, pathImage, pathVersion, pathLabels, pathTaints, pathBootSize, pathPodNetwork}
-
-// fieldSet reports whether a write carries a field within any of the paths.
-type fieldSet func(paths ...string) bool
-
-func everyField(...string) bool { return true }
-
-func fieldsOf(step *pb.Step) fieldSet {
-	change := &adapters.Change{Fields: step.GetFields()}
-	return func(paths ...string) bool { return len(change.Changed(paths...)) > 0 }
-}
-
 // selfManaged reports whether a change is to an instance pool.
 func selfManaged(change *adapters.Change) bool {
 	switch {
@@ -72,7 +59,7 @@ func (a *Adapter) Steps(change *adapters.Change) ([]*pb.Step, error) {
 }
 
 func (a *Adapter) createSteps(change *adapters.Change) ([]*pb.Step, error) {
-	if change.Live != nil { // The last write is the one that makes the pool.
+	if change.Live != nil { // The last step creates the pool, so none is left.
 		return nil, nil
 	}
 	instancePool := selfManaged(change)
@@ -85,7 +72,7 @@ func (a *Adapter) createSteps(change *adapters.Change) ([]*pb.Step, error) {
 	return []*pb.Step{{Action: createNodePool}}, nil
 }
 
-// checkCopy refuses what only the origin of a new pool shows to be impossible.
+// checkCopy refuses a new pool that cannot be made as a copy of its origin.
 func (a *Adapter) checkCopy(change *adapters.Change, instancePool bool) error {
 	if change.From == nil {
 		return nil
@@ -122,10 +109,10 @@ func removeSteps(change *adapters.Change) ([]*pb.Step, error) {
 	return []*pb.Step{{Action: deleteNode}}, nil
 }
 
-// updateSteps gives the count a write of its own: first if it falls, so that no
-// doomed node is replaced, and last if it rises, so that new nodes are current.
-// All else goes together, since OKE checks shape, image and zones against each
-// other.
+// updateSteps gives the count a write of its own: first if it falls, so that no node is
+// replaced just before it is removed, and last if it rises, so that the new nodes get
+// the new settings. All else goes together, since OKE checks shape, image and zones
+// against each other.
 func (a *Adapter) updateSteps(change *adapters.Change) ([]*pb.Step, error) {
 	if err := a.checkUpdate(change); err != nil {
 		return nil, err
@@ -138,7 +125,7 @@ func (a *Adapter) updateSteps(change *adapters.Change) ([]*pb.Step, error) {
 	if rest := slices.DeleteFunc(slices.Clone(change.Fields), func(f string) bool { return f == pathDesired }); len(rest) > 0 {
 		steps = []*pb.Step{{Action: action, Fields: rest}}
 	}
-	if template := change.Changed(templatePaths...); selfManaged(change) && len(template) > 0 {
+	if template := change.Changed(bindings.Paths(inLaunch)...); selfManaged(change) && len(template) > 0 {
 		steps = []*pb.Step{{Action: createConfiguration, Fields: template}, steps[0]}
 		if !notesOf(change.Live).ForeignConfiguration {
 			steps = append(steps, &pb.Step{Action: deleteConfiguration, Purpose: "remove the old configuration"})
@@ -154,7 +141,7 @@ func (a *Adapter) updateSteps(change *adapters.Change) ([]*pb.Step, error) {
 	return append(steps, resize), nil
 }
 
-// checkUpdate refuses what only the live pool shows to be impossible.
+// checkUpdate makes the checks that need the live pool.
 func (a *Adapter) checkUpdate(change *adapters.Change) error {
 	if len(change.Changed(pathBaseline)) > 0 {
 		return problem.Field(problem.ReplaceNotAllowed, pathBaseline, "a different baseline needs a new pool")
@@ -226,5 +213,5 @@ var (
 // written reports whether an update has nothing to send. A count is sent even
 // when it is already right, if that is what makes the cloud try again.
 func written(run *adapters.Run) bool {
-	return run.Reached() && (!run.Live.GaveUp || !fieldsOf(run.Step)(pathDesired))
+	return run.Reached() && (!run.Live.GaveUp || !carries(run.Step.GetFields(), pathDesired))
 }

@@ -63,30 +63,6 @@ func markerValue(marker adapters.Marker, protected bool) string {
 	return marker.UID + "/" + marker.ID
 }
 
-// readTags puts what a pool's tags say into its spec, and returns its marker.
-func readTags(spec *pb.NodePool, tags map[string]string) (marker adapters.Marker) {
-	marker, spec.DeletionProtection = readMarker(tags)
-	spec.Tags = maps.Clone(tags)
-	delete(spec.Tags, markerTag)
-	delete(spec.Tags, clusterTag)
-	return marker
-}
-
-// editTags returns a pool's tags with the changed fields of a spec written in.
-func editTags(live map[string]string, spec *pb.NodePool, changes fieldSet) map[string]string {
-	tags := withOwnTags(live, nil)
-	if changes(pathTags) {
-		tags = withOwnTags(spec.GetTags(), live)
-	}
-	if marker, _ := readMarker(live); changes(pathProtection) {
-		tags[markerTag] = markerValue(marker, spec.GetDeletionProtection())
-		if marker == (adapters.Marker{}) && !spec.GetDeletionProtection() {
-			delete(tags, markerTag)
-		}
-	}
-	return tags
-}
-
 // withOwnTags returns the spec's tags plus those of ours that from holds. It is
 // never nil, since only an empty map clears a resource's tags.
 func withOwnTags(tags, from map[string]string) map[string]string {

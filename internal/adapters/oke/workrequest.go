@@ -42,8 +42,8 @@ func (a *Adapter) readWork(ctx context.Context, id, action string) (work, error)
 		}
 		w.Failure = adapters.Errorf(adapters.LaunchFailed, "work request %s failed, and OKE gives no reason", id)
 		for _, e := range errs.Items {
-			if w.Failure = lateFailure(val(e.Code), val(e.Message)); w.Failure.Class != adapters.LaunchFailed {
-				break // A cause says more than the failures that follow from it.
+			if w.Failure = asyncFailure(val(e.Code), val(e.Message)); w.Failure.Class != adapters.LaunchFailed {
+				break // Report the cause, not the launch failures that follow from it.
 			}
 		}
 	default:

@@ -43,16 +43,18 @@ var (
 	rewrittenInMetadata = []string{metaAPIServer, metaClusterCA, metaVersion, metaLabels, metaNativePods, metaMaxPods, metaPodSubnets, metaPodNSGs}
 )
 
-// offByDefault are switches that nobody loses by not having them, if they are off.
+// offByDefault are switches whose default is false, so a false value is not reported as
+// lost.
 var offByDefault = []string{
 	"isForceActionAfterGraceDuration", "isPvEncryptionInTransitEnabled", "assignPublicIp", "assignIpv6Ip", "isAssignIpv6Ip",
 	"skipSourceDestCheck", "isAIEnterpriseEnabled", "isMonitoringDisabled", "isManagementDisabled", "areAllPluginsDisabled",
 }
 
-// cross moves the draft's settings into the skeleton of the other backing.
-func (d *draft) cross(to object) {
+// convert moves the draft's settings into the skeleton of the other backing.
+func (d *draft) convert(to object) {
 	from := d.settings
-	// The two kinds of node join in different ways, so another's script cannot serve.
+	// The two kinds of node join in different ways, so another tool's boot script cannot be
+	// carried over.
 	script := metadataPath(from) + "." + metaUserData
 	if from.text(script) != "" && !hasOwnScript(from) {
 		d.lost = append(d.lost, script)
@@ -71,11 +73,9 @@ func (d *draft) cross(to object) {
 	from.drop(placements)
 	d.lost = append(d.lost, leftOver("", from)...)
 
-	asked := d.changes
-	d.settings, d.needsScript = to, true
-	d.changes = func(paths ...string) bool { // Tags and fault domains have been moved as they are.
-		return asked(paths...) || slices.ContainsFunc(paths, func(p string) bool { return p != pathTags && p != pathFaultDomains })
-	}
+	// The tags and fault domains were moved as they are. All other fields come from the spec.
+	rewritten := slices.DeleteFunc(everyField(), func(path string) bool { return path == pathTags || path == pathFaultDomains })
+	d.settings, d.needsScript, d.fields = to, true, slices.Concat(d.fields, rewritten)
 }
 
 func toInstancePool(from, to object) {
@@ -95,7 +95,7 @@ func toInstancePool(from, to object) {
 	}
 	var placements []object
 	for _, p := range from.list(atNodePlacements) {
-		p.drop("preemptibleNodeConfig", "capacityReservationId") // A burstable spec has given these up.
+		p.drop("preemptibleNodeConfig", "capacityReservationId") // A burstable spec can have neither.
 		placements = append(placements, movePlacement(p, "subnetId", atPrimarySubnet))
 	}
 	to.set(atInstancePlacements, placements)
