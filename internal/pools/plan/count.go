@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/fields"
 	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
@@ -160,7 +160,7 @@ func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adap
 }
 
 func affectsLaunch(c *pb.Change) bool {
-	return strings.HasPrefix(c.GetField(), "allocation.") || strings.HasPrefix(c.GetField(), "shape.")
+	return fields.Within(c.GetField(), "allocation") || fields.Within(c.GetField(), "shape")
 }
 
 // resizeWith writes an update that takes the current native to a count. If the
