@@ -22,7 +22,7 @@ var roundTripCases = []testCase{
 		for _, row := range h.Configured().Adapter.Traits().Fields {
 			h.apart(row.Path, Options{Config: allowEveryField}, func(h *Harness) {
 				if row.Example == "" {
-					h.T.Skip("the field has no example")
+					h.T.Fatal("the field's binding needs an Example")
 				}
 				h.roundTrip(row)
 			})
