@@ -17,6 +17,7 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 	"github.com/nodepoold/nodepoold/internal/config"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/fields"
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 )
 
@@ -63,6 +64,15 @@ func values(names []string) string {
 	return " (`" + strings.Join(names, "`, `") + "`)"
 }
 
+// inMessageOrder returns a capability table in the order of the NodePool message.
+func inMessageOrder(traits *adapters.Traits) []adapters.Field {
+	leaves := plan.Capabilities(traits).GetFields()
+	position := func(f adapters.Field) int {
+		return slices.IndexFunc(leaves, func(leaf *pb.Capabilities_Field) bool { return fields.Within(leaf.GetPath(), f.Path) })
+	}
+	return slices.SortedStableFunc(slices.Values(traits.Fields), func(a, b adapters.Field) int { return position(a) - position(b) })
+}
+
 func TestCapabilityTablesAreTheCode(t *testing.T) {
 	h := adaptertest.Start(t, "")
 	var all []*adapters.Traits
@@ -72,7 +82,7 @@ func TestCapabilityTablesAreTheCode(t *testing.T) {
 		all, every.Fields = append(all, traits), append(every.Fields, traits.Fields...)
 		var table strings.Builder
 		table.WriteString("| Field | A change | In the cloud |\n|---|---|---|\n")
-		for _, f := range traits.Fields {
+		for _, f := range inMessageOrder(traits) {
 			fmt.Fprintf(&table, "| `%s`%s | %s | %s |\n", f.Path, values(f.Values), effects[f.Disruption], f.Note)
 		}
 		checkTable(t, "docs/clouds/"+provider+".md", table.String())
