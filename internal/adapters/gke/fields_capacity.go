@@ -249,6 +249,7 @@ func writeReservation(spec *pb.NodePool, r *poolRequest) {
 			Key:                    cmp.Or(spec.GetGke().GetReservationKey(), defaultReservationKey),
 			Values:                 reservation.GetNames(),
 		}
+	default: // GKE applies its own default.
 	}
 	r.set("config.reservationAffinity", affinity)
 }
