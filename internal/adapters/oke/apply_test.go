@@ -324,3 +324,23 @@ func TestDeleteReportsABlockedDrain(t *testing.T) {
 	must(f.carryOut(&adapters.Change{Kind: adapters.Delete, Ref: ref}))
 	equal(t, "pools", len(f.cloud.Pools()), 0)
 }
+
+func TestAnInstancePoolRefusesWhatOnlyANodePoolHas(t *testing.T) {
+	f := start(t)
+	ref := f.create(burstableShape)
+	for path, members := range map[string]string{
+		pathCapacityType: `"allocation":{"capacityType":"SPOT"}`,
+		pathReservation:  `"allocation":{"reservation":{"type":"NO_RESERVATION"}}`,
+		pathEviction:     `"oke":{"eviction":{"forceDelete":true}}`,
+	} {
+		update := f.updating(ref, members, path)
+		update.Live = f.get(ref)
+		again := *update
+		again.Kind, again.Live = adapters.Create, nil
+		for _, change := range []*adapters.Change{update, &again} {
+			if _, err := f.a.Steps(change); !problem.Is(err, problem.Unsupported) || !slices.ContainsFunc(problem.From(err).Violations, problem.About(path)) {
+				t.Errorf("%s, in a change of kind %d: got %v", path, change.Kind, err)
+			}
+		}
+	}
+}

@@ -67,7 +67,7 @@ func (a *Adapter) createSteps(change *adapters.Change) ([]*pb.Step, error) {
 		return nil, err
 	}
 	if instancePool {
-		return []*pb.Step{{Action: createConfiguration}, {Action: createInstancePool}}, nil
+		return []*pb.Step{{Action: createConfiguration}, {Action: createInstancePool}}, checkInstancePool(change)
 	}
 	return []*pb.Step{{Action: createNodePool}}, nil
 }
@@ -151,7 +151,29 @@ func (a *Adapter) checkUpdate(change *adapters.Change) error {
 			return err
 		}
 	}
+	if selfManaged(change) {
+		if err := checkInstancePool(change); err != nil {
+			return err
+		}
+	}
 	return cmp.Or(checkAttached(change), a.checkTaints(change, change.Live))
+}
+
+// checkInstancePool refuses what is written only to node pools. Complete does that for a
+// burstable spec, but cannot tell that an adopted pool of whole OCPUs is an instance pool.
+func checkInstancePool(change *adapters.Change) error {
+	var path string
+	switch spec := change.Want.GetSpec(); {
+	case carries(change.Fields, pathCapacityType) && spec.GetAllocation().GetCapacityType() == pb.Allocation_SPOT:
+		path = pathCapacityType
+	case carries(change.Fields, pathReservation) && spec.GetAllocation().GetReservation() != nil:
+		path = pathReservation
+	case carries(change.Fields, pathEviction) && spec.GetOke().GetEviction() != nil:
+		path = pathEviction
+	default:
+		return nil
+	}
+	return problem.Field(problem.Unsupported, path, "this is an instance pool, and nodepoold can set that only on an OKE node pool; create a new pool for it")
 }
 
 // checkAttached refuses an update with which OCI could terminate an instance that
