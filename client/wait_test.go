@@ -59,7 +59,8 @@ func TestAWaitOutlastsARestart(t *testing.T) {
 func TestAFailedOperationIsAnErrorWithItsReason(t *testing.T) {
 	h, c := service(t)
 	h.Fault(sim.Fault{Kind: sim.StockOut})
-	name := h.Begin(h.CreateRequest("web", small)).GetName()
+	// With its type named, the create has no others to try first.
+	name := h.Begin(h.CreateRequest("web", small, `{"shape":{"machineTypes":["n2-standard-4"]}}`)).GetName()
 	var op *Operation
 	err := meanwhile(h, func() (err error) {
 		op, err = c.Wait(t.Context(), &Operation{Name: name}, nil)

@@ -47,7 +47,9 @@ func start(t *testing.T, provider, databaseURL string) *rig {
 func eachCloud(t *testing.T, run func(*testing.T, *rig)) {
 	t.Parallel()
 	for _, provider := range configpb.ProviderNames() {
-		t.Run(provider, func(t *testing.T) { run(t, start(t, provider, "")) })
+		t.Run(provider, func(t *testing.T) {
+			adaptertest.Simulate(t, func(t *testing.T) { run(t, start(t, provider, "")) })
+		})
 	}
 }
 

@@ -32,6 +32,7 @@ func compare(h *adaptertest.Harness, body string) []*pb.Comparison {
 }
 
 func TestCompareRanksOnlyWhatIsComparable(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		opts adaptertest.Options
 		// gke is its row's place, rank and cost; ranked is how many rows have a rank.
@@ -65,6 +66,7 @@ func TestCompareRanksOnlyWhatIsComparable(t *testing.T) {
 }
 
 func TestCompareSaysWhyNot(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "")
 	tke := h.On(t, "tke")
 	tke.Fault(sim.Fault{Kind: sim.Down})
@@ -79,6 +81,7 @@ func TestCompareSaysWhyNot(t *testing.T) {
 }
 
 func TestLowestPriceAndCostsFromThePriceTable(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "", gkePrices("USD", nil)).On(t, "gke")
 	const cheapest = `{"allocation":{"order":"LOWEST_PRICE"}}`
 	status := h.Create("a", adaptertest.Small, cheapest).GetStatus()

@@ -35,6 +35,7 @@ func callsByAction(h *adaptertest.Harness) map[string]int {
 
 // These are the formulas on the clouds' pages in docs/, for a quiet account.
 func TestSyncCostOfAnAccount(t *testing.T) {
+	t.Parallel()
 	const clusters, poolsEach, nodesEach = 4, 15, 9
 	const pools = clusters * poolsEach
 	pages := func(items, size int) int { return (items + size - 1) / size }
@@ -65,6 +66,7 @@ func TestSyncCostOfAnAccount(t *testing.T) {
 }
 
 func TestClustersOfAnAccountShareTheirCatalog(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "", adaptertest.Options{Clusters: 4})
 	got := callsByAction(h)
 	for action, want := range map[string]int{"DescribeOSImages": 1, "DescribeInstanceTypes": 1, "ListShapes": 3, "machineTypes.list": 3} {
@@ -75,6 +77,7 @@ func TestClustersOfAnAccountShareTheirCatalog(t *testing.T) {
 }
 
 func TestListWithRefreshShowsChangesAndNamesACloudThatIsDown(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "", adaptertest.Options{Clusters: 2, ForeignPools: 1})
 	for _, pool := range h.Emulator.Pools() {
 		if err := h.Emulator.Clouds[pool.Cloud].Resize(pool.ID, 6); err != nil {
@@ -94,6 +97,7 @@ func TestListWithRefreshShowsChangesAndNamesACloudThatIsDown(t *testing.T) {
 	}
 }
 
+// It runs alone, since polls that fall behind are not shared.
 func TestCreatesShareTheirPolls(t *testing.T) {
 	const pools = 40
 	h := adaptertest.Start(t, "ess", adaptertest.Options{Clusters: 2, Config: func(c *configpb.Config) { c.PollInterval = durationpb.New(time.Second) }})

@@ -69,6 +69,7 @@ func change(h *adaptertest.Harness, method, path, body string) {
 }
 
 func TestBadInputNamesTheFieldAndWritesNothing(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "ess")
 	h.Create("a", adaptertest.Small)
 	h.Emulator.ClearCalls()
@@ -115,6 +116,7 @@ func TestBadInputNamesTheFieldAndWritesNothing(t *testing.T) {
 }
 
 func TestErrorsAreTheSameOverBothProtocols(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "ess")
 	const huge = `{"shape":{"vcpus":4000},"size":{"desired":1}}`
 	_, err := h.Send(h.CreateRequest("a", huge))
@@ -135,6 +137,7 @@ func TestErrorsAreTheSameOverBothProtocols(t *testing.T) {
 }
 
 func TestAFieldFromANewerClientIsRefused(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "ess")
 	req := h.CreateRequest("a", adaptertest.Small)
 	req.GetNodePool().GetShape().ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1))
@@ -142,6 +145,7 @@ func TestAFieldFromANewerClientIsRefused(t *testing.T) {
 }
 
 func TestAPoolsLifeOverREST(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "ess")
 	get := func() *pb.NodePool { return rest(h, &pb.NodePool{}, http.StatusOK, "GET", pools+"/a", "") }
 	change(h, "POST", pools+"?node_pool_id=a", "\ufeff{\r\n\"shape\":{\"vcpus\":4,\"memory_gib\":16},\"size\":{\"desired\":3},\"labels\":{\"a\":\"1\"},\"deletionProtection\":true}\r\n")
@@ -183,6 +187,7 @@ func TestAPoolsLifeOverREST(t *testing.T) {
 }
 
 func TestPagingOverAllClusters(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "", adaptertest.Options{ForeignPools: 5})
 	for path, want := range map[string]int{"/v1/clusters/-/nodePools?": 20, "/v1/clusters/-/nodePools?filter=name%3D%22clusters/oke*%22&": 5, "/v1/clusters?": 4} {
 		var names []string

@@ -20,6 +20,7 @@ import (
 )
 
 func TestCheckSaysWhatIsWrong(t *testing.T) {
+	t.Parallel()
 	wrongKey := filepath.Join(t.TempDir(), "key")
 	if err := os.WriteFile(wrongKey, []byte("wrong"), 0o600); err != nil {
 		t.Fatal(err)
@@ -54,6 +55,7 @@ func TestCheckSaysWhatIsWrong(t *testing.T) {
 }
 
 func TestHealthyWhileTheCloudsHang(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "gke")
 	h.Fault(sim.Fault{Kind: sim.Hang})
 	h.Start.DataDir = t.TempDir()
@@ -70,6 +72,7 @@ func TestHealthyWhileTheCloudsHang(t *testing.T) {
 }
 
 func TestControlRoutes(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "")
 	control := func(want int, method, path, body string) string {
 		t.Helper()
@@ -107,6 +110,7 @@ func TestControlRoutes(t *testing.T) {
 
 // The run against a real account sees only a config file, so emulators can stand in.
 func TestTheRunForRealAccountsCleansUp(t *testing.T) {
+	t.Parallel()
 	clouds, err := emulator.Start(t.Context(), "127.0.0.1:0", sim.Options{Delay: time.Millisecond, ForeignPools: 1})
 	if err != nil {
 		t.Fatal(err)

@@ -60,6 +60,7 @@ func (m *mirror) want(when string, down bool) {
 }
 
 func TestAWatchFollowsAnOutage(t *testing.T) {
+	t.Parallel()
 	all := adaptertest.Start(t, "")
 	h, empty := all.On(t, "ess"), `{"size":{"desired":0}}`
 	h.Create("a", adaptertest.Small, empty)

@@ -38,6 +38,7 @@ func nextEvent(t *testing.T, lines *bufio.Scanner) (_ *pb.WatchNodePoolsResponse
 }
 
 func TestWatchOverREST(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "ess")
 	h.Create("a", adaptertest.Small, `{"labels":{"team":"ml"}}`)
 	h.Create("b", adaptertest.Small)
@@ -91,6 +92,7 @@ func churn(h *adaptertest.Harness, id string, changes int) {
 }
 
 func TestASlowWatcherGetsAnErrorAndHoldsUpNobody(t *testing.T) {
+	t.Parallel()
 	h := adaptertest.Start(t, "ess")
 	h.Create("a", adaptertest.Small, `{"size":{"desired":0}}`)
 	all := func(*pb.NodePool) bool { return true }

@@ -56,7 +56,10 @@ func TestChaos(t *testing.T) {
 		})
 	}
 	t.Run("clients", func(t *testing.T) {
-		t.Parallel()
+		// The run waits longest, for a dead replica's jobs, so it keeps its place among the parallel tests.
+		if *long {
+			t.Parallel()
+		}
 		newChaos(t, size).run()
 	})
 }

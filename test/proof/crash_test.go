@@ -48,17 +48,20 @@ func TestCrashMatrix(t *testing.T) {
 			pick := r.IntN(1 << 20)
 			t.Run(provider+"/"+c.name, func(t *testing.T) {
 				t.Parallel()
-				writes, want := runTrial(t, provider, c, -1, mishap{})
+				var writes []string
+				var want outcome
+				adaptertest.SimulateNow(t, func(t *testing.T) { writes, want = runTrial(t, provider, c, -1, mishap{}) })
 				if len(writes) == 0 {
 					t.Fatal("the change wrote nothing")
 				}
 				for cell := range len(writes) * len(mishaps) {
 					if at, m := cell/len(mishaps), mishaps[cell%len(mishaps)]; *long || cell == pick%(len(writes)*len(mishaps)) {
 						t.Run(fmt.Sprintf("%s %d %s", m.name, at+1, writes[at]), func(t *testing.T) {
-							t.Parallel()
-							cells.Add(1)
-							wrote, got := runTrial(t, provider, c, at, m)
-							equal(t, fmt.Sprintf("the cloud after %v, against the undisturbed %v", wrote, writes), got, want)
+							adaptertest.Simulate(t, func(t *testing.T) {
+								cells.Add(1)
+								wrote, got := runTrial(t, provider, c, at, m)
+								equal(t, fmt.Sprintf("the cloud after %v, against the undisturbed %v", wrote, writes), got, want)
+							})
 						})
 					}
 				}

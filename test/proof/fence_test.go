@@ -39,32 +39,33 @@ func (f *freezer) Apply(ctx context.Context, run *adapters.Run) (adapters.Progre
 // again, and freezes. Another takes over, decides the same, and sends it. Then the
 // first wakes up. TKE has no idempotency token, so it must send nothing.
 func TestTwoWorkersResendOnce(t *testing.T) {
-	t.Parallel()
-	first := &freezer{thaw: make(chan struct{})}
-	h := adaptertest.Start(t, "tke", adaptertest.Options{Daemon: func(o *daemon.Options) {
-		open := o.Providers.Adapter
-		o.Providers.Adapter = func(c *configpb.Cluster, env adapters.Env) (_ adapters.Adapter, err error) {
-			first.Adapter, err = open(c, env)
-			return first, err
+	adaptertest.Simulate(t, func(t *testing.T) {
+		first := &freezer{thaw: make(chan struct{})}
+		h := adaptertest.Start(t, "tke", adaptertest.Options{Daemon: func(o *daemon.Options) {
+			open := o.Providers.Adapter
+			o.Providers.Adapter = func(c *configpb.Cluster, env adapters.Env) (_ adapters.Adapter, err error) {
+				first.Adapter, err = open(c, env)
+				return first, err
+			}
+		}})
+		var creates atomic.Int32
+		h.Emulator.Intercept(func(call sim.Call, _ func()) (drop bool) {
+			return call.Action == "CreateClusterNodePool" && creates.Add(1) == 1
+		})
+		op := h.Begin(h.CreateRequest(poolID, small))
+		h.Soon("the first worker to freeze", func() bool { return first.calls.Load() == 2 && first.frozenInCreate.Load() == 1 })
+		equal(t, "creates sent before the takeover", creates.Load(), 1)
+
+		_, err := h.Daemon.Service.Engine.Turn(t.Context(), path.Base(op.GetName()), time.Now())
+		must(t, err)
+		if creates.Load() != 2 || first.thawed.Load() != 0 {
+			t.Fatalf("there was no race: %d creates, and the first worker went on %d times", creates.Load(), first.thawed.Load())
 		}
-	}})
-	var creates atomic.Int32
-	h.Emulator.Intercept(func(call sim.Call, _ func()) (drop bool) {
-		return call.Action == "CreateClusterNodePool" && creates.Add(1) == 1
+
+		close(first.thaw)
+		h.Soon("the first worker to go on", func() bool { return first.thawed.Load() == 1 })
+		equal(t, "creates sent, with the one that was lost", creates.Load(), 2)
+		must(t, h.Finish(op))
+		equal(t, "pools in the cloud", len(h.CloudPools()), 1)
 	})
-	op := h.Begin(h.CreateRequest(poolID, small))
-	h.Soon("the first worker to freeze", func() bool { return first.calls.Load() == 2 && first.frozenInCreate.Load() == 1 })
-	equal(t, "creates sent before the takeover", creates.Load(), 1)
-
-	_, err := h.Daemon.Service.Engine.Turn(t.Context(), path.Base(op.GetName()), time.Now())
-	must(t, err)
-	if creates.Load() != 2 || first.thawed.Load() != 0 {
-		t.Fatalf("there was no race: %d creates, and the first worker went on %d times", creates.Load(), first.thawed.Load())
-	}
-
-	close(first.thaw)
-	h.Soon("the first worker to go on", func() bool { return first.thawed.Load() == 1 })
-	equal(t, "creates sent, with the one that was lost", creates.Load(), 2)
-	must(t, h.Finish(op))
-	equal(t, "pools in the cloud", len(h.CloudPools()), 1)
 }

@@ -84,36 +84,37 @@ func outage(t *testing.T, provider string, kind sim.Kind) {
 // TestAnAccountThatHangsHoldsUpNoOther has two accounts of one cloud. Every call
 // of the first is held until the second's resize has ended.
 func TestAnAccountThatHangsHoldsUpNoOther(t *testing.T) {
-	t.Parallel()
-	hung := adaptertest.Start(t, "tke", adaptertest.Options{Clusters: 2, Config: func(c *configpb.Config) {
-		// An account is known by where its credentials come from.
-		credentials, own := c.GetClusters()[1].GetTke().GetCredentials(), filepath.Join(t.TempDir(), "id")
-		must(t, os.Link(credentials.GetSecretId().GetFile(), own))
-		credentials.SecretId = &configpb.Secret{Source: &configpb.Secret_File{File: own}}
-	}})
-	if accounts := len(hung.Daemon.Service.Clusters().Accounts()); accounts != 2 {
-		t.Fatalf("the config makes %d accounts", accounts)
-	}
-	healthy := hung.On(t, "tke")
-	healthy.Cluster += "-2"
-	healthy.Create(poolID, small)
-	var held atomic.Int32
-	release := make(chan struct{})
-	defer close(release)
-	hung.Emulator.Intercept(func(call sim.Call, _ func()) (drop bool) {
-		if call.Action == "CreateClusterNodePool" {
-			held.Add(1)
-			<-release
+	adaptertest.Simulate(t, func(t *testing.T) {
+		hung := adaptertest.Start(t, "tke", adaptertest.Options{Clusters: 2, Config: func(c *configpb.Config) {
+			// An account is known by where its credentials come from.
+			credentials, own := c.GetClusters()[1].GetTke().GetCredentials(), filepath.Join(t.TempDir(), "id")
+			must(t, os.Link(credentials.GetSecretId().GetFile(), own))
+			credentials.SecretId = &configpb.Secret{Source: &configpb.Secret_File{File: own}}
+		}})
+		if accounts := len(hung.Daemon.Service.Clusters().Accounts()); accounts != 2 {
+			t.Fatalf("the config makes %d accounts", accounts)
 		}
-		return false
+		healthy := hung.On(t, "tke")
+		healthy.Cluster += "-2"
+		healthy.Create(poolID, small)
+		var held atomic.Int32
+		release := make(chan struct{})
+		defer close(release)
+		hung.Emulator.Intercept(func(call sim.Call, _ func()) (drop bool) {
+			if call.Action == "CreateClusterNodePool" {
+				held.Add(1)
+				<-release
+			}
+			return false
+		})
+		for i := range 40 {
+			hung.Begin(hung.CreateRequest(fmt.Sprint("p", i), small))
+		}
+		await(t, "the first account's turns to be taken", func() bool { return held.Load() >= 16 })
+		healthy.Resize(poolID, 6)
+		// A call that had timed out would have let another be made.
+		if n := held.Load(); n != 16 {
+			t.Errorf("the resize ended only after %d calls of the other account", n)
+		}
 	})
-	for i := range 40 {
-		hung.Begin(hung.CreateRequest(fmt.Sprint("p", i), small))
-	}
-	await(t, "the first account's turns to be taken", func() bool { return held.Load() >= 16 })
-	healthy.Resize(poolID, 6)
-	// A call that had timed out would have let another be made.
-	if n := held.Load(); n != 16 {
-		t.Errorf("the resize ended only after %d calls of the other account", n)
-	}
 }

@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 	if scratch, err = os.MkdirTemp("", "proof"); err != nil {
 		panic(err)
 	}
-	m.Run()
+	adaptertest.Main(m)
 	if err := os.RemoveAll(scratch); err != nil {
 		panic(err)
 	}

@@ -46,23 +46,25 @@ func TestAPollThatChangesNothingWritesNothing(t *testing.T) {
 	t.Parallel()
 	for _, provider := range providers {
 		t.Run(provider, func(t *testing.T) {
-			h := adaptertest.Start(t, provider, adaptertest.Options{ForeignPools: 2})
-			polls := func() {
-				served := h.Emulator.Served()
-				h.Soon("polls", func() bool { return h.Emulator.Served() > served+15 })
-			}
-			op := h.Begin(h.CreateRequest(poolID, small))
-			wantNoUpdates(h, "a create that waits", polls)
-			must(t, h.Finish(op))
-			op = h.Begin(&pb.ResizeNodePoolRequest{Name: h.Name(poolID), Desired: new(int32(6))})
-			wantNoUpdates(h, "a resize that waits", polls)
-			must(t, h.Finish(op))
+			adaptertest.Simulate(t, func(t *testing.T) {
+				h := adaptertest.Start(t, provider, adaptertest.Options{ForeignPools: 2})
+				polls := func() {
+					served := h.Emulator.Served()
+					h.Soon("polls", func() bool { return h.Emulator.Served() > served+15 })
+				}
+				op := h.Begin(h.CreateRequest(poolID, small))
+				wantNoUpdates(h, "a create that waits", polls)
+				must(t, h.Finish(op))
+				op = h.Begin(&pb.ResizeNodePoolRequest{Name: h.Name(poolID), Desired: new(int32(6))})
+				wantNoUpdates(h, "a resize that waits", polls)
+				must(t, h.Finish(op))
 
-			wantNoUpdates(h, "a sync and a refresh", func() {
-				began := time.Now()
-				must(t, h.Sync())
-				h.Refresh(poolID)
-				equal(t, "the pool is dated by the sync", observeTime(h).Before(began), false)
+				wantNoUpdates(h, "a sync and a refresh", func() {
+					began := time.Now()
+					must(t, h.Sync())
+					h.Refresh(poolID)
+					equal(t, "the pool is dated by the sync", observeTime(h).Before(began), false)
+				})
 			})
 		})
 	}
@@ -85,29 +87,35 @@ func TestTheTimeOfAQuietSyncSurvives(t *testing.T) {
 		h.Restart()
 	}
 	t.Run("a restart", func(t *testing.T) {
-		h, synced := quiet(t)
-		h.Fault(sim.Fault{Kind: sim.Hang})
-		h.Restart()
-		equal(t, "the pool's time", observeTime(h), synced)
-		equal(t, "stale", isStale(h), false)
+		adaptertest.Simulate(t, func(t *testing.T) {
+			h, synced := quiet(t)
+			h.Fault(sim.Fault{Kind: sim.Hang})
+			h.Restart()
+			equal(t, "the pool's time", observeTime(h), synced)
+			equal(t, "stale", isStale(h), false)
+		})
 	})
 	t.Run("a crash after a sweep", func(t *testing.T) {
-		h, synced := quiet(t)
-		must(t, h.Daemon.Service.Engine.Sweep(t.Context(), time.Now()))
-		h.Fault(sim.Fault{Kind: sim.Hang})
-		crash(h)
-		equal(t, "the pool's time", observeTime(h), synced)
+		adaptertest.Simulate(t, func(t *testing.T) {
+			h, synced := quiet(t)
+			must(t, h.Daemon.Service.Engine.Sweep(t.Context(), time.Now()))
+			h.Fault(sim.Fault{Kind: sim.Hang})
+			crash(h)
+			equal(t, "the pool's time", observeTime(h), synced)
+		})
 	})
 	t.Run("a crash during an outage", func(t *testing.T) {
-		h, synced := quiet(t)
-		h.Fault(sim.Fault{Kind: sim.Down})
-		equal(t, "the sync failed", h.Sync() != nil, true)
-		crash(h)
-		equal(t, "the pool's time", observeTime(h), synced)
-		equal(t, "stale", isStale(h), true)
+		adaptertest.Simulate(t, func(t *testing.T) {
+			h, synced := quiet(t)
+			h.Fault(sim.Fault{Kind: sim.Down})
+			equal(t, "the sync failed", h.Sync() != nil, true)
+			crash(h)
+			equal(t, "the pool's time", observeTime(h), synced)
+			equal(t, "stale", isStale(h), true)
 
-		h.Emulator.ClearFaults()
-		await(t, "a sync", func() bool { return h.Sync() == nil && !isStale(h) })
+			h.Emulator.ClearFaults()
+			await(t, "a sync", func() bool { return h.Sync() == nil && !isStale(h) })
+		})
 	})
 }
 

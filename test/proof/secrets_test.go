@@ -96,8 +96,10 @@ func TestSecretsStayIn(t *testing.T) {
 			t.Errorf("%s never held %q, so the search proves little", where, proof)
 		}
 		for name, secret := range canaries(s) {
-			if at := spellings(secret).FindIndex(w.said[where]); at != nil {
-				t.Errorf("%s is in %s, after: %s", name, where, w.said[where][max(0, at[0]-300):at[0]])
+			for _, spelling := range spellings(secret) {
+				if at := bytes.Index(w.said[where], []byte(spelling)); at >= 0 {
+					t.Errorf("%s is in %s, after: %s", name, where, w.said[where][max(0, at-300):at])
+				}
 			}
 		}
 	}
@@ -152,12 +154,12 @@ func canaries(s *site) map[string]string {
 	return secrets
 }
 
-// spellings matches a secret as it is, or anywhere in base64 text such as user data.
-func spellings(secret string) *regexp.Regexp {
-	all := []string{regexp.QuoteMeta(secret)}
+// spellings returns a secret as it is, and as it would be anywhere in base64 text such as user data.
+func spellings(secret string) []string {
+	all := []string{secret}
 	for skip := range 3 {
 		whole := secret[skip:]
-		all = append(all, regexp.QuoteMeta(base64.StdEncoding.EncodeToString([]byte(whole[:len(whole)/3*3]))))
+		all = append(all, base64.StdEncoding.EncodeToString([]byte(whole[:len(whole)/3*3])))
 	}
-	return regexp.MustCompile(strings.Join(all, "|"))
+	return all
 }

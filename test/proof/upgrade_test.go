@@ -63,7 +63,6 @@ func upgrade(t *testing.T, recorded, driver, source string, useDatabase func(*da
 	var r recording
 	must(t, json.Unmarshal(unpack(t, recorded), &r))
 	h := adaptertest.Start(t, "", adaptertest.Options{Clusters: fixtureClusters, ForeignPools: fixtureForeignPools, Config: func(c *configpb.Config) {
-		c.PollInterval.Nanos *= 10
 		for _, cluster := range c.GetClusters() {
 			cluster.Kubeconfig, cluster.AllowUndrained = nil, false // as in the release's config
 		}

@@ -38,8 +38,10 @@ const (
 	Delay         = 10 * time.Minute
 	stepsPerDelay = 3
 
-	pollInterval = 5 * time.Millisecond
-	// lookInterval is the least time between two looks at a condition.
+	// pollInterval is for the real clock. A shorter one would only make River look for
+	// jobs more often, since it saves those that have snoozed just four times a second.
+	pollInterval = 50 * time.Millisecond
+	// lookInterval is the least time between two looks at a condition in a simulation.
 	lookInterval = 10 * time.Millisecond
 	// laggingReads is the read at which a write whose reply was lost has shown.
 	laggingReads = 4
@@ -318,11 +320,12 @@ func (h *Harness) until(what string, holds func() bool, tick func()) {
 // was called meanwhile. Looks are close together during a turn, so that a test can act
 // in the middle of it, and far apart otherwise.
 func (h *Harness) pause(inTurn bool) (called bool) {
-	served := h.Emulator.Served()
-	time.Sleep(lookInterval)
 	if h.simulation == nil {
+		time.Sleep(pollInterval / 2)
 		return false
 	}
+	served := h.Emulator.Served()
+	time.Sleep(lookInterval)
 	for idle := lookInterval; !inTurn && idle < simulatedPollInterval/2 && h.Emulator.Served() == served; idle += lookInterval {
 		time.Sleep(lookInterval)
 	}

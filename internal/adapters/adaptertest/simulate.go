@@ -42,7 +42,7 @@ const (
 func Simulate(t *testing.T, test func(*testing.T)) {
 	t.Helper()
 	t.Parallel()
-	simulate(t, test)
+	SimulateNow(t, test)
 }
 
 // simulation is what the harnesses of one bubble share.
@@ -61,7 +61,8 @@ func simulationOf(t testing.TB) *simulation {
 	return s
 }
 
-func simulate(t *testing.T, test func(*testing.T)) {
+// SimulateNow is Simulate without t.Parallel, for a part of a test that goes on afterwards.
+func SimulateNow(t *testing.T, test func(*testing.T)) {
 	t.Helper()
 	// A bubble can start neither a subtest nor another bubble, so a goroutine outside does.
 	requests, done := make(chan func()), make(chan struct{})
@@ -73,7 +74,7 @@ func simulate(t *testing.T, test func(*testing.T)) {
 		}
 	}()
 	subtest := func(name string, test func(*testing.T)) {
-		requests <- func() { t.Run(name, func(t *testing.T) { simulate(t, test) }) }
+		requests <- func() { t.Run(name, func(t *testing.T) { SimulateNow(t, test) }) }
 		<-done
 	}
 	synctest.Test(t, func(t *testing.T) {

@@ -27,6 +27,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
 )
 
@@ -49,7 +50,7 @@ var (
 
 func TestMain(m *testing.M) {
 	defer shared.stop()
-	m.Run()
+	adaptertest.Main(m)
 }
 
 func server(t *testing.T) *apiServer {

@@ -32,6 +32,7 @@ func summary(e *pb.AuditEntry) string {
 }
 
 func TestAuditTrail(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		r, ctx, name := start(t, staff), t.Context(), gke+"/nodePools/a"
 		operator, admin := r.as(protocol, "operator"), r.as(protocol, "admin")
@@ -68,6 +69,7 @@ func TestAuditTrail(t *testing.T) {
 }
 
 func TestAuditOfAddOns(t *testing.T) {
+	t.Parallel()
 	r, sent := start(t), &pb.Cluster{}
 	c := r.as("rest", "")
 	must(t, protojson.Unmarshal([]byte(`{"name":"`+gke+`","gke":{"datapathObservability":{"enableMetrics":true}}}`), sent))

@@ -28,6 +28,7 @@ func (r *rig) fetch(method, path, body string, sent headers) (int, http.Header) 
 }
 
 func TestForeignPagesCannotDriveTheAPI(t *testing.T) {
+	t.Parallel()
 	r := start(t, func(c *configpb.Config) { c.Access = &configpb.Access{CorsOrigins: []string{portal}} })
 	own := "http://" + r.Daemon.HTTPAddr
 	for what, test := range map[string]struct {
@@ -54,6 +55,7 @@ func TestForeignPagesCannotDriveTheAPI(t *testing.T) {
 }
 
 func TestCORS(t *testing.T) {
+	t.Parallel()
 	r := start(t, staff)
 	preflight := func(origin string) string {
 		_, reply := r.fetch(http.MethodOptions, "/v1/caller", "", headers{"Origin": origin, "Access-Control-Request-Method": "PATCH", "Access-Control-Request-Headers": "authorization,content-type"})

@@ -44,6 +44,7 @@ func (r *rig) counter(name string) (n int) {
 }
 
 func TestTokensBeyondLoopbackNeedTLS(t *testing.T) {
+	t.Parallel()
 	opts := start(t, staff).Start
 	// This address is for documentation, so not even a server without the guard could listen on it.
 	opts.DataDir, opts.GRPCAddr = filepath.Join(t.TempDir(), "data"), "192.0.2.1:0"
@@ -59,6 +60,7 @@ func TestTokensBeyondLoopbackNeedTLS(t *testing.T) {
 }
 
 func TestFailedSignInsAreLimitedAndLockNobodyOut(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		issuer := newIssuer(t)
 		core, logs := observer.New(zap.InfoLevel)
@@ -104,6 +106,7 @@ func (r *rig) connect(address string) net.Conn {
 }
 
 func TestConnectionLimits(t *testing.T) {
+	t.Parallel()
 	for name, l := range map[string]*configpb.Limits{"in all": {MaxConnections: 2}, "per address": {MaxConnectionsPerAddress: 2}} {
 		t.Run(name, func(t *testing.T) {
 			r := start(t, staff, limits(l))
@@ -127,6 +130,7 @@ func TestConnectionLimits(t *testing.T) {
 }
 
 func TestErrorsDoNotEchoLargeInput(t *testing.T) {
+	t.Parallel()
 	r := start(t)
 	huge, long, pools := strings.Repeat("x", 1000000), strings.Repeat("x", 30000), "/v1/"+gke+"/nodePools"
 	var labels []string

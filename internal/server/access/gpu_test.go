@@ -14,6 +14,7 @@ import (
 )
 
 func TestZeroGPUsAreRefused(t *testing.T) {
+	t.Parallel()
 	r := &rig{adaptertest.Start(t, "tke"), t}
 	const advice = "shape.gpu.count: it must be at least 1"
 	spec := func(gpu string) string { return `{"shape":{"vcpus":4,"gpu":` + gpu + `},"size":{"desired":0}}` }
@@ -39,6 +40,7 @@ func TestZeroGPUsAreRefused(t *testing.T) {
 }
 
 func TestAPoolWithAnEmptyGPUCanBeSentBack(t *testing.T) {
+	t.Parallel()
 	r := &rig{adaptertest.Start(t, "tke"), t}
 	code, _ := r.send(http.MethodPost, "/v1/"+tke+"/nodePools?nodePoolId=a", `{"shape":{"vcpus":4,"gpu":{}},"size":{"desired":0}}`)
 	equal(t, "create", code, http.StatusOK)

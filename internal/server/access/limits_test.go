@@ -42,6 +42,7 @@ func (r *rig) stock(pools, bytes int) {
 }
 
 func TestSizeLimits(t *testing.T) {
+	t.Parallel()
 	r := start(t)
 	r.stock(1001, 1)
 	eachProtocol(t, func(t *testing.T, protocol string) {
@@ -79,6 +80,7 @@ func TestSizeLimits(t *testing.T) {
 }
 
 func TestRequestsPerCaller(t *testing.T) {
+	t.Parallel()
 	r := start(t, staff, limits(&configpb.Limits{RequestsPerSecond: new(int32(1))}))
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		greedy := r.as(protocol, "viewer")
@@ -97,6 +99,7 @@ func TestRequestsPerCaller(t *testing.T) {
 }
 
 func TestWatcherLimits(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		r := start(t, staff, limits(&configpb.Limits{MaxWatchers: 2, MaxWatchersPerCaller: 1}))
 		open := func(caller string) error { _, _, err := r.as(protocol, caller).watch(t, gke); return err }

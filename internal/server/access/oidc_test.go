@@ -72,6 +72,7 @@ func (i *issuer) config(c *configpb.Config) {
 }
 
 func TestOIDC(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		i := newIssuer(t)
 		r := start(t, i.config)
@@ -106,6 +107,7 @@ func TestOIDC(t *testing.T) {
 }
 
 func TestIssuerIsAskedLateAndLittle(t *testing.T) {
+	t.Parallel()
 	i := newIssuer(t)
 	i.down.Store(true)
 	r := start(t, i.config, limits(&configpb.Limits{FailedSignInsPerMinute: new(int32(0))}))
@@ -129,8 +131,8 @@ func TestIssuerIsAskedLateAndLittle(t *testing.T) {
 	}
 }
 
+// It runs alone, since the watches must open before the token expires.
 func TestWatchEndsWithItsJWT(t *testing.T) {
-	t.Parallel()
 	i := newIssuer(t)
 	r := start(t, i.config)
 	token := i.sign(t, claims{"exp": time.Now().Add(3 * time.Second).Unix()})

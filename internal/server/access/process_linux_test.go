@@ -40,7 +40,8 @@ func startChild(t *testing.T) *child {
 	self, err := os.Executable()
 	must(t, err)
 	cmd := exec.Command(self, "-test.run=^"+t.Name()+"$") //nolint:noctx // closing its input ends it
-	cmd.Env = append(os.Environ(), childVariable+"=1")
+	// The collector runs as in production, not as adaptertest.Main would set it.
+	cmd.Env = append(os.Environ(), childVariable+"=1", "GOGC=100")
 	input, err := cmd.StdinPipe()
 	must(t, err)
 	pipe, err := cmd.StdoutPipe()

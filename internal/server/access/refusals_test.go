@@ -13,6 +13,7 @@ import (
 )
 
 func TestRefusedChangesAreAudited(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		r, ctx := start(t, staff, guard(&configpb.Guardrails{MaxNodes: new(int32(3))})), t.Context()
 		viewer, operator := r.as(protocol, "viewer"), r.as(protocol, "operator")
@@ -55,6 +56,7 @@ func TestRefusedChangesAreAudited(t *testing.T) {
 }
 
 func TestRefusalsAreAuditedAtABoundedRate(t *testing.T) {
+	t.Parallel()
 	r := start(t, staff)
 	const tries = 200
 	req, viewer := &pb.DeleteNodePoolRequest{Name: gke + "/nodePools/" + strings.Repeat("a", 4000)}, r.as("grpc", "viewer")

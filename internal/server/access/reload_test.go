@@ -25,6 +25,7 @@ func dropTKE(c *configpb.Config) {
 }
 
 func TestWatchEndsWithItsAccess(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		r := start(t, staff, func(c *configpb.Config) {
 			c.Access.Bindings = append(c.Access.Bindings, bind("viewer", "token:admin", "tke-demo"))
@@ -49,6 +50,7 @@ func TestWatchEndsWithItsAccess(t *testing.T) {
 }
 
 func TestWaitEndsWithItsAccess(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		r := start(t, staff, func(c *configpb.Config) { c.Limits = &configpb.Limits{MaxWatchersPerCaller: 1} })
 		op, viewer := r.create(r.as(protocol, "root"), gke, "slow"), r.as(protocol, "viewer")
@@ -68,6 +70,7 @@ func TestWaitEndsWithItsAccess(t *testing.T) {
 }
 
 func TestBadReloadKeepsTheOldConfig(t *testing.T) {
+	t.Parallel()
 	r, files := start(t, staff), newAuthority(t).serve(t, t.TempDir(), "server")
 	viewer := r.as("rest", "viewer")
 	r.create(r.as("grpc", "root"), tke, "busy")
@@ -93,6 +96,7 @@ func TestBadReloadKeepsTheOldConfig(t *testing.T) {
 }
 
 func TestReloadAddsAndRemovesClusters(t *testing.T) {
+	t.Parallel()
 	var added *configpb.Cluster
 	r := start(t, func(c *configpb.Config) { added = cluster(c, "tke") }, dropTKE)
 	c := r.as("rest", "")
@@ -112,12 +116,14 @@ func TestReloadAddsAndRemovesClusters(t *testing.T) {
 }
 
 func TestRemovingTheLastTokenKeepsTheDoorShut(t *testing.T) {
+	t.Parallel()
 	r := start(t, staff)
 	must(t, r.reload(func(c *configpb.Config) { c.Access.Tokens = nil }))
 	refused(t, errOf(r.as("grpc", "").whoami(t)), problem.Unauthenticated)
 }
 
 func TestOpenAddressNeedsAuthentication(t *testing.T) {
+	t.Parallel()
 	opts := start(t).Start
 	opts.DataDir, opts.HTTPAddr = t.TempDir(), "0.0.0.0:0"
 	d, err := daemon.Start(t.Context(), opts)

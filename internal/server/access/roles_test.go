@@ -16,6 +16,7 @@ import (
 )
 
 func TestTokens(t *testing.T) {
+	t.Parallel()
 	r := start(t, staff)
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		caller, err := r.as(protocol, "operator").whoami(t)
@@ -34,6 +35,7 @@ func TestTokens(t *testing.T) {
 // TestEachMethodNeedsItsRole calls every method as every caller. The roles here
 // are those that the docs promise, not read from the server's table.
 func TestEachMethodNeedsItsRole(t *testing.T) {
+	t.Parallel()
 	const (
 		parent = `{"parent":"CLUSTER"}`
 		name   = `{"name":"CLUSTER/nodePools/absent"}`
@@ -79,6 +81,7 @@ func TestEachMethodNeedsItsRole(t *testing.T) {
 }
 
 func TestCallersSeeOnlyTheirClusters(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		r, ctx := start(t, staff), t.Context()
 		root, admin, viewer := r.as(protocol, "root"), r.as(protocol, "admin"), r.as(protocol, "viewer")
@@ -124,6 +127,7 @@ func TestCallersSeeOnlyTheirClusters(t *testing.T) {
 }
 
 func TestCancelNeedsOperatorOnTheTarget(t *testing.T) {
+	t.Parallel()
 	r := start(t, staff, func(c *configpb.Config) {
 		c.Access.Bindings = append(c.Access.Bindings, bind("admin", "token:viewer", "tke-demo"))
 	})

@@ -75,6 +75,7 @@ func named(name string) *x509.Certificate {
 }
 
 func TestClientCertificates(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		ca, stranger := newAuthority(t), newAuthority(t)
 		r := start(t, staff, func(c *configpb.Config) {
@@ -119,6 +120,7 @@ func TestClientCertificates(t *testing.T) {
 }
 
 func TestTheGatewaysHeaderIsIgnoredFromOutside(t *testing.T) {
+	t.Parallel()
 	ca := newAuthority(t)
 	r := start(t, func(c *configpb.Config) { c.Tls = ca.serve(t, t.TempDir(), "server") })
 	hash := sha256.Sum256(ca.Leaf.Raw)
@@ -132,6 +134,7 @@ func TestTheGatewaysHeaderIsIgnoredFromOutside(t *testing.T) {
 }
 
 func TestRenewedCertificateIsServed(t *testing.T) {
+	t.Parallel()
 	ca, dir := newAuthority(t), t.TempDir()
 	r := start(t, func(c *configpb.Config) { c.Tls = ca.serve(t, dir, "first") })
 	serves := func(want string) {

@@ -1,0 +1,9 @@
+package client
+
+import (
+	"testing"
+
+	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
+)
+
+func TestMain(m *testing.M) { adaptertest.Main(m) }
