@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+
+	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 )
 
 // No change replaces an ESS group, so the only copy is that of a group which vanished.
