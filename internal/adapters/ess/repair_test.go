@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 )
 
