@@ -150,7 +150,7 @@ func (w *write) checkCount() error {
 // limits, and the pool is now within them. Someone else may have set it lower than that.
 func (w *write) limitsAreMet() bool {
 	now := w.change.Live.Target()
-	return w.op.GetContract().GetApply().GetCountFromLimits() && w.native() == w.pool.GetCurrent() && plan.WithinLimits(now, w.pool.GetSpec()) == now
+	return w.op.GetContract().GetApply().GetCountSource() == state.Contract_LIMITS && w.native() == w.pool.GetCurrent() && plan.WithinLimits(now, w.pool.GetSpec()) == now
 }
 
 // keepsCountInSteps reports whether the write is part of a change of zones on a

@@ -45,7 +45,7 @@ func asked(n int32) edit { return func(w *write) { w.op.Contract.Count = &n } }
 func limitedTo(most int32) edit {
 	return func(w *write) {
 		w.pool.Spec, w.op.Contract.Count = &pb.NodePool{Size: &pb.Size{Max: &most}}, &most
-		w.op.Contract.Request = &state.Contract_Apply_{Apply: &state.Contract_Apply{CountFromLimits: true}}
+		w.op.Contract.Request = &state.Contract_Apply_{Apply: &state.Contract_Apply{CountSource: state.Contract_LIMITS}}
 	}
 }
 

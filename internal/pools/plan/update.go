@@ -92,8 +92,8 @@ func (s *Planner) apply(sub Subject, spec *pb.NodePool, request *state.Contract_
 	}
 	carryOver(sub, spec, res)
 	changes := s.wantedChanges(sub, spec, res, request.GetRepair())
-	count, fromLimits := s.wantedCount(sub, spec, res, changes, request)
-	request = &state.Contract_Apply{Repair: request.GetRepair(), Tidy: request.GetTidy(), CountFromLimits: fromLimits}
+	count, source := s.wantedCount(sub, spec, res, changes, request)
+	request = &state.Contract_Apply{Repair: request.GetRepair(), Tidy: request.GetTidy(), CountSource: source}
 	if worst(changes) < pb.Change_REPLACES_POOL {
 		p, err := begin().inPlace(res, changes, count)
 		if !problem.Is(err, problem.ReplaceNotAllowed) {
@@ -121,35 +121,45 @@ func (s *Planner) wantedChanges(sub Subject, spec *pb.NodePool, res *state.Resol
 	})
 }
 
+// fromRecord is the source of a count that a second plan can work out from the record.
+const fromRecord = state.Contract_COUNT_SOURCE_UNSPECIFIED
+
 // wantedCount returns the count that an update sets, or nil if it keeps the live one.
-// It also reports whether that count follows only from the spec's limits.
-func (s *Planner) wantedCount(sub Subject, spec *pb.NodePool, res *state.Resolution, changes []*pb.Change, request *state.Contract_Apply) (_ *int32, fromLimits bool) {
+// It also says why, so that the operation keeps to that if it has to plan again.
+func (s *Planner) wantedCount(sub Subject, spec *pb.NodePool, res *state.Resolution, changes []*pb.Change, request *state.Contract_Apply) (*int32, state.Contract_CountSource) {
 	native, stored, repair := sub.Pool.GetCurrent(), sub.Pool.GetSpec(), request.GetRepair()
 	live, was, is := Unsurged(native, sub.Current()), stored.GetSize(), spec.GetSize()
 	newLimits := was.GetMin() != is.GetMin() || was.GetMax() != is.GetMax() || (was.Max == nil) != (is.Max == nil) ||
 		touches(changes, minPath) || touches(changes, maxPath) || touches(sub.Pool.GetPending(), desiredPath)
 	owed, owes := native.Owed(sub.Current().Target())
 	// The specs are compared too, since a native that has taken over may already be resolved
-	// for the new count. A count that this request left pending to meet a limit was not asked for.
-	countAsked := (was.GetDesired() != is.GetDesired() || touches(s.asked(sub, res), desiredPath)) && !request.GetCountFromLimits()
+	// for the new count.
+	countAsked := was.GetDesired() != is.GetDesired() || touches(s.asked(sub, res), desiredPath) || !ownsCount(stored)
+	// By a second plan the record may have lost a count that was asked for, as when another
+	// native has taken over, or may hold as pending one that only met a limit.
+	if first := request.GetCountSource(); first != fromRecord {
+		countAsked = first == state.Contract_ASKED
+	}
 	// A half-made successor whose old pool has vanished must still reach that
 	// pool's count.
 	inherits := !native.GetCreated() && native.GetOrigin() != nil && native.GetOrigin().Count != nil
 	switch limited := WithinLimits(live.Target(), spec); {
-	case ownsCount(spec) && (repair || !ownsCount(stored) || countAsked || (!native.GetCreated() && !inherits)):
-		return res.GetSpec().GetSize().Desired, false
+	case ownsCount(spec) && countAsked:
+		return res.GetSpec().GetSize().Desired, state.Contract_ASKED
+	case ownsCount(spec) && (repair || (!native.GetCreated() && !inherits)):
+		return res.GetSpec().GetSize().Desired, fromRecord
 	case ownsCount(spec) && inherits && newLimits:
-		return new(WithinLimits(max(StartCount(native), live.Target()), spec)), false
+		return new(WithinLimits(max(StartCount(native), live.Target()), spec)), fromRecord
 	case ownsCount(spec) && inherits:
-		return new(max(StartCount(native), live.Target())), false
+		return new(max(StartCount(native), live.Target())), fromRecord
 	// An interrupted change of zones has yet to restore the count. If its write
 	// is still marked as accepted, this is the same operation planning again.
 	case owes && (owed > sub.Current().Target() || request.GetTidy() || native.GetCountWrite().GetAccepted()):
-		return new(WithinLimits(owed, spec)), false
+		return new(WithinLimits(owed, spec)), fromRecord
 	case limited != live.Target() && (repair || newLimits):
-		return &limited, true
+		return &limited, state.Contract_LIMITS
 	}
-	return nil, false
+	return nil, fromRecord
 }
 
 func (b *builder) inPlace(res *state.Resolution, changes []*pb.Change, count *int32) (*Plan, error) {

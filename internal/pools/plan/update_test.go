@@ -11,6 +11,7 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // running returns a pool that matches its spec, until edit changes it in the cloud.
@@ -111,5 +112,22 @@ func TestACountThatOnlyMeetsALimitIsNotKeptOnceThePoolIsWithinIt(t *testing.T) {
 	sub.Pool, sub.Current().Spec.Size.Desired = first.Pool, new(int32(2))
 	if again, err := planner.Replan(sub, first.Contract); err != nil || again.Nodes != 2 {
 		t.Errorf("after someone set 2 nodes, the plan is %v, %v", again, err)
+	}
+}
+
+func TestAnAskedCountHoldsWhenAnotherNativeTakesOver(t *testing.T) {
+	planner := testPlanner(1)
+	sub := running(t, planner, `"size":{"desired":3}`, func(*pb.NodePool) {})
+	first, err := planner.Update(sub, spec(t, `"size":{"desired":4}`), false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The pool vanishes, and leaves a successor that was resolved for 4 nodes and has 2.
+	sub.Pool = first.Pool
+	sub.Pool.Others = []*state.Native{{Generation: 2, Created: true, Resolution: proto.CloneOf(first.Resolution)}}
+	sub.Live = map[int32]*adapters.Pool{2: sub.Live[1]}
+	sub.Live[2].Spec.Size.Desired = new(int32(2))
+	if again, err := planner.Replan(sub, first.Contract); err != nil || again.Nodes != 4 {
+		t.Errorf("the second plan is %v, %v; want 4 nodes", again, err)
 	}
 }

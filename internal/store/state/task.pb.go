@@ -77,6 +77,59 @@ func (Task_Create_Phase) EnumDescriptor() ([]byte, []int) {
 	return file_nodepoold_state_v1_task_proto_rawDescGZIP(), []int{0, 1, 0}
 }
 
+// Why an apply sets the count.
+type Contract_CountSource int32
+
+const (
+	// It sets none, or the record says why.
+	Contract_COUNT_SOURCE_UNSPECIFIED Contract_CountSource = 0
+	// The caller asked for the spec's count.
+	Contract_ASKED Contract_CountSource = 1
+	// Nobody asked for one, but the pool was outside its limits.
+	Contract_LIMITS Contract_CountSource = 2
+)
+
+// Enum value maps for Contract_CountSource.
+var (
+	Contract_CountSource_name = map[int32]string{
+		0: "COUNT_SOURCE_UNSPECIFIED",
+		1: "ASKED",
+		2: "LIMITS",
+	}
+	Contract_CountSource_value = map[string]int32{
+		"COUNT_SOURCE_UNSPECIFIED": 0,
+		"ASKED":                    1,
+		"LIMITS":                   2,
+	}
+)
+
+func (x Contract_CountSource) Enum() *Contract_CountSource {
+	p := new(Contract_CountSource)
+	*p = x
+	return p
+}
+
+func (x Contract_CountSource) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Contract_CountSource) Descriptor() protoreflect.EnumDescriptor {
+	return file_nodepoold_state_v1_task_proto_enumTypes[1].Descriptor()
+}
+
+func (Contract_CountSource) Type() protoreflect.EnumType {
+	return &file_nodepoold_state_v1_task_proto_enumTypes[1]
+}
+
+func (x Contract_CountSource) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Contract_CountSource.Descriptor instead.
+func (Contract_CountSource) EnumDescriptor() ([]byte, []int) {
+	return file_nodepoold_state_v1_task_proto_rawDescGZIP(), []int{1, 0}
+}
+
 // One piece of an operation's work.
 type Task struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1441,10 +1494,10 @@ type Contract_Apply struct {
 	Repair bool `protobuf:"varint,1,opt,name=repair,proto3" json:"repair,omitempty"`
 	// Also remove what earlier operations left: predecessors, duplicates, a surge.
 	Tidy bool `protobuf:"varint,2,opt,name=tidy,proto3" json:"tidy,omitempty"`
-	// No count was asked for. The contract has one only because the pool was outside its limits.
-	CountFromLimits bool `protobuf:"varint,3,opt,name=count_from_limits,json=countFromLimits,proto3" json:"count_from_limits,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Why the contract has a count, where the record would not tell a new plan.
+	CountSource   Contract_CountSource `protobuf:"varint,3,opt,name=count_source,json=countSource,proto3,enum=nodepoold.state.v1.Contract_CountSource" json:"count_source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Contract_Apply) Reset() {
@@ -1491,11 +1544,11 @@ func (x *Contract_Apply) GetTidy() bool {
 	return false
 }
 
-func (x *Contract_Apply) GetCountFromLimits() bool {
+func (x *Contract_Apply) GetCountSource() Contract_CountSource {
 	if x != nil {
-		return x.CountFromLimits
+		return x.CountSource
 	}
-	return false
+	return Contract_COUNT_SOURCE_UNSPECIFIED
 }
 
 // Set the count to `count`.
@@ -1820,7 +1873,7 @@ const file_nodepoold_state_v1_task_proto_rawDesc = "" +
 	"\x06Search\x1a\b\n" +
 	"\x06Replan\x1a\t\n" +
 	"\aReleaseB\x06\n" +
-	"\x04kindJ\x04\b\x01\x10\x02J\x04\b\x03\x10\vJ\x04\b\f\x10\r\"\x97\b\n" +
+	"\x04kindJ\x04\b\x01\x10\x02J\x04\b\x03\x10\vJ\x04\b\f\x10\r\"\xfd\b\n" +
 	"\bContract\x12:\n" +
 	"\x05apply\x18\x01 \x01(\v2\".nodepoold.state.v1.Contract.ApplyH\x00R\x05apply\x12=\n" +
 	"\x06resize\x18\x02 \x01(\v2#.nodepoold.state.v1.Contract.ResizeH\x00R\x06resize\x12=\n" +
@@ -1837,11 +1890,11 @@ const file_nodepoold_state_v1_task_proto_rawDesc = "" +
 	"\x06sweeps\x18\r \x01(\bR\x06sweeps\x12\x16\n" +
 	"\x06unread\x18\x0e \x01(\bR\x06unread\x12=\n" +
 	"\x05ended\x18\x0f \x03(\v2'.nodepoold.state.v1.Contract.EndedEntryR\x05ended\x12\x16\n" +
-	"\x06picked\x18\x10 \x01(\x05R\x06picked\x1a_\n" +
+	"\x06picked\x18\x10 \x01(\x05R\x06picked\x1a\x80\x01\n" +
 	"\x05Apply\x12\x16\n" +
 	"\x06repair\x18\x01 \x01(\bR\x06repair\x12\x12\n" +
-	"\x04tidy\x18\x02 \x01(\bR\x04tidy\x12*\n" +
-	"\x11count_from_limits\x18\x03 \x01(\bR\x0fcountFromLimits\x1a\b\n" +
+	"\x04tidy\x18\x02 \x01(\bR\x04tidy\x12K\n" +
+	"\fcount_source\x18\x03 \x01(\x0e2(.nodepoold.state.v1.Contract.CountSourceR\vcountSource\x1a\b\n" +
 	"\x06Resize\x1a\b\n" +
 	"\x06Delete\x1a\x1c\n" +
 	"\x04Roll\x12\x14\n" +
@@ -1855,7 +1908,12 @@ const file_nodepoold_state_v1_task_proto_rawDesc = "" +
 	"\n" +
 	"EndedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01B\t\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"B\n" +
+	"\vCountSource\x12\x1c\n" +
+	"\x18COUNT_SOURCE_UNSPECIFIED\x10\x00\x12\t\n" +
+	"\x05ASKED\x10\x01\x12\n" +
+	"\n" +
+	"\x06LIMITS\x10\x02B\t\n" +
 	"\arequestB\b\n" +
 	"\x06_count\"h\n" +
 	"\aConsent\x12\x1e\n" +
@@ -1877,79 +1935,81 @@ func file_nodepoold_state_v1_task_proto_rawDescGZIP() []byte {
 	return file_nodepoold_state_v1_task_proto_rawDescData
 }
 
-var file_nodepoold_state_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_nodepoold_state_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_nodepoold_state_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_nodepoold_state_v1_task_proto_goTypes = []any{
 	(Task_Create_Phase)(0),            // 0: nodepoold.state.v1.Task.Create.Phase
-	(*Task)(nil),                      // 1: nodepoold.state.v1.Task
-	(*Contract)(nil),                  // 2: nodepoold.state.v1.Contract
-	(*Consent)(nil),                   // 3: nodepoold.state.v1.Consent
-	(*Task_Step)(nil),                 // 4: nodepoold.state.v1.Task.Step
-	(*Task_Create)(nil),               // 5: nodepoold.state.v1.Task.Create
-	(*Task_Update)(nil),               // 6: nodepoold.state.v1.Task.Update
-	(*Task_Delete)(nil),               // 7: nodepoold.state.v1.Task.Delete
-	(*Task_RemoveNode)(nil),           // 8: nodepoold.state.v1.Task.RemoveNode
-	(*Task_CloudRoll)(nil),            // 9: nodepoold.state.v1.Task.CloudRoll
-	(*Task_Settings)(nil),             // 10: nodepoold.state.v1.Task.Settings
-	(*Task_Wait)(nil),                 // 11: nodepoold.state.v1.Task.Wait
-	(*Task_Drain)(nil),                // 12: nodepoold.state.v1.Task.Drain
-	(*Task_Roll)(nil),                 // 13: nodepoold.state.v1.Task.Roll
-	(*Task_Promote)(nil),              // 14: nodepoold.state.v1.Task.Promote
-	(*Task_Forget)(nil),               // 15: nodepoold.state.v1.Task.Forget
-	(*Task_Search)(nil),               // 16: nodepoold.state.v1.Task.Search
-	(*Task_Replan)(nil),               // 17: nodepoold.state.v1.Task.Replan
-	(*Task_Release)(nil),              // 18: nodepoold.state.v1.Task.Release
-	(*Contract_Apply)(nil),            // 19: nodepoold.state.v1.Contract.Apply
-	(*Contract_Resize)(nil),           // 20: nodepoold.state.v1.Contract.Resize
-	(*Contract_Delete)(nil),           // 21: nodepoold.state.v1.Contract.Delete
-	(*Contract_Roll)(nil),             // 22: nodepoold.state.v1.Contract.Roll
-	(*Contract_DeleteNode)(nil),       // 23: nodepoold.state.v1.Contract.DeleteNode
-	(*Contract_RemoveDuplicates)(nil), // 24: nodepoold.state.v1.Contract.RemoveDuplicates
-	(*Contract_Release)(nil),          // 25: nodepoold.state.v1.Contract.Release
-	nil,                               // 26: nodepoold.state.v1.Contract.EndedEntry
-	(*timestamppb.Timestamp)(nil),     // 27: google.protobuf.Timestamp
-	(*v1.Change)(nil),                 // 28: nodepool.v1.Change
-	(*v1.Size)(nil),                   // 29: nodepool.v1.Size
-	(*v1.Node)(nil),                   // 30: nodepool.v1.Node
-	(*status.Status)(nil),             // 31: google.rpc.Status
+	(Contract_CountSource)(0),         // 1: nodepoold.state.v1.Contract.CountSource
+	(*Task)(nil),                      // 2: nodepoold.state.v1.Task
+	(*Contract)(nil),                  // 3: nodepoold.state.v1.Contract
+	(*Consent)(nil),                   // 4: nodepoold.state.v1.Consent
+	(*Task_Step)(nil),                 // 5: nodepoold.state.v1.Task.Step
+	(*Task_Create)(nil),               // 6: nodepoold.state.v1.Task.Create
+	(*Task_Update)(nil),               // 7: nodepoold.state.v1.Task.Update
+	(*Task_Delete)(nil),               // 8: nodepoold.state.v1.Task.Delete
+	(*Task_RemoveNode)(nil),           // 9: nodepoold.state.v1.Task.RemoveNode
+	(*Task_CloudRoll)(nil),            // 10: nodepoold.state.v1.Task.CloudRoll
+	(*Task_Settings)(nil),             // 11: nodepoold.state.v1.Task.Settings
+	(*Task_Wait)(nil),                 // 12: nodepoold.state.v1.Task.Wait
+	(*Task_Drain)(nil),                // 13: nodepoold.state.v1.Task.Drain
+	(*Task_Roll)(nil),                 // 14: nodepoold.state.v1.Task.Roll
+	(*Task_Promote)(nil),              // 15: nodepoold.state.v1.Task.Promote
+	(*Task_Forget)(nil),               // 16: nodepoold.state.v1.Task.Forget
+	(*Task_Search)(nil),               // 17: nodepoold.state.v1.Task.Search
+	(*Task_Replan)(nil),               // 18: nodepoold.state.v1.Task.Replan
+	(*Task_Release)(nil),              // 19: nodepoold.state.v1.Task.Release
+	(*Contract_Apply)(nil),            // 20: nodepoold.state.v1.Contract.Apply
+	(*Contract_Resize)(nil),           // 21: nodepoold.state.v1.Contract.Resize
+	(*Contract_Delete)(nil),           // 22: nodepoold.state.v1.Contract.Delete
+	(*Contract_Roll)(nil),             // 23: nodepoold.state.v1.Contract.Roll
+	(*Contract_DeleteNode)(nil),       // 24: nodepoold.state.v1.Contract.DeleteNode
+	(*Contract_RemoveDuplicates)(nil), // 25: nodepoold.state.v1.Contract.RemoveDuplicates
+	(*Contract_Release)(nil),          // 26: nodepoold.state.v1.Contract.Release
+	nil,                               // 27: nodepoold.state.v1.Contract.EndedEntry
+	(*timestamppb.Timestamp)(nil),     // 28: google.protobuf.Timestamp
+	(*v1.Change)(nil),                 // 29: nodepool.v1.Change
+	(*v1.Size)(nil),                   // 30: nodepool.v1.Size
+	(*v1.Node)(nil),                   // 31: nodepool.v1.Node
+	(*status.Status)(nil),             // 32: google.rpc.Status
 }
 var file_nodepoold_state_v1_task_proto_depIdxs = []int32{
-	27, // 0: nodepoold.state.v1.Task.start_time:type_name -> google.protobuf.Timestamp
-	4,  // 1: nodepoold.state.v1.Task.step:type_name -> nodepoold.state.v1.Task.Step
-	5,  // 2: nodepoold.state.v1.Task.create:type_name -> nodepoold.state.v1.Task.Create
-	6,  // 3: nodepoold.state.v1.Task.update:type_name -> nodepoold.state.v1.Task.Update
-	7,  // 4: nodepoold.state.v1.Task.delete:type_name -> nodepoold.state.v1.Task.Delete
-	8,  // 5: nodepoold.state.v1.Task.remove_node:type_name -> nodepoold.state.v1.Task.RemoveNode
-	9,  // 6: nodepoold.state.v1.Task.cloud_roll:type_name -> nodepoold.state.v1.Task.CloudRoll
-	10, // 7: nodepoold.state.v1.Task.settings:type_name -> nodepoold.state.v1.Task.Settings
-	11, // 8: nodepoold.state.v1.Task.wait:type_name -> nodepoold.state.v1.Task.Wait
-	12, // 9: nodepoold.state.v1.Task.drain:type_name -> nodepoold.state.v1.Task.Drain
-	13, // 10: nodepoold.state.v1.Task.roll:type_name -> nodepoold.state.v1.Task.Roll
-	14, // 11: nodepoold.state.v1.Task.promote:type_name -> nodepoold.state.v1.Task.Promote
-	15, // 12: nodepoold.state.v1.Task.forget:type_name -> nodepoold.state.v1.Task.Forget
-	16, // 13: nodepoold.state.v1.Task.search:type_name -> nodepoold.state.v1.Task.Search
-	17, // 14: nodepoold.state.v1.Task.replan:type_name -> nodepoold.state.v1.Task.Replan
-	18, // 15: nodepoold.state.v1.Task.release:type_name -> nodepoold.state.v1.Task.Release
-	19, // 16: nodepoold.state.v1.Contract.apply:type_name -> nodepoold.state.v1.Contract.Apply
-	20, // 17: nodepoold.state.v1.Contract.resize:type_name -> nodepoold.state.v1.Contract.Resize
-	21, // 18: nodepoold.state.v1.Contract.delete:type_name -> nodepoold.state.v1.Contract.Delete
-	22, // 19: nodepoold.state.v1.Contract.roll:type_name -> nodepoold.state.v1.Contract.Roll
-	23, // 20: nodepoold.state.v1.Contract.delete_node:type_name -> nodepoold.state.v1.Contract.DeleteNode
-	24, // 21: nodepoold.state.v1.Contract.remove_duplicates:type_name -> nodepoold.state.v1.Contract.RemoveDuplicates
-	25, // 22: nodepoold.state.v1.Contract.release:type_name -> nodepoold.state.v1.Contract.Release
-	3,  // 23: nodepoold.state.v1.Contract.consent:type_name -> nodepoold.state.v1.Consent
-	26, // 24: nodepoold.state.v1.Contract.ended:type_name -> nodepoold.state.v1.Contract.EndedEntry
+	28, // 0: nodepoold.state.v1.Task.start_time:type_name -> google.protobuf.Timestamp
+	5,  // 1: nodepoold.state.v1.Task.step:type_name -> nodepoold.state.v1.Task.Step
+	6,  // 2: nodepoold.state.v1.Task.create:type_name -> nodepoold.state.v1.Task.Create
+	7,  // 3: nodepoold.state.v1.Task.update:type_name -> nodepoold.state.v1.Task.Update
+	8,  // 4: nodepoold.state.v1.Task.delete:type_name -> nodepoold.state.v1.Task.Delete
+	9,  // 5: nodepoold.state.v1.Task.remove_node:type_name -> nodepoold.state.v1.Task.RemoveNode
+	10, // 6: nodepoold.state.v1.Task.cloud_roll:type_name -> nodepoold.state.v1.Task.CloudRoll
+	11, // 7: nodepoold.state.v1.Task.settings:type_name -> nodepoold.state.v1.Task.Settings
+	12, // 8: nodepoold.state.v1.Task.wait:type_name -> nodepoold.state.v1.Task.Wait
+	13, // 9: nodepoold.state.v1.Task.drain:type_name -> nodepoold.state.v1.Task.Drain
+	14, // 10: nodepoold.state.v1.Task.roll:type_name -> nodepoold.state.v1.Task.Roll
+	15, // 11: nodepoold.state.v1.Task.promote:type_name -> nodepoold.state.v1.Task.Promote
+	16, // 12: nodepoold.state.v1.Task.forget:type_name -> nodepoold.state.v1.Task.Forget
+	17, // 13: nodepoold.state.v1.Task.search:type_name -> nodepoold.state.v1.Task.Search
+	18, // 14: nodepoold.state.v1.Task.replan:type_name -> nodepoold.state.v1.Task.Replan
+	19, // 15: nodepoold.state.v1.Task.release:type_name -> nodepoold.state.v1.Task.Release
+	20, // 16: nodepoold.state.v1.Contract.apply:type_name -> nodepoold.state.v1.Contract.Apply
+	21, // 17: nodepoold.state.v1.Contract.resize:type_name -> nodepoold.state.v1.Contract.Resize
+	22, // 18: nodepoold.state.v1.Contract.delete:type_name -> nodepoold.state.v1.Contract.Delete
+	23, // 19: nodepoold.state.v1.Contract.roll:type_name -> nodepoold.state.v1.Contract.Roll
+	24, // 20: nodepoold.state.v1.Contract.delete_node:type_name -> nodepoold.state.v1.Contract.DeleteNode
+	25, // 21: nodepoold.state.v1.Contract.remove_duplicates:type_name -> nodepoold.state.v1.Contract.RemoveDuplicates
+	26, // 22: nodepoold.state.v1.Contract.release:type_name -> nodepoold.state.v1.Contract.Release
+	4,  // 23: nodepoold.state.v1.Contract.consent:type_name -> nodepoold.state.v1.Consent
+	27, // 24: nodepoold.state.v1.Contract.ended:type_name -> nodepoold.state.v1.Contract.EndedEntry
 	0,  // 25: nodepoold.state.v1.Task.Create.phase:type_name -> nodepoold.state.v1.Task.Create.Phase
-	28, // 26: nodepoold.state.v1.Task.Update.changes:type_name -> nodepool.v1.Change
-	29, // 27: nodepoold.state.v1.Task.Update.size:type_name -> nodepool.v1.Size
-	30, // 28: nodepoold.state.v1.Task.RemoveNode.node:type_name -> nodepool.v1.Node
-	31, // 29: nodepoold.state.v1.Task.Wait.launch_failure:type_name -> google.rpc.Status
-	30, // 30: nodepoold.state.v1.Task.Drain.also_cordon:type_name -> nodepool.v1.Node
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	29, // 26: nodepoold.state.v1.Task.Update.changes:type_name -> nodepool.v1.Change
+	30, // 27: nodepoold.state.v1.Task.Update.size:type_name -> nodepool.v1.Size
+	31, // 28: nodepoold.state.v1.Task.RemoveNode.node:type_name -> nodepool.v1.Node
+	32, // 29: nodepoold.state.v1.Task.Wait.launch_failure:type_name -> google.rpc.Status
+	31, // 30: nodepoold.state.v1.Task.Drain.also_cordon:type_name -> nodepool.v1.Node
+	1,  // 31: nodepoold.state.v1.Contract.Apply.count_source:type_name -> nodepoold.state.v1.Contract.CountSource
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_nodepoold_state_v1_task_proto_init() }
@@ -1988,7 +2048,7 @@ func file_nodepoold_state_v1_task_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nodepoold_state_v1_task_proto_rawDesc), len(file_nodepoold_state_v1_task_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
