@@ -50,8 +50,6 @@ type Inventory struct {
 	pools    map[string]*entry
 	names    []string // sorted
 	clusters map[string]clusterState
-	// syncBegan holds when each cluster's latest sync began.
-	syncBegan map[string]time.Time
 	// dropped holds, by cloud ID, when a pool in the cloud was removed from its
 	// record. A listing that began earlier may still show it, and must not bring
 	// it back as an unmanaged pool.
@@ -72,10 +70,7 @@ type entry struct {
 
 // New loads the inventory from the store. It calls no cloud.
 func New(ctx context.Context, s *store.Store, current func() *clusters.Set, log *zap.Logger) (*Inventory, error) {
-	inv := &Inventory{
-		store: s, clusterSet: current, log: log, began: time.Now(),
-		clusters: map[string]clusterState{}, syncBegan: map[string]time.Time{}, dropped: map[string]time.Time{},
-	}
+	inv := &Inventory{store: s, clusterSet: current, log: log, began: time.Now(), clusters: map[string]clusterState{}, dropped: map[string]time.Time{}}
 	if err := inv.load(ctx); err != nil {
 		return nil, err
 	}

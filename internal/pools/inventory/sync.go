@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -37,10 +36,7 @@ func (inv *Inventory) Sync(ctx context.Context, which ...*clusters.Cluster) map[
 	var mu sync.Mutex
 	var syncs sync.WaitGroup
 	turns := map[*clusters.Account]chan struct{}{}
-	inv.noteSyncBegan(which, began)
-	// In a random order, two syncs that overlap seldom wait for the same cluster.
-	for _, i := range rand.Perm(len(which)) {
-		cluster := which[i]
+	for _, cluster := range which {
 		if turns[cluster.Account] == nil {
 			turns[cluster.Account] = make(chan struct{}, syncsPerAccount)
 		}
@@ -48,7 +44,7 @@ func (inv *Inventory) Sync(ctx context.Context, which ...*clusters.Cluster) map[
 		syncs.Go(func() {
 			turn <- struct{}{}
 			defer func() { <-turn }()
-			if err := inv.sync(ctx, cluster, inv.lastSyncBegan(cluster)); err != nil {
+			if err := inv.sync(ctx, cluster, began); err != nil {
 				inv.syncFailed(ctx, cluster, began, err)
 				mu.Lock()
 				defer mu.Unlock()
@@ -61,24 +57,6 @@ func (inv *Inventory) Sync(ctx context.Context, which ...*clusters.Cluster) map[
 	// to check.
 	inv.changed.Raise()
 	return failures
-}
-
-func (inv *Inventory) noteSyncBegan(which []*clusters.Cluster, began time.Time) {
-	inv.mu.Lock()
-	defer inv.mu.Unlock()
-	for _, cluster := range which {
-		if began.After(inv.syncBegan[cluster.Name]) {
-			inv.syncBegan[cluster.Name] = began
-		}
-	}
-}
-
-// lastSyncBegan returns when the latest sync of a cluster began. An earlier one that
-// has yet to reach the cluster reads it as of then, so that one read serves both.
-func (inv *Inventory) lastSyncBegan(cluster *clusters.Cluster) time.Time {
-	inv.mu.RLock()
-	defer inv.mu.RUnlock()
-	return inv.syncBegan[cluster.Name]
 }
 
 func (inv *Inventory) syncFailed(ctx context.Context, cluster *clusters.Cluster, began time.Time, cause error) {
