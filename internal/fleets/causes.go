@@ -18,7 +18,7 @@ func (next step) because(cause string) step {
 
 // whyBuy says why the layout wants more nodes of an offer.
 func (s *scene) whyBuy(offer placer.Offer) string {
-	if counted, _ := s.sum(s.counted); counted < s.target {
+	if counted := s.tally(s.counted).amount; counted < s.target {
 		return fmt.Sprintf("the fleet was %s short of its target%s", describe(s.spec, s.target-counted), s.whyShort())
 	}
 	for _, m := range s.members {

@@ -286,7 +286,7 @@ func (c *controller) save(ctx context.Context, stored *state.Fleet, s *scene, em
 // advance writes the fleet's progress into its operation, and says whether and how that ends.
 func (s *scene) advance(op *state.Operation, gone bool) (ends bool, cause error) {
 	meta, status := op.GetMetadata(), s.record.GetStatus()
-	ready, _ := s.sum(readyNodes)
+	ready := s.tally(readyNodes).amount
 	meta.NodesDone, meta.NodesTotal = 0, 0
 	for _, m := range s.members {
 		meta.NodesDone, meta.NodesTotal = meta.GetNodesDone()+int32(min(readyNodes(m), s.counted(m))), meta.GetNodesTotal()+int32(s.counted(m))

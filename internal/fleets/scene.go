@@ -217,7 +217,7 @@ func (s *scene) counted(m *member) int64 {
 // serving returns the ready nodes that are sure to stay.
 func (s *scene) serving(m *member) int64 {
 	// While Kubernetes does not answer, the cloud calls a node ready that may not have joined.
-	unconfirmed := !m.idle() && s.growing(m) && m.site.cluster != nil && m.site.cluster.Kube != nil && m.GetObservation().GetStatus().GetReadinessSource() != pb.NodePoolStatus_KUBERNETES
+	unconfirmed := s.awaitsNodes(m) && m.site.cluster != nil && m.site.cluster.Kube != nil && m.GetObservation().GetStatus().GetReadinessSource() != pb.NodePoolStatus_KUBERNETES
 	if m.site.reach != reachable || unconfirmed {
 		return 0
 	}
@@ -226,15 +226,24 @@ func (s *scene) serving(m *member) int64 {
 
 func (s *scene) growing(m *member) bool { return s.record.GetMembers()[m.name()].GetGrows() }
 
-// sum adds up some of each member's nodes, in the target's unit.
-func (s *scene) sum(nodes func(*member) int64) (amount, onDemand int64) {
-	for _, m := range s.members {
-		part := nodes(m) * m.amount
-		if amount += part; !m.spot {
-			onDemand += part
-		}
+// awaitsNodes reports whether a member's running operation is a purchase.
+func (s *scene) awaitsNodes(m *member) bool { return !m.idle() && s.growing(m) }
+
+// tally is an amount in the target's unit, and the part of it that is not spot.
+type tally struct{ amount, onDemand int64 }
+
+func (t *tally) add(amount int64, spot bool) {
+	if t.amount += amount; !spot {
+		t.onDemand += amount
 	}
-	return amount, onDemand
+}
+
+// tally adds up some of each member's nodes.
+func (s *scene) tally(nodes func(*member) int64) (total tally) {
+	for _, m := range s.members {
+		total.add(nodes(m)*m.amount, m.spot)
+	}
+	return total
 }
 
 // cost adds up the price of some of each member's nodes. known is false if one has none.
@@ -254,5 +263,5 @@ func (s *scene) busy() bool {
 
 // buying reports whether a member that can be reached waits for nodes that it asked for.
 func (s *scene) buying() bool {
-	return slices.ContainsFunc(s.members, func(m *member) bool { return m.site.reach == reachable && !m.idle() && s.growing(m) })
+	return slices.ContainsFunc(s.members, func(m *member) bool { return m.site.reach == reachable && s.awaitsNodes(m) })
 }

@@ -22,7 +22,7 @@ func readyNodes(m *member) int64 {
 // status describes the members, and what keeps them from the layout. held is from steps,
 // and pending says that a step waits to be taken.
 func (s *scene) status(l *layout, held error, pending bool) *pb.FleetStatus {
-	ready, _ := s.sum(readyNodes)
+	ready := s.tally(readyNodes).amount
 	status := &pb.FleetStatus{ReadyAmount: shown(s.spec, ready), Conditions: s.silences()}
 	total, allKnown, moving := 0.0, true, pending || s.busy()
 	for _, m := range s.members {

@@ -29,12 +29,39 @@ type step struct {
 // first. Each is safe by itself, and the rest is worked out again after one is taken.
 // held says why nodes that the layout wants cannot be bought yet.
 func (s *scene) steps(l *layout) (steps []step, held error) {
-	buys, held := s.purchases(l)
+	buys, gain, held := s.purchases(l)
+	stalled := (held != nil || l.short()) && !s.helps(gain)
+	if stalled {
+		buys = nil
+	}
 	steps = slices.Concat(s.cuts(), buys, s.removals())
 	if len(steps) == 0 {
 		steps = s.forcedRemovals(l, held != nil)
 	}
+	if len(steps) == 0 && stalled {
+		steps = s.leftovers()
+	}
 	return steps, held
+}
+
+// helps reports whether part of a layout is worth buying: the fleet lacks it, or an
+// unwanted node could then go. A stalled move gives up nodes only while this is false,
+// so it does not buy them back.
+func (s *scene) helps(gain tally) bool {
+	counted := s.tally(s.counted)
+	if counted.amount < s.target || (counted.onDemand < s.onDemand && gain.onDemand > 0) {
+		return true
+	}
+	then := tally{counted.amount + gain.amount, counted.onDemand + gain.onDemand}
+	return slices.ContainsFunc(s.members, func(m *member) bool { return m.want < s.counted(m) && m.amount <= s.spare(then, m) })
+}
+
+// spare returns how much of a member's kind the fleet could lose, if it had so much.
+func (s *scene) spare(has tally, m *member) int64 {
+	if m.spot {
+		return has.amount - s.target
+	}
+	return min(has.amount-s.target, has.onDemand-s.onDemand)
 }
 
 func targetOf(m *member) pools.Target { return pools.Target{Name: m.name()} }
@@ -76,12 +103,12 @@ func (s *scene) cuts() (steps []step) {
 
 // purchases asks for the nodes that the layout adds, as far as the cost limit, the
 // guardrails and the quota allow while the nodes that they replace still run.
-func (s *scene) purchases(l *layout) (steps []step, held error) {
+func (s *scene) purchases(l *layout) (steps []step, gain tally, held error) {
 	if slices.ContainsFunc(s.members, func(m *member) bool { return m.site.reach == reachable && m.beingCut() }) {
-		return nil, nil
+		return nil, gain, nil
 	}
 	spent, _ := s.cost((*member).billed)
-	budget, rooms, gain := s.maxCost()-spent, map[*site]*placer.Room{}, int64(0)
+	budget, rooms := s.maxCost()-spent, map[*site]*placer.Room{}
 	for i, offer := range l.Offers {
 		at, wanted := &l.lots[i], min(l.nodes[i], maxMemberNodes)-offer.Running
 		if wanted <= 0 {
@@ -102,15 +129,11 @@ func (s *scene) purchases(l *layout) (steps []step, held error) {
 			continue
 		}
 		room.Nodes, room.VCPUs, rooms[at.site] = room.Nodes-n, room.VCPUs-n*offer.VCPUs, room
-		budget, gain = budget-float64(n)*offer.Price, gain+n*offer.Amount
+		budget -= float64(n) * offer.Price
+		gain.add(n*offer.Amount, offer.Spot)
 		steps = append(steps, s.purchase(at, offer.Running+n).because(s.whyBuy(offer)))
 	}
-	// Part of a move is worth buying only if it lets a node go.
-	counted, _ := s.sum(s.counted)
-	if held != nil && counted >= s.target && !slices.ContainsFunc(s.members, func(m *member) bool { return m.want < s.counted(m) && m.amount <= counted+gain-s.target }) {
-		return nil, held
-	}
-	return steps, held
+	return steps, gain, held
 }
 
 func (s *scene) purchase(at *lot, nodes int64) (buy step) {
@@ -130,12 +153,7 @@ func (s *scene) purchase(at *lot, nodes int64) (buy step) {
 // removable returns how many of a member's unwanted nodes can go while the ready ones
 // still meet the target. The cloud may pick, so each is taken to be a ready one.
 func (s *scene) removable(m *member) int64 {
-	unwanted := m.asked() - m.want
-	amount, onDemand := s.sum(s.serving)
-	spare := amount - s.target
-	if !m.spot {
-		spare = min(spare, onDemand-s.onDemand)
-	}
+	unwanted, spare := m.asked()-m.want, s.spare(s.tally(s.serving), m)
 	switch {
 	case m.ready == 0 || m.amount == 0 || (m.ready == s.serving(m) && min(unwanted, m.ready)*m.amount <= spare), s.target == 0:
 		return unwanted
@@ -163,6 +181,26 @@ func (s *scene) removals() (steps []step) {
 		// Someone else has resized it to a count that suits, or its create stopped half way.
 		case m.idle() && m.want == asked && (asked != int64(m.GetSpec().GetSize().GetDesired()) || !m.GetCurrent().GetCreated()):
 			steps = append(steps, resize(m, asked).because("the count that it has in the cloud suits the fleet"))
+		}
+	}
+	return steps
+}
+
+// leftovers takes away wanted nodes that a stalled move has bought, and that are too few
+// to stand in for an old one. They stay while a failed launch waits to be tried again.
+func (s *scene) leftovers() (steps []step) {
+	if s.busy() || slices.ContainsFunc(s.sites, func(at *site) bool { return len(s.launchSetbacks(at)) > 0 }) {
+		return nil
+	}
+	serving := s.tally(s.serving)
+	for _, m := range s.members {
+		if !s.open(m) || m.amount == 0 || s.serving(m) < m.billed() {
+			continue
+		}
+		if n := min(m.asked(), s.spare(serving, m)/m.amount); n > 0 {
+			removal := resize(m, m.asked()-n).because("a move cannot go on, and the fleet meets its target without these nodes")
+			removal.needsRefresh = true
+			steps = append(steps, removal)
 		}
 	}
 	return steps
@@ -200,13 +238,13 @@ func (s *scene) forcedRemovals(l *layout, held bool) (steps []step) {
 // gainsByBreaking reports whether the fleet is surely short, and the layout less so. The
 // nodes of a lost member may still serve.
 func (s *scene) gainsByBreaking(l *layout) bool {
-	counted, _ := s.sum(s.counted)
-	atBest, _ := s.sum(func(m *member) int64 {
+	counted := s.tally(s.counted).amount
+	atBest := s.tally(func(m *member) int64 {
 		if m.site.reach == lost {
 			return m.ready
 		}
 		return s.counted(m)
-	})
+	}).amount
 	return atBest < s.target && counted < l.amount()
 }
 
