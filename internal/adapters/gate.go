@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -61,6 +62,7 @@ type Gate struct {
 	background chan struct{}
 	observe    Observer
 	shared     *flight.Latest[any]
+	common     *sync.Map
 	// guardedOnly refuses a write whose context has no Guard.
 	guardedOnly bool
 }
@@ -87,7 +89,7 @@ func (g *Gate) GuardedOnly() *Gate {
 func NewGate(requestsPerSecond float64, burst int, firstRetry time.Duration) *Gate {
 	return &Gate{
 		limiter: rate.NewLimiter(rate.Limit(requestsPerSecond), burst), firstRetry: firstRetry,
-		background: make(chan struct{}, 1), shared: new(flight.Latest[any]),
+		background: make(chan struct{}, 1), shared: new(flight.Latest[any]), common: new(sync.Map),
 	}
 }
 

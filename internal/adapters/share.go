@@ -31,6 +31,13 @@ func Share[T any](ctx context.Context, g *Gate, key string, read func(context.Co
 	return result.Value.(T), nil
 }
 
+// Common makes a value once for all the clusters of the gate's account that ask for it by
+// one key, such as the source of their tokens.
+func Common[T any](g *Gate, key string, build func() (T, error)) (T, error) {
+	once, _ := g.common.LoadOrStore(key, sync.OnceValues(build))
+	return once.(func() (T, error))()
+}
+
 // Since returns a context under which Share may reuse any read that began after
 // the given time. oldest returns when the oldest read used under that context
 // began.

@@ -3,9 +3,12 @@ package gke
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"net/http"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -168,8 +171,11 @@ func (a *Adapter) ApplySettings(ctx context.Context, step *pb.Step, want *pb.Clu
 	if proto.Equal(addon(readAddons(cluster), path), addon(want.GetGke(), path)) {
 		return done, nil
 	}
-	op, err := write(ctx, a, actionUpdateCluster, a.sdk.UpdateCluster, &containerpb.UpdateClusterRequest{Name: a.cluster, Update: addonUpdate(path, want.GetGke(), cluster)})
-	return working, update.Begin(op.GetName(), err)
+	body, err := protojson.Marshal(&containerpb.UpdateClusterRequest{Update: addonUpdate(path, want.GetGke(), cluster)})
+	if err != nil {
+		return working, err
+	}
+	return working, update.Begin(a.begin(ctx, write(http.MethodPut, actionUpdateCluster, a.cluster, json.RawMessage(body))))
 }
 
 func addonUpdate(path string, want *pb.GkeAddons, cluster *containerpb.Cluster) *containerpb.ClusterUpdate {

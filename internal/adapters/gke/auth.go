@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"sync"
@@ -35,9 +36,10 @@ type tokenSource struct {
 func newTokenSource(cfg *configpb.Gke, client *http.Client) (*tokenSource, error) {
 	s := &tokenSource{options: &credentials.DetectOptions{
 		// With the second, Kubernetes knows the account by its email, as role bindings do.
-		Scopes:              []string{scopePrefix + "cloud-platform", scopePrefix + "userinfo.email"},
-		Client:              client,
-		Logger:              silent,
+		Scopes: []string{scopePrefix + "cloud-platform", scopePrefix + "userinfo.email"},
+		Client: client,
+		// The library's debug level prints tokens.
+		Logger:              slog.New(slog.DiscardHandler),
 		DisableAsyncRefresh: true,
 	}}
 	if cfg.GetAmbientIdentity() {

@@ -48,7 +48,7 @@ func (a *Adapter) Catalog(ctx context.Context) (*adapters.Catalog, error) {
 	listed, _, err := a.findCluster(ctx)
 	var cluster *containerpb.Cluster
 	if listed != nil {
-		cluster = listed.Cluster
+		cluster, err = listed.withoutPools()
 	} else if err == nil {
 		cluster, err = a.getCluster(ctx)
 	}
@@ -56,7 +56,7 @@ func (a *Adapter) Catalog(ctx context.Context) (*adapters.Catalog, error) {
 		return nil, err
 	}
 	server, err := share(ctx, a, a.location+"/serverConfig", func(ctx context.Context) (*containerpb.ServerConfig, error) {
-		return read(ctx, a, "GetServerConfig", a.sdk.GetServerConfig, &containerpb.GetServerConfigRequest{Name: a.location})
+		return read[containerpb.ServerConfig](ctx, a, "GetServerConfig", a.location+"/serverConfig")
 	})
 	if err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func (a *Adapter) Image(_ context.Context, id string) (*pb.Image, error) {
 }
 
 func (a *Adapter) getCluster(ctx context.Context) (*containerpb.Cluster, error) {
-	return read(ctx, a, "GetCluster", a.sdk.GetCluster, &containerpb.GetClusterRequest{Name: a.cluster})
+	return read[containerpb.Cluster](ctx, a, "GetCluster", a.cluster)
 }
 
 func (a *Adapter) offer(ctx context.Context, zone string) (zoneOffer, error) {

@@ -59,11 +59,11 @@ func (a *Adapter) delete(ctx context.Context, run *adapters.Run) (adapters.Progr
 }
 
 func (a *Adapter) sendDelete(ctx context.Context, run *adapters.Run, name string) (adapters.Progress, error) {
-	op, err := write(ctx, a, actionDelete, a.sdk.DeleteNodePool, &containerpb.DeleteNodePoolRequest{Name: a.poolName(name)})
+	op, err := a.begin(ctx, write(http.MethodDelete, actionDelete, a.poolName(name), nil))
 	if adapters.ClassOf(err) == adapters.NotFound {
 		return done, nil
 	}
-	return working, a.track(run, actionDelete).Begin(op.GetName(), err)
+	return working, a.track(run, actionDelete).Begin(op, err)
 }
 
 // deleteNotFound deletes a pool that the caller's read did not find. GKE deletes by
@@ -134,7 +134,6 @@ func (a *Adapter) respectPDBs(ctx context.Context, raw *nodePool) (string, error
 		return "", err
 	}
 	setAt(settings, atRespectPDB, true)
-	req := post(actionUpdate, a.poolName(raw.GetName()), object{"etag": raw.GetEtag(), "nodeDrainConfig": settings["nodeDrainConfig"]})
-	req.method = http.MethodPut
+	req := write(http.MethodPut, actionUpdate, a.poolName(raw.GetName()), object{"etag": raw.GetEtag(), "nodeDrainConfig": settings["nodeDrainConfig"]})
 	return a.begin(ctx, req)
 }

@@ -22,8 +22,8 @@ const (
 	codeAlreadyExists = "ALREADY_EXISTS"
 )
 
-// errorBody is the envelope of a GKE or Compute error. The SDK derives a code
-// from the HTTP status alone, by which "busy" reads as "invalid argument".
+// errorBody is the envelope of a GKE or Compute error. By the HTTP
+// status alone, "busy" would read as "invalid argument".
 type errorBody struct {
 	Error struct {
 		Message string

@@ -71,7 +71,7 @@ func TestOperationFailureClasses(t *testing.T) {
 	}
 }
 
-func TestSDKDoesNotRetry(t *testing.T) {
+func TestADeleteIsNotSentAgain(t *testing.T) {
 	var calls atomic.Int32
 	a := connect(t, withTokens(func(w http.ResponseWriter, _ *http.Request) {
 		if calls.Add(1) == 1 {
@@ -79,7 +79,7 @@ func TestSDKDoesNotRetry(t *testing.T) {
 		}
 		_, _ = fmt.Fprint(w, "{}")
 	}))
-	_, err := write(t.Context(), a, actionDelete, a.sdk.DeleteNodePool, &containerpb.DeleteNodePoolRequest{Name: a.poolName("web")})
+	_, err := a.begin(t.Context(), write(http.MethodDelete, actionDelete, a.poolName("web"), nil))
 	equal(t, "class", adapters.ClassOf(err), adapters.Unavailable)
 	equal(t, "requests", calls.Load(), 1)
 }
@@ -129,7 +129,7 @@ func TestBadKeyStopsStartUp(t *testing.T) {
 		"broken key":   `{"type": "service_account", "client_email": "a@b", "private_key": "hunter2"}`,
 	} {
 		cfg := &configpb.Gke{Identity: &configpb.Gke_Credentials_{Credentials: &configpb.Gke_Credentials{ServiceAccountKey: secret(t, key)}}}
-		_, err := New(cfg, adapters.Env{HTTP: http.DefaultClient})
+		_, err := New(cfg, adapters.Env{Gate: adapters.NewGate(1, 1, 0), HTTP: http.DefaultClient})
 		mentions(t, err, keyPath+": ")
 		if !problem.Is(err, problem.InvalidSpec) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", name, err)

@@ -10,15 +10,8 @@ package gke
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"log/slog"
 	"net/http"
-
-	container "cloud.google.com/go/container/apiv1"
-	"cloud.google.com/go/container/apiv1/containerpb"
-	"github.com/googleapis/gax-go/v2"
-	"github.com/googleapis/gax-go/v2/callctx"
-	"google.golang.org/api/option"
+	"net/url"
 
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
@@ -33,15 +26,11 @@ const (
 	requestsPerSecond = 20
 )
 
-// silent replaces the SDKs' logger, whose debug level prints tokens.
-var silent = slog.New(slog.DiscardHandler)
-
 // Adapter manages the pools of one cluster.
 type Adapter struct {
 	traits *adapters.Traits
 	gate   *adapters.Gate
 	tokens *tokenSource
-	sdk    *container.ClusterManagerClient
 
 	http                     *http.Client
 	containerURL, computeURL string
@@ -67,26 +56,16 @@ var (
 
 // New returns the adapter of one cluster. It calls no cloud.
 func New(cfg *configpb.Gke, env adapters.Env) (*Adapter, error) {
-	tokens, err := newTokenSource(cfg, env.HTTP)
+	identity := cfg.GetCredentials().GetServiceAccountKey().Origin()
+	tokens, err := adapters.Common(env.Gate, identity, func() (*tokenSource, error) { return newTokenSource(cfg, env.HTTP) })
 	if err != nil {
 		return nil, err
 	}
-	// Given an HTTP client, the SDK looks for no credentials of its own.
-	sdk, err := container.NewClusterManagerRESTClient(context.Background(),
-		option.WithHTTPClient(env.HTTP), option.WithLogger(silent),
-		option.WithEndpoint(cmp.Or(cfg.GetEndpoint(), containerEndpoint)))
-	if err != nil {
-		return nil, fmt.Errorf("making the GKE client: %w", err)
-	}
-	// The SDK's default options retry calls, even DeleteNodePool. Only the gate may retry.
-	*sdk.CallOptions = container.ClusterManagerCallOptions{}
-
 	location := "projects/" + cfg.GetProject() + "/locations/" + cfg.GetLocation()
 	return &Adapter{
 		traits:       newTraits(cfg),
 		gate:         env.Gate,
 		tokens:       tokens,
-		sdk:          sdk,
 		http:         env.HTTP,
 		containerURL: cmp.Or(cfg.GetEndpoint(), containerEndpoint) + "/v1/",
 		computeURL:   cmp.Or(cfg.GetEndpoint(), computeEndpoint) + "/compute/v1/",
@@ -94,7 +73,7 @@ func New(cfg *configpb.Gke, env adapters.Env) (*Adapter, error) {
 		project:      cfg.GetProject(),
 		location:     location,
 		cluster:      location + "/clusters/" + cfg.GetClusterId(),
-		identity:     cfg.GetCredentials().GetServiceAccountKey().Origin(),
+		identity:     identity,
 		siblings:     env.Siblings,
 	}, nil
 }
@@ -104,7 +83,11 @@ func Account(cfg *configpb.Gke) adapters.Account {
 	return adapters.Account{Key: "gke/" + cfg.GetEndpoint() + "/" + cfg.GetProject(), RequestsPerSecond: requestsPerSecond, Burst: requestsPerSecond}
 }
 
-func (a *Adapter) poolName(id string) string { return a.cluster + "/nodePools/" + id }
+func (a *Adapter) poolName(id string) string { return a.cluster + "/nodePools/" + url.PathEscape(id) }
+
+func (a *Adapter) operationName(id string) string {
+	return a.location + "/operations/" + url.PathEscape(id)
+}
 
 // do takes one request through the gate, with a token, and classifies its error.
 func (a *Adapter) do(ctx context.Context, call adapters.Call, send func(ctx context.Context, authorization string) (requestID string, err error), secrets ...string) error {
@@ -119,26 +102,4 @@ func (a *Adapter) do(ctx context.Context, call adapters.Call, send func(ctx cont
 		}
 		return requestID, nil
 	})
-}
-
-// method is a call of the GKE SDK.
-type method[Request, Reply any] func(context.Context, Request, ...gax.CallOption) (Reply, error)
-
-// read makes a GKE call that changes nothing.
-func read[Request, Reply any](ctx context.Context, a *Adapter, action string, m method[Request, Reply], req Request) (reply Reply, err error) {
-	err = a.do(ctx, adapters.Call{Action: action}, func(ctx context.Context, authorization string) (_ string, err error) {
-		reply, err = m(callctx.SetHeaders(ctx, "Authorization", authorization), req)
-		return "", err
-	})
-	return reply, err
-}
-
-// write makes a GKE call that starts an operation. GKE has no request IDs, so
-// the operation's name stands in for one.
-func write[Request any](ctx context.Context, a *Adapter, action string, m method[Request, *containerpb.Operation], req Request) (op *containerpb.Operation, err error) {
-	err = a.do(ctx, adapters.Call{Action: action, Write: true}, func(ctx context.Context, authorization string) (_ string, err error) {
-		op, err = m(callctx.SetHeaders(ctx, "Authorization", authorization), req)
-		return op.GetName(), err
-	})
-	return op, err
 }

@@ -1,8 +1,8 @@
 package gke
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"sync"
 	"time"
 
@@ -45,16 +45,16 @@ func (a *Adapter) listPools(ctx context.Context) ([]*nodePool, time.Time, error)
 		return nil, answered, err
 	}
 	var pools []*nodePool
-	if cluster == nil || cluster.GetAutopilot().GetEnabled() {
+	var autopilot struct{ Enabled bool }
+	if err := cluster.read("autopilot", &autopilot); err != nil {
+		return nil, answered, err
+	}
+	if cluster == nil || autopilot.Enabled {
 		pools, err = twiceIfEmpty(func() ([]*nodePool, error) { return a.listOwnPools(ctx) })
 		return pools, time.Now(), err
 	}
-	if cluster.pools != nil {
-		if err := json.Unmarshal(cluster.pools, &pools); err != nil {
-			return nil, answered, adapters.Errorf(adapters.Unavailable, "unreadable list of node pools: %v", err)
-		}
-	}
-	return pools, answered, nil
+	err = cluster.read("nodePools", &pools)
+	return pools, answered, err
 }
 
 func (a *Adapter) listOwnPools(ctx context.Context) ([]*nodePool, error) {
@@ -69,22 +69,26 @@ func (a *Adapter) listOwnPools(ctx context.Context) ([]*nodePool, error) {
 // answered. It returns nil if the cluster is the project's only one in the
 // config, or if the list lacks it, as when its zone is down: a read of its own
 // then says why.
-func (a *Adapter) findCluster(ctx context.Context) (*listedCluster, time.Time, error) {
+func (a *Adapter) findCluster(ctx context.Context) (listedCluster, time.Time, error) {
 	if !a.siblings {
 		return nil, time.Time{}, nil
 	}
 	type project struct {
-		clusters map[[2]string]*listedCluster
+		clusters map[[2]string]listedCluster
 		answered time.Time
 	}
 	p, err := share(ctx, a, "clusters", func(ctx context.Context) (project, error) {
-		reply, err := call[struct{ Clusters []*listedCluster }](ctx, a, a.containerURL, get("ListClusters", "projects/"+a.project+"/locations/-/clusters"))
+		reply, err := call[struct{ Clusters []listedCluster }](ctx, a, a.containerURL, get("ListClusters", "projects/"+a.project+"/locations/-/clusters"))
 		if err != nil {
 			return project{}, err
 		}
-		p := project{map[[2]string]*listedCluster{}, time.Now()}
+		p := project{map[[2]string]listedCluster{}, time.Now()}
 		for _, cluster := range reply.Clusters {
-			p.clusters[[2]string{cluster.GetLocation(), cluster.GetName()}] = cluster
+			var key [2]string
+			if err := cmp.Or(cluster.read("location", &key[0]), cluster.read("name", &key[1])); err != nil {
+				return project{}, err
+			}
+			p.clusters[key] = cluster
 		}
 		return p, nil
 	})

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
-	"github.com/googleapis/gax-go/v2/callctx"
 
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
@@ -38,7 +37,7 @@ func (a *Adapter) track(run *adapters.Run, action string) adapters.Operation[*co
 
 // operation returns an operation by its bare name, or nil if GKE has forgotten it.
 func (a *Adapter) operation(ctx context.Context, name string) (*containerpb.Operation, error) {
-	op, err := read(ctx, a, "GetOperation", a.sdk.GetOperation, &containerpb.GetOperationRequest{Name: a.location + "/operations/" + name})
+	op, err := read[containerpb.Operation](ctx, a, "GetOperation", a.operationName(name))
 	if !hasCode(err, codeNotFound) {
 		return op, err
 	}
@@ -52,7 +51,7 @@ func (a *Adapter) operation(ctx context.Context, name string) (*containerpb.Oper
 // operations lists those of all the clusters in the location.
 func (a *Adapter) operations(ctx context.Context) ([]*containerpb.Operation, error) {
 	return twiceIfEmpty(func() ([]*containerpb.Operation, error) {
-		reply, err := read(ctx, a, "ListOperations", a.sdk.ListOperations, &containerpb.ListOperationsRequest{Parent: a.location})
+		reply, err := read[containerpb.ListOperationsResponse](ctx, a, "ListOperations", a.location+"/operations")
 		return reply.GetOperations(), err
 	})
 }
@@ -122,9 +121,10 @@ func (a *Adapter) Cancel(ctx context.Context, run *adapters.Run) error {
 	if err != nil || !running(op) || op.GetStatus() == containerpb.Operation_ABORTING || op.GetOperationType() != containerpb.Operation_UPGRADE_NODES {
 		return err
 	}
-	req := &containerpb.CancelOperationRequest{Name: a.location + "/operations/" + op.GetName()}
-	err = a.do(ctx, adapters.Call{Action: actionCancel, Write: true}, func(ctx context.Context, authorization string) (string, error) {
-		return op.GetName(), a.sdk.CancelOperation(callctx.SetHeaders(ctx, "Authorization", authorization), req)
+	// The reply is empty, so the audit log keeps the name of the operation that is cancelled.
+	cancel := post(actionCancel, a.operationName(op.GetName())+":cancel", struct{}{})
+	err = a.do(ctx, cancel.Call, func(ctx context.Context, authorization string) (string, error) {
+		return op.GetName(), a.send(ctx, a.containerURL, cancel, authorization, &struct{}{})
 	})
 	if err != nil {
 		// GKE refuses to cancel what has just ended.

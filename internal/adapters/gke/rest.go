@@ -2,21 +2,24 @@ package gke
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
-// request is a call made without the SDK: any to Compute, and those to GKE that
-// carry a pool's settings, of which the SDK drops the ones that are newer than it.
+// request is a call to GKE or Compute. Of the SDK only the types are used: its client
+// drops the settings of a pool that are newer than it, and retries even a delete.
 type request struct {
 	adapters.Call
 	method, path string
@@ -30,8 +33,10 @@ func get(action, path string) request {
 	return request{Call: adapters.Call{Action: action}, method: http.MethodGet, path: path}
 }
 
-func post(action, path string, body any) request {
-	return request{Call: adapters.Call{Action: action, Write: true}, method: http.MethodPost, path: path, body: body}
+func post(action, path string, body any) request { return write(http.MethodPost, action, path, body) }
+
+func write(method, action, path string, body any) request {
+	return request{Call: adapters.Call{Action: action, Write: true}, method: method, path: path, body: body}
 }
 
 // lenient decodes what the SDK knows of a reply.
@@ -81,6 +86,22 @@ func (a *Adapter) send(ctx context.Context, base string, r request, authorizatio
 	return nil
 }
 
+// read gets a resource of GKE's into the SDK's type for it.
+func read[T any, Message interface {
+	*T
+	proto.Message
+}](ctx context.Context, a *Adapter, action, path string) (Message, error) {
+	raw, err := call[json.RawMessage](ctx, a, a.containerURL, get(action, path))
+	if err != nil {
+		return nil, err
+	}
+	reply := Message(new(T))
+	if err := lenient.Unmarshal(*raw, reply); err != nil {
+		return nil, adapters.Errorf(adapters.Unavailable, "unreadable reply to %s: %v", action, err)
+	}
+	return reply, nil
+}
+
 // compute makes a call to Compute.
 func compute[Reply any](ctx context.Context, a *Adapter, r request) (*Reply, error) {
 	return call[Reply](ctx, a, a.computeURL, r)
@@ -113,27 +134,30 @@ func (p *nodePool) UnmarshalJSON(raw []byte) error {
 	return lenient.Unmarshal(raw, p.NodePool)
 }
 
-// listedCluster is an entry in the list of a project's clusters.
-type listedCluster struct {
-	// Cluster lacks the pools.
-	*containerpb.Cluster
-	// pools are decoded only for the clusters that are asked about.
-	pools json.RawMessage
+// listedCluster is an entry in the list of a project's clusters, by its members' names.
+// The list is large, so only what is asked for is decoded.
+type listedCluster map[string]json.RawMessage
+
+// read decodes a member, if there is one.
+func (c listedCluster) read(name string, into any) error {
+	if c[name] == nil {
+		return nil
+	}
+	if err := json.Unmarshal(c[name], into); err != nil {
+		return adapters.Errorf(adapters.Unavailable, "unreadable %s in the list of clusters: %v", name, err)
+	}
+	return nil
 }
 
-// UnmarshalJSON sets the pools aside.
-func (c *listedCluster) UnmarshalJSON(raw []byte) error {
-	var members map[string]json.RawMessage
-	if err := json.Unmarshal(raw, &members); err != nil {
-		return err
-	}
-	c.Cluster, c.pools = &containerpb.Cluster{}, members["nodePools"]
+// withoutPools decodes all the other members.
+func (c listedCluster) withoutPools() (*containerpb.Cluster, error) {
+	members, cluster := maps.Clone(c), &containerpb.Cluster{}
 	delete(members, "nodePools")
-	rest, err := json.Marshal(members)
-	if err != nil {
-		return err
+	text, err := json.Marshal(members)
+	if err = cmp.Or(err, lenient.Unmarshal(text, cluster)); err != nil {
+		return nil, adapters.Errorf(adapters.Unavailable, "unreadable entry in the list of clusters: %v", err)
 	}
-	return lenient.Unmarshal(rest, c.Cluster)
+	return cluster, nil
 }
 
 // twiceIfEmpty repeats a read that found nothing, since one such answer may be wrong.

@@ -80,8 +80,7 @@ func (a *Adapter) addOwnTaints(ctx context.Context, raw *nodePool, keys []string
 	for _, key := range keys {
 		taints = append(taints, object{"key": key, "value": serverTaints[key], "effect": "NO_SCHEDULE"})
 	}
-	req := post(actionUpdate, a.poolName(raw.GetName()), object{"etag": raw.GetEtag(), "taints": object{"taints": taints}})
-	req.method = http.MethodPut
+	req := write(http.MethodPut, actionUpdate, a.poolName(raw.GetName()), object{"etag": raw.GetEtag(), "taints": object{"taints": taints}})
 	return a.begin(ctx, req)
 }
 
