@@ -88,6 +88,7 @@ func serve(ctx context.Context, flags *serveFlags, started func(*daemon.Daemon))
 		return err
 	}
 	opts.Log.Info("serving", zap.String("grpc", d.GRPCAddr), zap.String("http", d.HTTPAddr), zap.Int("clusters", len(opts.Config.GetClusters())))
+	_ = out.Sync() // scripts wait for that line; Stop reports a failure
 	started(d)
 	err = reloadUntilStopped(ctx, d, flags.config, hangups, opts.Log)
 	opts.Log.Info("shutting down")

@@ -100,6 +100,10 @@ func (p Path) Has(m proto.Message) bool {
 func (p Path) Equal(a, b proto.Message) bool {
 	x, xSet := p.Get(a)
 	y, ySet := p.Get(b)
+	// For a whole message, proto.Equal is several times faster than Value.Equal.
+	if last := p.Last(); xSet && ySet && last.Message() != nil && last.Cardinality() != protoreflect.Repeated {
+		return proto.Equal(x.Message().Interface(), y.Message().Interface())
+	}
 	return xSet == ySet && (!xSet || x.Equal(y))
 }
 

@@ -2,6 +2,10 @@ package store
 
 import (
 	"context"
+	"database/sql"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/nodepoold/nodepoold/internal/store/state"
 )
@@ -12,8 +16,20 @@ func (r Reader) Pool(ctx context.Context, name string) (*state.Pool, error) {
 }
 
 // Pools returns every record.
-func (r Reader) Pools(ctx context.Context) ([]*state.Pool, error) {
-	return query(ctx, r, message[state.Pool], `SELECT data FROM pools`)
+func (r Reader) Pools(ctx context.Context) ([]*state.Pool, error) { return r.PoolsExcept(ctx, nil) }
+
+// PoolsExcept returns every record but those of these names, which it does not decode.
+func (r Reader) PoolsExcept(ctx context.Context, names map[string]bool) ([]*state.Pool, error) {
+	pools, err := query(ctx, r, func(rows *sql.Rows) (*state.Pool, error) {
+		var name string
+		var data sql.RawBytes
+		if err := rows.Scan(&name, &data); err != nil || names[name] {
+			return nil, err
+		}
+		pool := &state.Pool{}
+		return pool, proto.Unmarshal(data, pool)
+	}, `SELECT name, data FROM pools`)
+	return slices.DeleteFunc(pools, func(pool *state.Pool) bool { return pool == nil }), err
 }
 
 // PoolsOf returns the records of clusters/{cluster}, whose name holds no wildcard.

@@ -45,12 +45,13 @@ func (inv *Inventory) answerNoter(account *clusters.Account) func() {
 	}
 }
 
-// noteOutcome notes in memory that a cluster's sync has ended.
-func (inv *Inventory) noteOutcome(cluster string, failed bool) {
+// noteOutcome notes in memory that a cluster's sync has ended. listed is when its listing
+// began, or the zero time if it failed.
+func (inv *Inventory) noteOutcome(cluster string, listed time.Time) {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	if c, known := inv.clusters[cluster]; known {
-		if c.failing, c.answered = failed, time.Now(); failed {
+		if c.listed, c.failing, c.answered = listed, listed.IsZero(), time.Now(); c.failing {
 			c.answered = time.Time{}
 		}
 		inv.clusters[cluster] = c

@@ -104,7 +104,12 @@ func (inv *Inventory) load(ctx context.Context) error {
 		if fleets, err = tx.Fleets(ctx); err != nil {
 			return err
 		}
-		pools, err = tx.Pools(ctx)
+		// A pool's last event holds it as it is now.
+		replayed := map[string]bool{}
+		for _, e := range events {
+			replayed[e.Pool.GetSpec().GetName()] = !e.Removed
+		}
+		pools, err = tx.PoolsExcept(ctx, replayed)
 		return err
 	})
 	if err != nil {
@@ -124,11 +129,8 @@ func (inv *Inventory) load(ctx context.Context) error {
 		inv.events[i].replayed = true
 	}
 	for _, pool := range pools {
-		// A pool's last event holds it as it is now.
-		if inv.pools[pool.GetSpec().GetName()] == nil {
-			inv.put(pool)
-			inv.noteMember(pool, false)
-		}
+		inv.put(pool)
+		inv.noteMember(pool, false)
 	}
 	for _, fleet := range fleets {
 		inv.fleetEntry(fleet.GetSpec().GetName()).record = fleet

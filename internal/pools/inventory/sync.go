@@ -61,7 +61,7 @@ func (inv *Inventory) syncFailed(ctx context.Context, cluster *clusters.Cluster,
 	if ctx.Err() != nil {
 		return
 	}
-	inv.noteOutcome(cluster.Name, true)
+	inv.noteOutcome(cluster.Name, time.Time{})
 	inv.log.Warn("sync failed", zap.String("cluster", cluster.Name), zap.Error(cause))
 	if proto.Equal(inv.Stale(cluster.Name), condition(pb.Condition_STALE, problem.From(cause))) {
 		return
@@ -83,20 +83,29 @@ func (inv *Inventory) syncFailed(ctx context.Context, cluster *clusters.Cluster,
 
 func (inv *Inventory) sync(ctx context.Context, cluster *clusters.Cluster, after time.Time) error {
 	listing, err := cluster.List(ctx, after)
-	if err != nil {
+	if err != nil || inv.storedSince(cluster, after) {
 		return err
 	}
 	catalog := cluster.CachedCatalog()
 	if err := inv.record(ctx, cluster, listing); err != nil {
 		return err
 	}
-	inv.noteOutcome(cluster.Name, false)
+	inv.noteOutcome(cluster.Name, listing.At)
 	// A catalog or prices that arrived meanwhile may have missed the new records.
 	if cluster.CachedCatalog() != catalog {
 		inv.reappraise(ctx, cluster)
 	}
 	inv.reportLeftovers(ctx, cluster)
 	return nil
+}
+
+// storedSince reports whether another sync has stored a listing that began after a time.
+// Syncs that overlap share their listings, and each need be compared only once.
+func (inv *Inventory) storedSince(cluster *clusters.Cluster, after time.Time) bool {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	c := inv.clusters[cluster.Name]
+	return c.listed.After(after) && c.identity == cluster.Identity() && c.GetFailure() == nil
 }
 
 // record stores what a listing shows to have changed.

@@ -34,6 +34,9 @@ type clusterState struct {
 	answered time.Time
 	// failing says that this replica's last sync failed, and that no later one is stored.
 	failing bool
+	// listed is when the listing began that this replica's last sync has stored. The sync
+	// time may be another replica's, by another clock.
+	listed time.Time
 }
 
 // updated returns the state after reading a new row from the store. It keeps an
@@ -41,7 +44,7 @@ type clusterState struct {
 func (c clusterState) updated(row store.ClusterRow) clusterState {
 	next := clusterState{Cluster: row.State, identity: row.Identity}
 	if c.identity == row.Identity {
-		next.answered = c.answered
+		next.answered, next.listed = c.answered, c.listed
 		next.failing = c.failing && !row.State.GetSyncTime().AsTime().After(c.GetSyncTime().AsTime())
 	}
 	if c.unsaved && c.identity == row.Identity && row.State.GetSyncTime() != nil && c.GetSyncTime().AsTime().After(row.State.GetSyncTime().AsTime()) {
