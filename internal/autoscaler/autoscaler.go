@@ -10,6 +10,7 @@ package autoscaler
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"go.uber.org/zap"
@@ -40,6 +41,9 @@ type Manager struct {
 	groups  map[string]*entry
 	version int64
 	loaded  bool
+	// holders has the groups that list a VM, oldest record first. A record may be out of
+	// date, so there can be several.
+	holders map[string][]*entry
 	// looks has, by uid, this replica's last look at each group.
 	looks map[string]look
 }
@@ -56,7 +60,10 @@ type entry struct {
 
 // New returns a manager. Run makes it look at the clouds and act on them.
 func New(s *store.Store, inv *inventory.Inventory, commands *pools.Manager, current func() *clusters.Set, log *zap.Logger) *Manager {
-	return &Manager{store: s, inventory: inv, pools: commands, clusterSet: current, log: log, groups: map[string]*entry{}, looks: map[string]look{}}
+	return &Manager{
+		store: s, inventory: inv, pools: commands, clusterSet: current, log: log,
+		groups: map[string]*entry{}, holders: map[string][]*entry{}, looks: map[string]look{},
+	}
 }
 
 // Refresh brings memory up to all that any replica had stored before the call.
@@ -77,7 +84,8 @@ func (m *Manager) catchUp(ctx context.Context) error {
 		defer m.mu.Unlock()
 		m.loaded = err == nil
 		for _, record := range records {
-			m.groups[record.GetUid()], m.version = m.newEntry(record), record.GetVersion()
+			m.put(m.newEntry(record))
+			m.version = record.GetVersion()
 		}
 		return struct{}{}, err
 	})
@@ -92,6 +100,26 @@ func (m *Manager) newEntry(record *state.NodeGroup) *entry {
 		}
 	}
 	return e
+}
+
+// put replaces a group's entry. The caller holds the lock, as for drop.
+func (m *Manager) put(e *entry) {
+	if old := m.groups[e.record.GetUid()]; old != nil {
+		m.drop(old)
+	}
+	m.groups[e.record.GetUid()] = e
+	for vm := range e.byVM {
+		m.holders[vm] = append(m.holders[vm], e)
+	}
+}
+
+func (m *Manager) drop(e *entry) {
+	delete(m.groups, e.record.GetUid())
+	for vm := range e.byVM {
+		if m.holders[vm] = slices.DeleteFunc(m.holders[vm], func(other *entry) bool { return other == e }); len(m.holders[vm]) == 0 {
+			delete(m.holders, vm)
+		}
+	}
 }
 
 // vmOf returns what all spellings of a provider ID have in common.
@@ -170,17 +198,28 @@ func (m *Manager) GroupOf(ctx context.Context, cluster, providerID string) (_ Gr
 			return Group{}, false, err
 		}
 	}
-	vm, uid := m.vmOf(providerID), placeholderOwner(providerID)
-	for _, g := range m.Groups(cluster) {
-		node := g.byVM[vm]
-		if node != nil && providerID != node.GetProviderId() {
-			g.spellings.Store(node.GetProviderId(), providerID)
+	vm := m.vmOf(providerID)
+	for _, e := range slices.Backward(m.holdersOf(vm)) {
+		pool := m.inventory.Scalable(e.record.GetUid())
+		if !isGroup(pool) || clusters.ClusterName(pool.GetSpec().GetName()) != cluster {
+			continue
 		}
-		if node != nil || uid == g.record.GetUid() {
-			return g, true, nil
+		if node := e.byVM[vm]; node != nil && providerID != node.GetProviderId() {
+			e.spellings.Store(node.GetProviderId(), providerID)
 		}
+		return Group{pool, e}, true, nil
 	}
 	return Group{}, false, nil
+}
+
+// holdersOf returns the groups that a VM or a placeholder may belong to.
+func (m *Manager) holdersOf(vm string) []*entry {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if e := m.groups[placeholderOwner(vm)]; e != nil {
+		return []*entry{e}
+	}
+	return slices.Clone(m.holders[vm])
 }
 
 // Name returns the pool's full name.

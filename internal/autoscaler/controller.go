@@ -237,7 +237,7 @@ func (m *Manager) sweep(ctx context.Context) error {
 		}
 		m.mu.Lock()
 		if m.groups[uid] == e {
-			delete(m.groups, uid)
+			m.drop(e)
 			delete(m.looks, uid)
 		}
 		m.mu.Unlock()

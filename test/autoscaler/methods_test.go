@@ -166,3 +166,17 @@ func TestGuardrailsAndAudit(t *testing.T) {
 		r.equal("the trail", trail, []string{a + " DELETE_NODE SUCCEEDED", a + " DELETE_NODE ACCEPTED " + going[0].ID, a + " RESIZE SUCCEEDED", a + " RESIZE ACCEPTED"})
 	})
 }
+
+func TestANodesGroupFollowsItsPool(t *testing.T) {
+	adaptertest.Simulate(t, func(t *testing.T) {
+		r := start(t, "gke", adaptertest.Options{})
+		a := r.group("a", 1, 4)
+		id := r.kubeNodes("a")[0].ProviderID
+		r.Update("a", "size", `{"size":{"mode":"FIXED","desired":1}}`)
+		r.equal("the group of a fixed pool's node", r.look().GroupOf[id], "")
+		time.Sleep(2 * time.Minute) // the group's record is swept
+		r.Update("a", "size", `{"size":{"mode":"EXTERNAL","max":4}}`)
+		r.settle("a", 1)
+		r.equal("the group once it is left to the autoscaler again", r.look().GroupOf[id], a)
+	})
+}

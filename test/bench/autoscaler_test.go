@@ -2,11 +2,11 @@ package bench
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"testing"
 	"time"
 
-	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -70,12 +70,16 @@ func BenchmarkAutoscalerLoop(b *testing.B) {
 	}
 	want(b, "cloud calls", len(c.takeCalls()), 0)
 	figure("no cloud call, and %.0f ms of the server's CPU a loop", ms(s.cpu()-cpu)/loops)
-	health := grpc_health_v1.NewHealthClient(client.Conn)
-	figure("as many empty health checks, one after the other, take %.0f ms", ms(timed(func() {
-		for range len(nodes) + 3*groups {
-			_, err := health.Check(ctx, &grpc_health_v1.HealthCheckRequest{})
-			must(b, err)
-		}
-	})))
+	bare := autoscaler.Client{Conn: startServer(b, []string{bareVariable + "={}"}, os.Args[0]).dial()}
+	var floor []time.Duration
+	for range loops {
+		floor = append(floor, timed(func() {
+			for _, node := range nodes {
+				_, err := bare.GroupOf(ctx, node)
+				must(b, err)
+			}
+		}))
+	}
+	figure("bare grpc-go takes %.0f ms to answer the calls for the Nodes with nothing", ms(median(floor)))
 	atMost(b, "ms for a loop over 5,000 nodes in 100 groups", ms(median(took)), 1000)
 }

@@ -14,6 +14,7 @@ import (
 
 	nodepoolgw "github.com/nodepoold/nodepoold/gen/gateway/nodepool/v1"
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	ca "github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpc"
 )
 
 // bareVariable holds a pool as JSON, and makes this program the bare server.
@@ -28,6 +29,14 @@ func (s bareServer) GetNodePool(context.Context, *pb.GetNodePoolRequest) (*pb.No
 	return s.pool, nil
 }
 
+type bareProvider struct {
+	ca.UnimplementedCloudProviderServer
+}
+
+func (bareProvider) NodeGroupForNode(context.Context, *ca.NodeRequest) (*ca.NodeGroup, error) {
+	return &ca.NodeGroup{}, nil
+}
+
 // serveBare is grpc-go and grpc-gateway as their guides set them up, in one
 // process, answering with a fixed pool.
 func serveBare(poolJSON string) error {
@@ -39,6 +48,7 @@ func serveBare(poolJSON string) error {
 	}
 	server := grpc.NewServer()
 	pb.RegisterNodePoolServiceServer(server, bareServer{pool: pool})
+	ca.RegisterCloudProviderServer(server, bareProvider{})
 	go func() { panic(server.Serve(forGRPC)) }()
 	mux := runtime.NewServeMux(runtime.WithMarshalerOption(runtime.MIMEWildcard, &runtime.JSONPb{})) // the same JSON as ours
 	plain := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}

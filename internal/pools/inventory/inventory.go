@@ -60,6 +60,8 @@ type Inventory struct {
 	clusters map[string]clusterState
 	// scheduled has the records of the pools with schedules, by name.
 	scheduled map[string]*state.Pool
+	// scalable has the records of the pools that an autoscaler may scale, by uid.
+	scalable map[string]*state.Pool
 	// dropped holds, by cloud ID, when a pool in the cloud was removed from its
 	// record. A listing that began earlier may still show it, and must not bring
 	// it back as an unmanaged pool.
@@ -118,7 +120,7 @@ func (inv *Inventory) load(ctx context.Context) error {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	inv.pools, inv.fleets, inv.names, inv.events, inv.floor = map[string]*entry{}, map[string]*fleetEntry{}, nil, nil, 0
-	inv.scheduled = map[string]*state.Pool{}
+	inv.scheduled, inv.scalable = map[string]*state.Pool{}, map[string]*state.Pool{}
 	if len(events) > 0 {
 		inv.floor = events[0].Revision - 1
 	}
@@ -209,6 +211,7 @@ func (inv *Inventory) applyPool(e store.Event) {
 		inv.names = slices.Delete(inv.names, i, i+1)
 		delete(inv.pools, name)
 		delete(inv.scheduled, name)
+		delete(inv.scalable, e.Pool.GetSpec().GetUid())
 	}
 	if !e.Removed && change.before != nil && proto.Equal(change.before, view) {
 		return
@@ -225,6 +228,11 @@ func (inv *Inventory) put(pool *state.Pool) *entry {
 	name := pool.GetSpec().GetName()
 	if i, found := slices.BinarySearch(inv.names, name); !found {
 		inv.names = slices.Insert(inv.names, i, name)
+	} else {
+		delete(inv.scalable, inv.pools[name].record.GetSpec().GetUid())
+	}
+	if pool.Scalable() {
+		inv.scalable[pool.GetSpec().GetUid()] = pool
 	}
 	inv.noteScheduled(pool)
 	inv.pools[name] = &entry{record: pool, view: View(pool)}
@@ -256,6 +264,13 @@ func (inv *Inventory) Record(name string) *state.Pool {
 		return e.record
 	}
 	return nil
+}
+
+// Scalable returns the record of the pool with a uid, or nil unless an autoscaler may scale it.
+func (inv *Inventory) Scalable(uid string) *state.Pool {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	return inv.scalable[uid]
 }
 
 // List returns, in order, up to limit pools that match, whose names start with
