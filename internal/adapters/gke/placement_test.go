@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
@@ -95,23 +97,41 @@ func TestUpdateThatRecreatesNodesHasARollsTime(t *testing.T) {
 	})
 }
 
+// fallBackHalfWay replaces the pool "a" with a spot one while there is no spot, and returns
+// once its successor has been made on demand.
+func fallBackHalfWay(h *adaptertest.Harness, repair bool) (*pb.UpdateNodePoolRequest, *longrunningpb.Operation) {
+	h.Create("a", small)
+	h.Fault(sim.Fault{Kind: sim.StockOut, Spot: new(true)})
+	req := h.UpdateRequest("a", "*", small, `{"shape":{"machineTypes":["e2-standard-4"]},"allocation":{"capacityType":"SPOT","fallBackToOnDemand":true}}`)
+	req.AllowReplace, req.AllowDisruption, req.RepairDrift = true, true, repair
+	op := h.Begin(req)
+	h.AsPolled("a successor on demand", adaptertest.Delay/10, func() bool {
+		pools := h.CloudPools()
+		return len(pools) == 2 && !slices.ContainsFunc(pools, func(p sim.Pool) bool {
+			settings, _ := h.Outside().Settings(p.ID)
+			return settings["config.spot"] == "true"
+		})
+	})
+	return req, op
+}
+
+func TestARepairThatPlansAgainKeepsItsOwnFallback(t *testing.T) {
+	adaptertest.Simulate(t, func(t *testing.T) {
+		h := start(t)
+		_, op := fallBackHalfWay(h, true)
+		h.Emulator.ClearCalls()
+		equal(h, "an autoscaler's resize", h.Outside().Resize(h.CloudPool("a").ID, 6), nil)
+		check(h, h.Finish(op))
+		equal(h, "writes", h.WriteActions(), []string{"DeleteNodePool"})
+	})
+}
+
 func TestARepairTriesSpotThoughAStoppedReplacementFellBack(t *testing.T) {
 	for _, repair := range []bool{false, true} {
 		t.Run(fmt.Sprint("repair ", repair), func(t *testing.T) {
 			adaptertest.Simulate(t, func(t *testing.T) {
 				h := start(t)
-				h.Create("a", small)
-				h.Fault(sim.Fault{Kind: sim.StockOut, Spot: new(true)})
-				req := h.UpdateRequest("a", "*", small, `{"shape":{"machineTypes":["e2-standard-4"]},"allocation":{"capacityType":"SPOT","fallBackToOnDemand":true}}`)
-				req.AllowReplace, req.AllowDisruption = true, true
-				op := h.Begin(req)
-				h.AsPolled("a successor on demand", adaptertest.Delay/10, func() bool {
-					pools := h.CloudPools()
-					return len(pools) == 2 && !slices.ContainsFunc(pools, func(p sim.Pool) bool {
-						settings, _ := h.Outside().Settings(p.ID)
-						return settings["config.spot"] == "true"
-					})
-				})
+				req, op := fallBackHalfWay(h, false)
 				h.Cancel(op)
 				h.Emulator.ClearFaults()
 				h.Emulator.Advance(3 * adaptertest.Delay)
