@@ -9,10 +9,10 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters/providers"
 	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/config"
+	"github.com/nodepoold/nodepoold/internal/controllers/webhooks"
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/server"
 	"github.com/nodepoold/nodepoold/internal/store"
-	"github.com/nodepoold/nodepoold/internal/webhooks"
 )
 
 func checkCommand() *cobra.Command {

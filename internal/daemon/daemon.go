@@ -14,13 +14,13 @@ import (
 
 	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/controllers/webhooks"
 	"github.com/nodepoold/nodepoold/internal/pools/inventory"
 	"github.com/nodepoold/nodepoold/internal/pools/operations"
 	"github.com/nodepoold/nodepoold/internal/server"
 	"github.com/nodepoold/nodepoold/internal/service"
 	"github.com/nodepoold/nodepoold/internal/store"
 	"github.com/nodepoold/nodepoold/internal/telemetry"
-	"github.com/nodepoold/nodepoold/internal/webhooks"
 )
 
 // Options say what to run.

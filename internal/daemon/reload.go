@@ -12,9 +12,9 @@ import (
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/clusters"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
-	"github.com/nodepoold/nodepoold/internal/schedules"
+	"github.com/nodepoold/nodepoold/internal/controllers/schedules"
+	"github.com/nodepoold/nodepoold/internal/controllers/webhooks"
 	"github.com/nodepoold/nodepoold/internal/store"
-	"github.com/nodepoold/nodepoold/internal/webhooks"
 )
 
 // Reload applies a config that has been through config.Complete: all of it, or

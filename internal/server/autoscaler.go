@@ -3,7 +3,7 @@ package server
 import (
 	"strings"
 
-	ca "github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpc"
+	ca "github.com/nodepoold/nodepoold/internal/controllers/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/server/access"
 )
 

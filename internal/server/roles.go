@@ -6,8 +6,8 @@ import (
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	ca "github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/clusters"
+	ca "github.com/nodepoold/nodepoold/internal/controllers/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/server/access"
 )

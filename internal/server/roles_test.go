@@ -14,8 +14,8 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	ca "github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	ca "github.com/nodepoold/nodepoold/internal/controllers/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/server/access"
 	"github.com/nodepoold/nodepoold/internal/service"

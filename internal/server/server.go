@@ -25,8 +25,8 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	ca "github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	ca "github.com/nodepoold/nodepoold/internal/controllers/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/service"
 	"github.com/nodepoold/nodepoold/internal/telemetry"
 )

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodepoold/nodepoold/internal/autoscaler"
-	ca "github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpc"
+	"github.com/nodepoold/nodepoold/internal/controllers/autoscaler"
+	ca "github.com/nodepoold/nodepoold/internal/controllers/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/server/access"
 )

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/controllers/fleets"
 	"github.com/nodepoold/nodepoold/internal/filter"
-	"github.com/nodepoold/nodepoold/internal/fleets"
 	"github.com/nodepoold/nodepoold/internal/pools"
 	"github.com/nodepoold/nodepoold/internal/pools/inventory"
 	"github.com/nodepoold/nodepoold/internal/problem"

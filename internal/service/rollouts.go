@@ -8,10 +8,10 @@ import (
 	"github.com/google/uuid"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/controllers/rollouts"
 	"github.com/nodepoold/nodepoold/internal/filter"
 	"github.com/nodepoold/nodepoold/internal/pools"
 	"github.com/nodepoold/nodepoold/internal/problem"
-	"github.com/nodepoold/nodepoold/internal/rollouts"
 	"github.com/nodepoold/nodepoold/internal/server/access"
 	"github.com/nodepoold/nodepoold/internal/store"
 )

@@ -10,14 +10,14 @@ import (
 	"go.uber.org/zap"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/autoscaler"
 	"github.com/nodepoold/nodepoold/internal/clusters"
-	"github.com/nodepoold/nodepoold/internal/fleets"
+	"github.com/nodepoold/nodepoold/internal/controllers/autoscaler"
+	"github.com/nodepoold/nodepoold/internal/controllers/fleets"
+	"github.com/nodepoold/nodepoold/internal/controllers/rollouts"
 	"github.com/nodepoold/nodepoold/internal/pools"
 	"github.com/nodepoold/nodepoold/internal/pools/inventory"
 	"github.com/nodepoold/nodepoold/internal/pools/operations"
 	"github.com/nodepoold/nodepoold/internal/problem"
-	"github.com/nodepoold/nodepoold/internal/rollouts"
 	"github.com/nodepoold/nodepoold/internal/server/access"
 	"github.com/nodepoold/nodepoold/internal/store"
 )

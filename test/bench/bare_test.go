@@ -14,7 +14,7 @@ import (
 
 	nodepoolgw "github.com/nodepoold/nodepoold/gen/gateway/nodepool/v1"
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	ca "github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpc"
+	ca "github.com/nodepoold/nodepoold/internal/controllers/autoscaler/externalgrpc"
 )
 
 // bareVariable holds a pool as JSON, and makes this program the bare server.

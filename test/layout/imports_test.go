@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/daemon", "internal/adapters/providers"},
 	{"internal/server"},
 	{"internal/service", "internal/config"},
-	{"internal/autoscaler", "internal/fleets", "internal/rollouts", "internal/schedules", "internal/webhooks"},
+	{"internal/controllers"},
 	{"internal/pools"},
 	{"internal/pools/operations"},
 	{"internal/telemetry"},

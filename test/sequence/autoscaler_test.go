@@ -9,8 +9,8 @@ import (
 	"pgregory.net/rapid"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/autoscaler"
-	"github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpc"
+	"github.com/nodepoold/nodepoold/internal/controllers/autoscaler"
+	"github.com/nodepoold/nodepoold/internal/controllers/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"

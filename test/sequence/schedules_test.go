@@ -15,9 +15,9 @@ import (
 	"pgregory.net/rapid"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/controllers/schedules"
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"
-	"github.com/nodepoold/nodepoold/internal/schedules"
 )
 
 const (

@@ -1350,7 +1350,7 @@ const file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDes
 	"\x19NodeGroupTemplateNodeInfo\x12=.clusterautoscaler.cloudprovider.v1.externalgrpc.GroupRequest\x1a9.clusterautoscaler.cloudprovider.v1.externalgrpc.Template\x12\x95\x01\n" +
 	"\x13NodeGroupGetOptions\x12?.clusterautoscaler.cloudprovider.v1.externalgrpc.OptionsRequest\x1a=.clusterautoscaler.cloudprovider.v1.externalgrpc.GroupOptions\x12\x8d\x01\n" +
 	"\x10PricingNodePrice\x12A.clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest\x1a6.clusterautoscaler.cloudprovider.v1.externalgrpc.Price\x12\x8b\x01\n" +
-	"\x0fPricingPodPrice\x12@.clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest\x1a6.clusterautoscaler.cloudprovider.v1.externalgrpc.PriceBAZ?github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpcb\x06proto3"
+	"\x0fPricingPodPrice\x12@.clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest\x1a6.clusterautoscaler.cloudprovider.v1.externalgrpc.PriceBMZKgithub.com/nodepoold/nodepoold/internal/controllers/autoscaler/externalgrpcb\x06proto3"
 
 var (
 	file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDescOnce sync.Once

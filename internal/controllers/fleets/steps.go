@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/fleets/placer"
+	"github.com/nodepoold/nodepoold/internal/controllers/fleets/placer"
 	"github.com/nodepoold/nodepoold/internal/pools"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )

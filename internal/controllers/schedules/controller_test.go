@@ -17,11 +17,11 @@ import (
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/controllers/schedules"
 	"github.com/nodepoold/nodepoold/internal/emulator/sim"
 	"github.com/nodepoold/nodepoold/internal/pools"
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"
-	"github.com/nodepoold/nodepoold/internal/schedules"
 )
 
 func TestMain(m *testing.M) { adaptertest.Main(m) }

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpc"
+	"github.com/nodepoold/nodepoold/internal/controllers/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/store"

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nodepoold/nodepoold/internal/fleets/placer"
+	"github.com/nodepoold/nodepoold/internal/controllers/fleets/placer"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
-	"github.com/nodepoold/nodepoold/internal/webhooks"
+	"github.com/nodepoold/nodepoold/internal/controllers/webhooks"
 )
 
 func successes(name string) *configpb.Webhook {

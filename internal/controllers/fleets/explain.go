@@ -12,7 +12,7 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/clusters"
-	"github.com/nodepoold/nodepoold/internal/fleets/placer"
+	"github.com/nodepoold/nodepoold/internal/controllers/fleets/placer"
 	"github.com/nodepoold/nodepoold/internal/pools"
 	"github.com/nodepoold/nodepoold/internal/problem"
 	"github.com/nodepoold/nodepoold/internal/server/access"

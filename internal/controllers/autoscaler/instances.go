@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/autoscaler/externalgrpc"
+	"github.com/nodepoold/nodepoold/internal/controllers/autoscaler/externalgrpc"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/clusters"
-	"github.com/nodepoold/nodepoold/internal/fleets/placer"
+	"github.com/nodepoold/nodepoold/internal/controllers/fleets/placer"
 	"github.com/nodepoold/nodepoold/internal/pools/operations"
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/store"
