@@ -73,7 +73,7 @@ func (c *Calendar) add(prefix, name string, w Window) (err error) {
 		return problem.Field(problem.InvalidSpec, prefix+"duration", "say how long the window %s stays open, from 1 second to 31 days", name)
 	}
 	if r.starts, err = parseCron(w.GetCron()); err != nil {
-		return problem.Field(problem.InvalidSpec, prefix+"cron", "%q of %s is not a cron expression such as \"0 8 * * MON-FRI\": %v", w.GetCron(), name, err)
+		return problem.Field(problem.InvalidSpec, prefix+"cron", "%q of %s is not a cron expression such as \"0 8 * * MON-FRI\" or \"0 0 * * SAT,SUN\" (a week runs from SUN, 0, to SAT, 6): %v", w.GetCron(), name, err)
 	}
 	if r.zone, err = loadZone(w.GetTimeZone()); err != nil {
 		return problem.Field(problem.InvalidSpec, prefix+"timeZone", "%v", err)

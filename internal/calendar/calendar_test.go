@@ -129,7 +129,7 @@ func TestBadSchedulesAreRefusedByName(t *testing.T) {
 		"name":     {good, schedule("", "@daily", time.Hour, ""), schedule("Day one", "@daily", time.Hour, "")},
 		"duration": {{Name: "a", Cron: "@daily"}, schedule("a", "@daily", -time.Hour, ""), schedule("a", "@daily", 32*24*time.Hour, "")},
 	}
-	for _, cron := range []string{"", "0 8 * *", "0 0 8 * * *", "0 25 * * *", "0 0 30 2 *", ", * * * *", "@every 1h", "TZ=UTC", "CRON_TZ=UTC 0 8 * * *"} {
+	for _, cron := range []string{"", "0 8 * *", "0 0 8 * * *", "0 25 * * *", "0 0 30 2 *", "0 0 * * SAT-SUN", ", * * * *", "@every 1h", "TZ=UTC", "CRON_TZ=UTC 0 8 * * *"} {
 		bad["cron"] = append(bad["cron"], schedule("a", cron, time.Hour, ""))
 	}
 	for _, zone := range []string{"Mars/Olympus", "Local", "localtime", "+02:00", "Europe"} {

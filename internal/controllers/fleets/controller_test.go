@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -38,6 +39,27 @@ func TestAFleetGrowsShrinksAndGoes(t *testing.T) {
 		_, err := r.api().GetFleet(r.t.Context(), &pb.GetFleetRequest{Name: name})
 		r.WantError(err, problem.NotFound)
 		want(r, "pools and VMs left", [2]int{len(r.Emulator.Pools()), len(bystander.VMs("other"))}, [2]int{1, 1})
+	})
+}
+
+func TestAClusterThatIsPassedOverIsNotShownAsCheaper(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.pass(2 * poll)
+		quoted, compared := regexp.MustCompile(`([\d.]+) USD an hour`), 0
+		// No type's memory divides these, so rounding up to whole nodes matters.
+		for _, gib := range []int{20, 50, 100} {
+			fleet := r.spec(fmt.Sprintf(`{"template":{"shape":{"vcpus":4}},"target":{"unit":"MEMORY_GIB","amount":%d}}`, gib))
+			p, err := r.api().PlanFleet(r.t.Context(), &pb.PlanFleetRequest{Fleet: fleet})
+			r.must(err)
+			for _, other := range p.GetElsewhere() {
+				if found := quoted.FindStringSubmatch(other.GetMessage()); found != nil {
+					if compared++; amount(&pb.Money{Amount: found[1]}) < amount(p.GetHourlyCost().GetAfter()) {
+						r.t.Errorf("%d GiB cost %v, and of %s the plan says: %s", gib, p.GetHourlyCost().GetAfter(), other.GetCluster(), other.GetMessage())
+					}
+				}
+			}
+		}
+		want(r, "prices were quoted", compared >= 3, true)
 	})
 }
 

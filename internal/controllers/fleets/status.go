@@ -171,12 +171,23 @@ func (s *scene) whyNoMore(l *layout, at *site, offers []int) *problem.Error {
 	case narrow(func(i int) bool { return l.Offers[i].Priced }):
 		return problem.New("", "it has no known price, so it ranks last")
 	}
-	unit := func(i int) float64 { return l.Offers[i].Price / float64(l.Offers[i].Amount) }
+	return s.whyNotCheapest(l, offers)
+}
+
+// whyNotCheapest says what the whole target would cost, in whole nodes, with the best of some offers.
+func (s *scene) whyNotCheapest(l *layout, offers []int) *problem.Error {
+	nodes := func(i int) int64 { return (s.target + l.Offers[i].Amount - 1) / l.Offers[i].Amount }
+	cost := func(i int) float64 { return l.Offers[i].Price * float64(nodes(i)) }
 	// Spot comes before on demand whatever they cost, so a fallback's price would mislead.
 	best := slices.MinFunc(offers, func(a, b int) int {
-		return cmp.Or(cmp.Compare(capacityType(l.Offers[b].Spot), capacityType(l.Offers[a].Spot)), cmp.Compare(unit(a), unit(b)))
+		return cmp.Or(cmp.Compare(capacityType(l.Offers[b].Spot), capacityType(l.Offers[a].Spot)), cmp.Compare(cost(a), cost(b)))
 	})
-	return problem.New("", "its best value, %s, would cost about %s an hour for the whole target", l.lots[best].machine.GetName(), moneyText(s.money(unit(best)*float64(s.target), true)))
+	why := problem.New("", "its best value, %d x %s as %s, would cost %s an hour for the whole target",
+		nodes(best), l.lots[best].machine.GetName(), capacityType(l.Offers[best].Spot), moneyText(s.money(cost(best), true)))
+	if placed, _ := l.cost(); cost(best) < placed && slices.ContainsFunc(s.members, func(m *member) bool { return m.want > 0 }) {
+		why.Message += "; running nodes move only for minSavingPercent"
+	}
+	return why
 }
 
 // unusable returns why a cluster can take none of the fleet, or nil.
