@@ -395,6 +395,10 @@ func (m *machine) checkExamples(op *operation, p *cloudPool, now map[string]stri
 	for _, e := range examples[backing{m.provider, m.provider == "oke" && !isNodePool(now), m.bound}] {
 		switch lacking := e.proof.lacking(now); {
 		case len(e.proof.gives)+len(e.proof.words) == 0:
+		// A successor gets that name once the old pool is deleted, which a restore may have forgotten.
+		case e.Path == "tke.scalingGroupName" && m.unfinished.restored && slices.ContainsFunc(m.livePools(), func(old *cloudPool) bool {
+			return old != p && len(e.proof.lacking(old.known)) == 0
+		}):
 		case e.within(has):
 			// Native may refine what a field implies, such as a public address's bandwidth.
 			lacking = slices.DeleteFunc(lacking, func(key string) bool {

@@ -369,7 +369,9 @@ func (m *machine) noteRestore(running map[*operation]int) {
 		m.unfinished.ever.add(ofShape, ofZones, ofCapacity) // it may not know of a fallback
 	}
 	for op := range maps.Keys(running) {
-		op.running, op.failure, op.spent, op.moved = true, nil, running[op], op.moved || op.verb != pb.OperationMetadata_RESIZE
+		// A resize sends its count again, unless the count went out with a create.
+		resends := op.verb == pb.OperationMetadata_RESIZE && !slices.ContainsFunc(m.pools, func(p *cloudPool) bool { return p.maker == op })
+		op.running, op.failure, op.spent, op.moved = true, nil, running[op], op.moved || !resends
 		op.revived = true
 		m.noteAsked(op, nil)
 		for _, p := range m.livePools() {
