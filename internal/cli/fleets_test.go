@@ -11,7 +11,7 @@ import (
 func TestFleets(t *testing.T) {
 	r := start(t, "", adaptertest.Options{Kubernetes: true, Config: func(c *configpb.Config) { c.ExchangeRates = map[string]float64{"USD": 1, "CNY": 0.14} }})
 	const file = " -f ../../examples/fleet.yaml"
-	r.begin("plan --detailed-exitcode"+file).exits(exitChanges, "fleets/batch: create", "for a target of 200", "new pool", "why not", "Cost: +")
+	r.begin("plan --detailed-exitcode"+file).exits(exitChanges, "fleets/batch: create", "for a target of 200", "new pool", " vCPUs), SPOT", "why not", "Cost: +")
 	r.ok("apply --yes"+file, "created")
 	r.ok("plan --detailed-exitcode"+file, "No changes.")
 	r.ok("fleets", "batch", "READY", "/200 vCPUs")

@@ -94,8 +94,9 @@ func (s *screen) fleetPlan(p *plannedFleet) string {
 	s.fact("places", amountOf(p.want, plan.GetAmount())+", for a target of "+fmt.Sprint(p.want.GetTarget().GetAmount()))
 	for _, m := range plan.GetMembers() {
 		nodes := when(m.GetPool() != "" && m.GetNodesBefore() != m.GetNodesAfter(), fmt.Sprintf("%d -> ", m.GetNodesBefore())) + fmt.Sprint(m.GetNodesAfter())
-		s.fact(cmp.Or(when(m.GetPool() == "", "new pool"), "pool"), fmt.Sprintf("%s: %s x %s, %s in %s%s", short(cmp.Or(m.GetPool(), m.GetCluster())),
-			nodes, m.GetMachineType(), m.GetCapacityType(), m.GetZone(), when(m.GetHourlyCost() != nil && m.GetNodesAfter() > 0, ", "+money(m.GetHourlyCost()))))
+		gives := when(m.GetNodesAfter() > 0 && p.want.GetTarget().GetUnit() != pb.Fleet_Target_NODES, " ("+amountOf(p.want, m.GetAmount())+")")
+		s.fact(cmp.Or(when(m.GetPool() == "", "new pool"), "pool"), fmt.Sprintf("%s: %s x %s%s, %s in %s%s", short(cmp.Or(m.GetPool(), m.GetCluster())),
+			nodes, m.GetMachineType(), gives, m.GetCapacityType(), m.GetZone(), when(m.GetHourlyCost() != nil && m.GetNodesAfter() > 0, ", "+money(m.GetHourlyCost()))))
 	}
 	s.fact("removes", red.of(when(plan.GetNodesRemoved() > 0, count(plan.GetNodesRemoved(), "running node"))))
 	s.fact("cost/hour", describeCost(plan.GetHourlyCost()))

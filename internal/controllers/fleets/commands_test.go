@@ -29,6 +29,7 @@ func TestWhatCannotWorkIsRefusedUpFront(t *testing.T) {
 			mentions []string
 		}{
 			{`{"target":{"unit":"VCPUS"}}`, problem.InvalidSpec, []string{"target.amount"}},
+			{`{"target":{"amount":4}}`, problem.InvalidSpec, []string{"target.unit: choose a value; use NODES"}},
 			{`{"target":{"unit":"GPUS","amount":1}}`, problem.InvalidSpec, []string{"target.unit"}},
 			{`{"template":{"shape":{"vcpus":4},"size":{"desired":1}}}`, problem.InvalidSpec, []string{"template.size"}},
 			{`{"template":{"shape":{"vcpus":4},"labels":{"a b":"c"}}}`, problem.InvalidSpec, []string{"template.labels"}},

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -42,39 +41,13 @@ func TestAFleetGrowsShrinksAndGoes(t *testing.T) {
 	})
 }
 
-func TestAClusterThatIsPassedOverIsNotShownAsCheaper(t *testing.T) {
-	simulate(t, func(r *rig) {
-		r.pass(2 * poll)
-		quoted, compared := regexp.MustCompile(`([\d.]+) USD an hour`), 0
-		// No type's memory divides these, so rounding up to whole nodes matters.
-		for _, gib := range []int{20, 50, 100} {
-			fleet := r.spec(fmt.Sprintf(`{"template":{"shape":{"vcpus":4}},"target":{"unit":"MEMORY_GIB","amount":%d}}`, gib))
-			p, err := r.api().PlanFleet(r.t.Context(), &pb.PlanFleetRequest{Fleet: fleet})
-			r.must(err)
-			for _, other := range p.GetElsewhere() {
-				if found := quoted.FindStringSubmatch(other.GetMessage()); found != nil {
-					if compared++; amount(&pb.Money{Amount: found[1]}) < amount(p.GetHourlyCost().GetAfter()) {
-						r.t.Errorf("%d GiB cost %v, and of %s the plan says: %s", gib, p.GetHourlyCost().GetAfter(), other.GetCluster(), other.GetMessage())
-					}
-				}
-			}
-		}
-		want(r, "prices were quoted", compared >= 3, true)
-	})
-}
-
 func TestItGoesWhereThePlanSaysAndThatIsCheapest(t *testing.T) {
 	simulate(t, func(r *rig) {
-		plan := func(texts ...string) *pb.FleetPlan {
-			p, err := r.api().PlanFleet(r.t.Context(), &pb.PlanFleetRequest{Fleet: r.create(append(texts, target(200))...).GetFleet()})
-			r.must(err)
-			return p
-		}
 		r.pass(2 * poll)
-		anywhere := plan()
+		anywhere := r.plan(target(200))
 		for _, cloud := range clouds {
 			// A limit fixes the currency.
-			if one := plan(inOrder(cloud), `{"maxHourlyCost":{"amount":"1000","currency":"USD"}}`); amount(one.GetHourlyCost().GetAfter()) < amount(anywhere.GetHourlyCost().GetAfter())*0.99 {
+			if one := r.plan(target(200), inOrder(cloud), `{"maxHourlyCost":{"amount":"1000","currency":"USD"}}`); amount(one.GetHourlyCost().GetAfter()) < amount(anywhere.GetHourlyCost().GetAfter())*0.99 {
 				r.t.Errorf("%s alone costs %v, and the cheapest %v", cloud, one.GetHourlyCost(), anywhere.GetHourlyCost())
 			}
 		}

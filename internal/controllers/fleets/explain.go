@@ -167,7 +167,7 @@ func (s *scene) explain(l *layout) *pb.FleetPlan {
 			m.want = 0
 		}
 		each, priced := s.convert(m.price)
-		add(m.site, m.kind, m.name(), m.asked(), m.want, each, priced)
+		add(m.site, m.kind, m.name(), m.asked(), min(m.want, max(m.asked(), maxMemberNodes)), each, priced)
 		*p.NodesRemoved += int32(max(min(m.launched, m.asked())-m.want, 0))
 		p.HourlyCost.Before = s.money(s.cost((*member).asked))
 	}
@@ -176,8 +176,12 @@ func (s *scene) explain(l *layout) *pb.FleetPlan {
 	}
 	for i, n := range l.nodes {
 		at := l.lots[i]
-		if n > 0 && at.member == nil {
-			add(at.site, at.kind, "", 0, n, l.Offers[i].Price, l.Offers[i].Priced)
+		left := n
+		if at.member != nil {
+			left -= max(at.member.asked(), maxMemberNodes)
+		}
+		for ; left > 0; left -= maxMemberNodes {
+			add(at.site, at.kind, "", 0, min(left, maxMemberNodes), l.Offers[i].Price, l.Offers[i].Priced)
 		}
 		undrained := at.site.name + " has no Kubernetes access, so without allowDisruption the fleet may be unable to remove nodes there"
 		if c := at.site.cluster; n > 0 && c.Kube == nil && !c.Config.GetAllowUndrained() && !s.record.GetAllowDisruption() && !slices.Contains(p.GetWarnings(), undrained) {

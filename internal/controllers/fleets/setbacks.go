@@ -23,6 +23,9 @@ const (
 	setbackMemory = time.Hour
 	// doubtfulTypes is how many types must have failed for a whole cluster to rank last.
 	doubtfulTypes = 3
+	// failuresToReport is how many launches must have failed for a fleet that is still
+	// trying to call itself short.
+	failuresToReport = 3
 	// readyTimeout is how long a member may lack ready nodes with no progress.
 	readyTimeout = 15 * time.Minute
 )
@@ -68,6 +71,16 @@ func (s *scene) changeFailed(name string, cause error) {
 // launchSetbacks returns the launches in a cluster that are paused, the latest last.
 func (s *scene) launchSetbacks(at *site) []*setback {
 	return slices.DeleteFunc(slices.Clone(s.record.GetSetbacks()), func(b *setback) bool { return b.GetCluster() != at.name || !s.active(b) })
+}
+
+func (s *scene) launchesKeepFailing() bool {
+	var failures int32
+	for _, at := range s.sites {
+		for _, b := range s.launchSetbacks(at) {
+			failures += b.GetFailures()
+		}
+	}
+	return failures >= failuresToReport
 }
 
 func stops(setbacks []*setback, k kind) bool {

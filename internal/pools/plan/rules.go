@@ -21,6 +21,9 @@ func CheckRules(m proto.Message) error {
 	e := &problem.Error{Reason: problem.InvalidSpec}
 	for _, v := range broken.Violations {
 		text := v.Proto.GetMessage()
+		if v.Proto.GetRuleId() == "enum.not_in" {
+			text = "choose a value" // the rule's own text lists numbers
+		}
 		if field := v.FieldDescriptor; field != nil && field.Enum() != nil {
 			text += "; use " + strings.Join(fields.EnumNames(field.Enum()), ", ")
 		}
