@@ -51,11 +51,15 @@ func (m *machine) noteResize(p *cloudPool, size int) {
 	for _, op := range m.watching() {
 		// A count that a roll's surge could also have made tells nobody anything.
 		surging := op.verb == pb.OperationMetadata_ROLL && slices.ContainsFunc(op.found[p], func(own int) bool { return own <= size && size <= own+mostSurge })
-		if len(m.family(op.uid)) == 1 && !surging && !m.afterRead && !m.writeOnItsWay() && size != p.target {
-			if op.former = append(op.former, op.found[p]...); len(op.sent) > 0 {
-				// A successor starts with the plan's count unless the pool has fewer by then.
-				op.copied = append(op.copied, slices.DeleteFunc(slices.Clone(op.former), func(n int) bool { return n > slices.Max(append(op.found[p], 0)) })...)
-			}
+		supersedes := len(m.family(op.uid)) == 1 && !surging && !m.afterRead && !m.writeOnItsWay() && size != p.target
+		if supersedes {
+			op.former = append(op.former, op.found[p]...)
+		}
+		if len(op.sent) > 0 {
+			// A successor starts with the plan's count unless the pool has fewer by then.
+			op.copied = append(op.copied, slices.DeleteFunc(slices.Clone(op.former), func(n int) bool { return n > slices.Max(append(op.found[p], 0)) })...)
+		}
+		if supersedes {
 			op.found[p] = nil
 		}
 		op.found[p], op.moved = append(op.found[p], size), true
