@@ -93,7 +93,7 @@ func (s *screen) plan(p *planned) string {
 	}
 	s.fact("short", yellow.of(p.shortfall))
 	if kind == "create" {
-		s.fact("nodes", describeSize(p.want.GetSize()))
+		s.fact("nodes", describeSize(p.want.GetSize(), plan.GetNodesAfter()))
 		s.lost(plan)
 	} else {
 		s.impact(plan)
@@ -201,8 +201,9 @@ func (s *screen) warnings(warnings []string) {
 	}
 }
 
-func describeSize(size *pb.Size) string {
-	text := fmt.Sprint(max(size.GetDesired(), size.GetMin()))
+// describeSize takes the count from the plan, since an open window may set it.
+func describeSize(size *pb.Size, nodes int32) string {
+	text := fmt.Sprint(nodes)
 	if autoscaled(size) {
 		text += " at first, then " + size.GetMode().String() + when(size.GetMax() > 0, fmt.Sprintf(" from %d to %d", size.GetMin(), size.GetMax()))
 	}

@@ -9,7 +9,7 @@ func TestSchedulesShowInPlanApplyAndDescribe(t *testing.T) {
 schedules:
   - {name: leap, cron: 0 0 29 2 *, duration: 1s, size: {desired: 2}}
   - {name: always, cron: 0 0 * * *, duration: 24h, timeZone: UTC, size: {desired: 2}}`))
-	piped.ok("plan -f -", "cost/month", "without the schedules", "always: 2 nodes from", "00:00 UTC")
+	piped.ok("plan -f -", "nodes       2\n", "cost/month", "without the schedules", "always: 2 nodes from", "00:00 UTC")
 	piped.refused("apply -f - --yes", "--allow-disruption")
 	piped.ok("apply -f - --yes --allow-disruption", "always: 2 nodes from")
 	r.wantVMs("a", 2)

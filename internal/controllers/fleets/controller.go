@@ -295,7 +295,7 @@ func (s *scene) advance(op *state.Operation, gone bool) (ends bool, cause error)
 	case status.GetState() == pb.FleetStatus_DEGRADED:
 		meta.Detail = status.GetConditions()[0].GetMessage()
 	case deleting(s.record):
-		meta.Detail = fmt.Sprintf("%d members left", len(s.members))
+		meta.Detail = fmt.Sprintf("members left: %d", len(s.members))
 	default:
 		meta.Detail = fmt.Sprintf("%s ready of %s", describe(s.spec, ready), describe(s.spec, s.target))
 	}
@@ -304,9 +304,9 @@ func (s *scene) advance(op *state.Operation, gone bool) (ends bool, cause error)
 	case gone || (!deleting(s.record) && status.GetState() == pb.FleetStatus_READY):
 		return true, nil
 	case meta.GetCancelRequested():
-		return true, problem.New(problem.Cancelled, "cancelled with %s; %s", meta.GetDetail(), goesOn)
+		return true, problem.New(problem.Cancelled, "cancelled (%s); %s", meta.GetDetail(), goesOn)
 	case s.now.After(op.GetDeadline().AsTime()):
-		return true, problem.New(problem.Timeout, "timed out with %s; %s", meta.GetDetail(), goesOn)
+		return true, problem.New(problem.Timeout, "timed out (%s); %s", meta.GetDetail(), goesOn)
 	}
 	return false, nil
 }

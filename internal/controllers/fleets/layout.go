@@ -150,6 +150,9 @@ func (at *site) sells(of kind) bool {
 // addMarkets offers each type once, in its first zone with stock.
 func (s *scene) addMarkets(l *layout, heedStock bool) {
 	for _, at := range s.sites {
+		if heedStock && s.clogged(at) {
+			continue
+		}
 		for _, k := range at.markets {
 			stock := supply{site: &site{}}
 			if heedStock {

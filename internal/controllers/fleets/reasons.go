@@ -33,7 +33,7 @@ func (s *scene) failingLaunches(l *layout, ready int64) []*pb.Condition {
 			reasons = append(reasons, unused[i])
 		}
 	}
-	message := fmt.Sprintf("%s of %s are missing after several failed launches; others are being tried", describe(s.spec, s.target-ready), describe(s.spec, s.target))
+	message := fmt.Sprintf("%s of %s are missing, and launches keep failing", describe(s.spec, s.target-ready), describe(s.spec, s.target))
 	return withReasons(&pb.Condition{Type: pb.Condition_SHORT, Message: message}, reasons)
 }
 
@@ -157,6 +157,9 @@ func (s *scene) lastSetback(at *site) *problem.Error {
 		last := setbacks[len(setbacks)-1]
 		cause := problem.FromProto(last.GetError())
 		return problem.New(cause.Reason, "%s as %s: %s", last.GetMachineType(), capacityType(last.GetSpot()), cause.Message)
+	}
+	if s.clogged(at) {
+		return problem.New(problem.LaunchFailed, "members that could not be made there must be deleted first")
 	}
 	if i := slices.IndexFunc(at.markets, func(k *market) bool { return k.err != nil }); i >= 0 {
 		return problem.From(inTemplate(at.markets[i].err))

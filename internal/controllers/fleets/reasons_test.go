@@ -23,7 +23,7 @@ func TestItSaysWhyItIsShortWhileTypesAreLeftToTry(t *testing.T) {
 		r.fault(sim.Fault{Cloud: "gke", Kind: sim.StockOut})
 		r.Begin(r.create(`{"clusters":["gke-demo"]}`))
 		r.until("the condition", time.Minute, func() bool { return r.condition(pb.Condition_SHORT, "") != nil })
-		want(r, "how short", r.condition(pb.Condition_SHORT, "").GetMessage(), "16 vCPUs of 16 vCPUs are missing after several failed launches; others are being tried")
+		want(r, "how short", r.condition(pb.Condition_SHORT, "").GetMessage(), "16 vCPUs of 16 vCPUs are missing, and launches keep failing")
 		want(r, "the reasons", [2]string{r.condition(pb.Condition_SHORT, "").GetReason(), r.condition(pb.Condition_SHORT, "gke").GetReason()}, [2]string{"STOCK_OUT", "STOCK_OUT"})
 		r.Emulator.ClearFaults()
 		r.rests(16)

@@ -69,3 +69,21 @@ func TestNodesThatAForgottenOperationCordonedAreUncordoned(t *testing.T) {
 		want(r, "vCPUs", r.vcpus("ess"), 16)
 	})
 }
+
+func TestCredentialsThatCannotWriteLeaveFewMembersAndNoCost(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.pass(2 * poll)
+		for _, action := range []string{"CreateNodePool", "DeleteNodePool"} {
+			r.fault(sim.Fault{Cloud: "gke", Kind: sim.Denied, Action: action})
+		}
+		r.Begin(r.create(`{"clusters":["gke-demo"]}`))
+		r.pass(time.Minute)
+		status := r.status()
+		want(r, "members", len(status.GetMembers()), 3)
+		want(r, "the cost", amount(status.GetHourlyCost()), 0)
+		want(r, "the reason", r.condition(pb.Condition_SHORT, "gke").GetReason(), "CLOUD_AUTH")
+		r.Emulator.ClearFaults()
+		r.pass(time.Minute)
+		r.rests(16)
+	})
+}

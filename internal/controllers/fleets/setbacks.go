@@ -26,6 +26,9 @@ const (
 	// failuresToReport is how many launches must have failed for a fleet that is still
 	// trying to call itself short.
 	failuresToReport = 3
+	// maxRemnants is how many failed creates may await their deletion in a cluster before it
+	// gets no new member. Credentials that cannot write would otherwise leave one for each type.
+	maxRemnants = 3
 	// readyTimeout is how long a member may lack ready nodes with no progress.
 	readyTimeout = 15 * time.Minute
 )
@@ -112,6 +115,18 @@ func (s *scene) blocker(name string) error {
 		}
 	}
 	return nil
+}
+
+// clogged reports whether a cluster has too many members that the cloud refused to make, and
+// that have yet to be deleted.
+func (s *scene) clogged(at *site) bool {
+	remnants := 0
+	for _, m := range s.members {
+		if m.site == at && m.GetObservation().GetStatus() == nil && !m.GetCurrent().GetCreated() && (m.idle() || m.leaving()) {
+			remnants++
+		}
+	}
+	return remnants >= maxRemnants
 }
 
 // learn notes what has happened to the members. ended returns how an operation ended.

@@ -152,10 +152,11 @@ func View(pool *state.Pool) *pb.NodePool {
 	return view
 }
 
-// costOf returns what a pool's running nodes cost, or for a pool that the cloud has yet to
-// show, what its nodes will.
+// costOf returns what a pool's running nodes cost, or for one that is being made and that
+// the cloud has yet to show, what its nodes will.
 func costOf(pool *state.Pool, status *pb.NodePoolStatus) *pb.Money {
-	if pool.GetObservation().GetStatus() == nil && !pool.GetCurrent().GetCreated() {
+	beingMade := pool.GetOperation() != "" && pool.GetVerb() != pb.OperationMetadata_DELETE && !pool.GetCurrent().GetCreated()
+	if beingMade && pool.GetObservation().GetStatus() == nil {
 		return plan.PoolCost(pool, plan.HourlyCost(pool.GetCurrent().GetResolution(), status.GetTargetNodes()))
 	}
 	return plan.PoolCost(pool, status.GetHourlyCost())
