@@ -2,6 +2,7 @@ package adapters
 
 import (
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -34,8 +35,10 @@ func (p *Patience) Write(run *Run) Write { return Write{p, run, run.Key} }
 // separately.
 func (w Write) Aside(name string) Write { return Write{w.Patience, w.run, w.key + "/" + name} }
 
+const doubtSuffix = "/doubt"
+
 func (w Write) accepted() Memo[bool]   { return Memo[bool](w.key) }
-func (w Write) doubt() Memo[int]       { return Memo[int](w.key + "/doubt") }
+func (w Write) doubt() Memo[int]       { return Memo[int](w.key + doubtSuffix) }
 func (w Write) looks() Memo[int]       { return Memo[int](w.key + "/looks") }
 func (w Write) since() Memo[time.Time] { return Memo[time.Time](w.key + "/since") }
 
@@ -78,10 +81,22 @@ func (w Write) Try(send func() error) (made bool, err error) {
 
 // AwaitsLateArrival reports whether it is too early to repeat a try that got no
 // answer, and counts the poll.
-func (w Write) AwaitsLateArrival() bool {
-	left := w.doubt().Get(w.run)
+func (w Write) AwaitsLateArrival() bool { return countDown(w.run, w.doubt()) }
+
+// AwaitsLateArrivals is AwaitsLateArrival for all the writes of a change.
+func (r *Run) AwaitsLateArrivals() (waits bool) {
+	for key := range r.Memo {
+		if strings.HasSuffix(key, doubtSuffix) && countDown(r, Memo[int](key)) {
+			waits = true
+		}
+	}
+	return waits
+}
+
+func countDown(run *Run, polls Memo[int]) bool {
+	left := polls.Get(run)
 	if left > 0 {
-		w.doubt().Set(w.run, left-1)
+		polls.Set(run, left-1)
 	}
 	return left > 0
 }

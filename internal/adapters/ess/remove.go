@@ -83,7 +83,6 @@ func (a *Adapter) undoRemove(ctx context.Context, run *adapters.Run) error {
 
 // Unwind implements adapters.Unwinder.
 func (a *Adapter) Unwind(ctx context.Context, run *adapters.Run) error {
-	patience.Write(run).DropDoubt() // there is no later call to wait for
 	_, err := a.restoreMin(ctx, run)
 	return err
 }

@@ -2,6 +2,7 @@ package operations
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"go.uber.org/zap"
@@ -81,10 +82,13 @@ func (r *run) stop(ctx context.Context) bool {
 }
 
 // end finishes the operation, with success if cause is nil. It returns false
-// while it needs more polls, to uncordon nodes or to read the result.
+// while it needs more polls: to put back a limit, to uncordon nodes or to read the result.
 func (r *run) end(ctx context.Context, cause error) (ended bool, err error) {
 	if cause != nil {
-		if err := r.unwind(ctx); err != nil {
+		if err := r.unwind(ctx); errors.Is(err, errMayArrive) {
+			r.op.Stopping, r.op.Metadata.Detail = problem.Proto(cause), "stopping: "+err.Error()
+			return false, r.save(ctx)
+		} else if err != nil {
 			r.warn("a limit that was moved for the node's removal could not be put back: %s", problem.From(err).Message)
 		}
 		if tasks := r.op.GetTasks(); len(tasks) > 0 && tasks[0].GetStep() != nil {

@@ -6,6 +6,9 @@ import (
 	"github.com/nodepoold/nodepoold/internal/adapters"
 )
 
+// errMayArrive holds up unwind: a limit that is lowered after it would stay so.
+var errMayArrive = adapters.Errorf(adapters.Busy, "a write that got no answer may still arrive")
+
 // unwind has the adapter restore what it changed temporarily for a node's
 // removal, such as a lowered minimum, when the removal is abandoned. It must
 // run before the operation stops or plans again, because that discards the
@@ -26,6 +29,10 @@ func (r *run) unwind(ctx context.Context) error {
 	call, err := r.call(ctx, tasks[0], seen.Pool)
 	if err != nil {
 		return err
+	}
+	if call.AwaitsLateArrivals() {
+		r.op.Memo = call.Memo
+		return errMayArrive
 	}
 	if r.observe(r.fenced(ctx), func(ctx context.Context) { err = unwinder.Unwind(ctx, call) }) != unsent {
 		r.seen, r.wrote = nil, true
