@@ -337,6 +337,38 @@ var kept = []keptSequence{
 		repairing["repair_drift"] = yes
 		m.checkApplied(plan.SpecOf(m.pool()), repairing)
 	}},
+	{"a minimum that is lowered late is put back after a cancel", "tke ess", func(m *machine) {
+		spec := sized(2)
+		spec.Size.Min = new(int32(2))
+		must(m.carryOut(m.apply(spec, "*", consenting())))
+		must(m.clouds.AddFault(sim.Fault{Cloud: m.provider, Kind: sim.Late, Count: 1}))
+		node := get(m.ListNodes(m.ctx, &pb.ListNodesRequest{Parent: m.name})).GetNodes()[0].GetName()
+		op := get(send(m, m.DeleteNode, &pb.DeleteNodeRequest{Name: m.name, Node: node, Replace: true}, consenting()))
+		for m.clouds.Struck(sim.Late) == 0 {
+			m.turn(poll)
+		}
+		must(m.Engine.Cancel(m.ctx, op.id, "test"))
+		m.turn(poll)
+		m.calm()
+		m.finish()
+		if m.sync(); len(m.pool().GetStatus().GetDrift()) > 0 {
+			m.breaks(keepsSettings, "the pool is left with %v", m.pool().GetStatus().GetDrift())
+		}
+	}},
+	{"a delete waits for a VM that replaces a reclaimed one", "ess", func(m *machine) {
+		spec := sized(1)
+		toSpot(spec)
+		get(m.apply(spec, "*", consenting()))
+		for range 3 {
+			m.turn(poll)
+		}
+		get(m.delete(flags{}))
+		for reclaimed := 0; len(m.runningOperations()) > 0 && m.broken == nil; m.turn(0) {
+			if m.wait(poll); reclaimed == 0 {
+				reclaimed = len(get(m.clouds.Reclaim(sim.Reclaim{Cloud: m.provider})))
+			}
+		}
+	}},
 	{"a new count is set on a successor that has taken over", "oke", func(m *machine) {
 		m.given(1)
 		m.change(editBaseline)

@@ -3,7 +3,10 @@ package operations
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
@@ -52,6 +55,9 @@ func (r *run) evict(ctx context.Context, task *state.Task, live *adapters.Pool) 
 	if err != nil || len(nodes) == 0 {
 		return "", err
 	}
+	if booting := r.newlyBooting(nodes); len(booting) > 0 {
+		r.op.AwaitedVms, r.op.AwaitTime = append(r.op.AwaitedVms, booting...), timestamppb.New(r.now())
+	}
 	// Save the flag before cordoning, so that the nodes are uncordoned even if
 	// this process dies and another ends the operation.
 	if !r.op.GetCordoned() {
@@ -78,8 +84,24 @@ func (r *run) evict(ctx context.Context, task *state.Task, live *adapters.Pool) 
 	return r.awaitJoins(ctx, nodes)
 }
 
+// newlyBooting returns the VMs that boot, and that no drain has waited for. Such a VM has no
+// Node to cordon, and may join and get pods before it ends.
+func (r *run) newlyBooting(vms []*pb.Node) (ids []string) {
+	for _, vm := range vms {
+		if vm.GetState() == pb.Node_CREATING && !slices.Contains(r.op.GetAwaitedVms(), vm.GetNativeId()) {
+			ids = append(ids, vm.GetNativeId())
+		}
+	}
+	return ids
+}
+
+// patientWithBoots gives up before the drain's timeout even if new VMs keep coming, or a
+// pool whose VMs never join could not be deleted.
 func (r *run) patientWithBoots(task *state.Task) bool {
-	return r.now().Sub(task.GetStartTime().AsTime()) < min(bootPatience, r.clusterSet().Config.GetDrainTimeout().AsDuration()/2)
+	timeout := r.clusterSet().Config.GetDrainTimeout().AsDuration()
+	each, all := min(bootPatience, timeout/2), min(3*bootPatience, timeout*3/4)
+	waited := r.now().Sub(task.GetStartTime().AsTime())
+	return min(waited, r.now().Sub(r.op.GetAwaitTime().AsTime())) < each && waited < all
 }
 
 // awaitsLaunches reports whether a pool's delete must wait for VMs that the cloud has yet to

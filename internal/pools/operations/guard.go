@@ -48,7 +48,8 @@ type write struct {
 	// owed is set if the write scales up a successor. It is the count that the
 	// pools which it replaces require of it.
 	owed int32
-	// drained says that Kubernetes has just shown impact.Drain to be cordoned and empty.
+	// drained says that Kubernetes has just shown impact.Drain to be cordoned and empty,
+	// and that a drain has waited for those of them that boot.
 	drained bool
 	// allowUndrained is from the cluster's config.
 	allowUndrained bool

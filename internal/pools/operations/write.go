@@ -156,7 +156,7 @@ func (r *run) admit(ctx context.Context, task *state.Task, call *adapters.Run, a
 		}
 	}
 	w, err := r.inspect(ctx, task, &change, r.cluster.NodeLister(ctx, change.Live))
-	if err == nil && len(w.impact.Drain) > 0 {
+	if err == nil && len(w.impact.Drain) > 0 && len(r.newlyBooting(w.impact.Drain)) == 0 {
 		w.drained, err = r.cluster.Kube.Drained(ctx, w.impact.Drain)
 	}
 	if err == nil {

@@ -1231,7 +1231,11 @@ type Operation struct {
 	ChangeAccepted bool `protobuf:"varint,23,opt,name=change_accepted,json=changeAccepted,proto3" json:"change_accepted,omitempty"`
 	// True if it may have cordoned nodes, and has yet to uncordon them.
 	Cordoned bool `protobuf:"varint,24,opt,name=cordoned,proto3" json:"cordoned,omitempty"`
-	// Why it failed, while it uncordons before it ends.
+	// The VMs that were booting when a drain came to them.
+	AwaitedVms []string `protobuf:"bytes,41,rep,name=awaited_vms,json=awaitedVms,proto3" json:"awaited_vms,omitempty"`
+	// When a drain first saw the last of those.
+	AwaitTime *timestamppb.Timestamp `protobuf:"bytes,42,opt,name=await_time,json=awaitTime,proto3" json:"await_time,omitempty"`
+	// Why it failed, while it puts back a limit or uncordons before it ends.
 	Stopping *status.Status `protobuf:"bytes,25,opt,name=stopping,proto3" json:"stopping,omitempty"`
 	// How many polls it has spent on uncordoning.
 	UncordonPolls int32 `protobuf:"varint,26,opt,name=uncordon_polls,json=uncordonPolls,proto3" json:"uncordon_polls,omitempty"`
@@ -1374,6 +1378,20 @@ func (x *Operation) GetCordoned() bool {
 		return x.Cordoned
 	}
 	return false
+}
+
+func (x *Operation) GetAwaitedVms() []string {
+	if x != nil {
+		return x.AwaitedVms
+	}
+	return nil
+}
+
+func (x *Operation) GetAwaitTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AwaitTime
+	}
+	return nil
 }
 
 func (x *Operation) GetStopping() *status.Status {
@@ -1844,8 +1862,7 @@ const file_nodepoold_state_v1_state_proto_rawDesc = "" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x12\n" +
 	"\x04spot\x18\x03 \x01(\bR\x04spot\x12;\n" +
 	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"\xf5\n" +
-	"\n" +
+	"expireTime\"\xd1\v\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12:\n" +
 	"\bmetadata\x18\x02 \x01(\v2\x1e.nodepool.v1.OperationMetadataR\bmetadata\x12\x1d\n" +
@@ -1857,7 +1874,11 @@ const file_nodepoold_state_v1_state_proto_rawDesc = "" +
 	"\x05tasks\x18\x15 \x03(\v2\x18.nodepoold.state.v1.TaskR\x05tasks\x128\n" +
 	"\bcontract\x18\x16 \x01(\v2\x1c.nodepoold.state.v1.ContractR\bcontract\x12'\n" +
 	"\x0fchange_accepted\x18\x17 \x01(\bR\x0echangeAccepted\x12\x1a\n" +
-	"\bcordoned\x18\x18 \x01(\bR\bcordoned\x12.\n" +
+	"\bcordoned\x18\x18 \x01(\bR\bcordoned\x12\x1f\n" +
+	"\vawaited_vms\x18) \x03(\tR\n" +
+	"awaitedVms\x129\n" +
+	"\n" +
+	"await_time\x18* \x01(\v2\x1a.google.protobuf.TimestampR\tawaitTime\x12.\n" +
 	"\bstopping\x18\x19 \x01(\v2\x12.google.rpc.StatusR\bstopping\x12%\n" +
 	"\x0euncordon_polls\x18\x1a \x01(\x05R\runcordonPolls\x12\x18\n" +
 	"\areplans\x18\x1b \x01(\x05R\areplans\x12$\n" +
@@ -1978,25 +1999,26 @@ var file_nodepoold_state_v1_state_proto_depIdxs = []int32{
 	23, // 36: nodepoold.state.v1.Operation.deadline:type_name -> google.protobuf.Timestamp
 	29, // 37: nodepoold.state.v1.Operation.tasks:type_name -> nodepoold.state.v1.Task
 	30, // 38: nodepoold.state.v1.Operation.contract:type_name -> nodepoold.state.v1.Contract
-	21, // 39: nodepoold.state.v1.Operation.stopping:type_name -> google.rpc.Status
-	16, // 40: nodepoold.state.v1.Operation.memo:type_name -> nodepoold.state.v1.Operation.MemoEntry
-	31, // 41: nodepoold.state.v1.Operation.wanted_cluster:type_name -> nodepool.v1.Cluster
-	17, // 42: nodepoold.state.v1.Operation.trace_context:type_name -> nodepoold.state.v1.Operation.TraceContextEntry
-	21, // 43: nodepoold.state.v1.Operation.error:type_name -> google.rpc.Status
-	18, // 44: nodepoold.state.v1.Operation.pool:type_name -> nodepool.v1.NodePool
-	31, // 45: nodepoold.state.v1.Operation.cluster:type_name -> nodepool.v1.Cluster
-	32, // 46: nodepoold.state.v1.Operation.fleet:type_name -> nodepool.v1.Fleet
-	33, // 47: nodepoold.state.v1.Operation.ending:type_name -> nodepool.v1.Node
-	21, // 48: nodepoold.state.v1.Scheduling.Setback.error:type_name -> google.rpc.Status
-	34, // 49: nodepoold.state.v1.Scheduling.Setback.pause:type_name -> google.protobuf.Duration
-	23, // 50: nodepoold.state.v1.Scheduling.Setback.retry_time:type_name -> google.protobuf.Timestamp
-	35, // 51: nodepoold.state.v1.PriceList.PricesEntry.value:type_name -> nodepool.v1.Money
-	23, // 52: nodepoold.state.v1.Cluster.SoldOut.expire_time:type_name -> google.protobuf.Timestamp
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	23, // 39: nodepoold.state.v1.Operation.await_time:type_name -> google.protobuf.Timestamp
+	21, // 40: nodepoold.state.v1.Operation.stopping:type_name -> google.rpc.Status
+	16, // 41: nodepoold.state.v1.Operation.memo:type_name -> nodepoold.state.v1.Operation.MemoEntry
+	31, // 42: nodepoold.state.v1.Operation.wanted_cluster:type_name -> nodepool.v1.Cluster
+	17, // 43: nodepoold.state.v1.Operation.trace_context:type_name -> nodepoold.state.v1.Operation.TraceContextEntry
+	21, // 44: nodepoold.state.v1.Operation.error:type_name -> google.rpc.Status
+	18, // 45: nodepoold.state.v1.Operation.pool:type_name -> nodepool.v1.NodePool
+	31, // 46: nodepoold.state.v1.Operation.cluster:type_name -> nodepool.v1.Cluster
+	32, // 47: nodepoold.state.v1.Operation.fleet:type_name -> nodepool.v1.Fleet
+	33, // 48: nodepoold.state.v1.Operation.ending:type_name -> nodepool.v1.Node
+	21, // 49: nodepoold.state.v1.Scheduling.Setback.error:type_name -> google.rpc.Status
+	34, // 50: nodepoold.state.v1.Scheduling.Setback.pause:type_name -> google.protobuf.Duration
+	23, // 51: nodepoold.state.v1.Scheduling.Setback.retry_time:type_name -> google.protobuf.Timestamp
+	35, // 52: nodepoold.state.v1.PriceList.PricesEntry.value:type_name -> nodepool.v1.Money
+	23, // 53: nodepoold.state.v1.Cluster.SoldOut.expire_time:type_name -> google.protobuf.Timestamp
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_nodepoold_state_v1_state_proto_init() }
