@@ -55,6 +55,16 @@ var kept = []keptSequence{
 		m.finish()
 		m.wantCount(4)
 	}},
+	{"a create that is taken up again launches no more than is then asked", "tke ess", func(m *machine) {
+		_, _ = m.apply(sized(4), "*", consenting())
+		m.turn(poll)
+		m.cancelAll()
+		m.resizeTo(1)
+		m.finish()
+		if m.wantCount(1); len(m.clouds.VMs.Ends()) > 0 {
+			m.breaks(keepsCount, "%d VMs were launched only to be ended", len(m.clouds.VMs.Ends()))
+		}
+	}},
 	{"a count that a stopped roll reached can be asked for", "tke ess", func(m *machine) {
 		m.given(3)
 		m.change(func(spec *pb.NodePool) { spec.BootDisk = &pb.BootDisk{SizeGib: 120} })

@@ -108,6 +108,10 @@ func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adap
 	if _, owes := native.Owed(found.Target()); !owes || (count == nil && touches(changes, zonesPath)) {
 		native.ForgetOwedCount()
 	}
+	found, lowered, err := b.lowerBeforeLaunch(native, found, count)
+	if err != nil {
+		return nil, nil, err
+	}
 	unfinished, earlier := !native.GetCreated(), len(b.Steps)
 	live, err := b.finishCreate(native, found)
 	if err != nil {
@@ -144,7 +148,7 @@ func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adap
 	if count != nil && *count == native.GetResolution().GetSpec().GetSize().GetDesired() {
 		update.Size.Desired = nil // it is the spec's own
 	}
-	all := update.GetChanges()
+	all := slices.Concat(lowered, update.GetChanges())
 	after, err := b.resizeWith(live, update, target)
 	if err != nil {
 		return nil, nil, err
@@ -164,6 +168,16 @@ func (b *builder) converge(changes []*pb.Change, count *int32, tidy bool) (*adap
 		return among(changes, c) || (c.GetField() == desiredPath && count != nil && native.OwedCount == nil)
 	}))
 	return after, all, nil
+}
+
+// lowerBeforeLaunch gives a half-made pool a lower count before the rest of its create, which
+// would otherwise launch all that the earlier try asked for.
+func (b *builder) lowerBeforeLaunch(native *state.Native, live *adapters.Pool, count *int32) (*adapters.Pool, []*pb.Change, error) {
+	if count == nil || !live.HalfMade || live.Existing > 0 || *count >= live.Target() || *count < live.Spec.GetSize().GetMin() {
+		return live, nil, nil
+	}
+	after, err := b.setSize(native, live, &state.Task_Update{Size: &pb.Size{Desired: count}})
+	return after, []*pb.Change{countChange(live.Target(), *count)}, err
 }
 
 func affectsLaunch(c *pb.Change) bool {
