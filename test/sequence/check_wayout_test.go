@@ -1,6 +1,8 @@
 package sequence
 
 import (
+	"strings"
+
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
@@ -141,6 +143,12 @@ func (m *machine) checkApplied(spec *pb.NodePool, f flags) {
 	// Another spec leaves an old pool alone, and says that applying it again ends that.
 	if err == nil && len(m.operations[len(m.operations)-1].asked) > 0 && !m.atRest() {
 		err = pastProtection(apply()) // only this apply meets that pool's protection
+	}
+	// An earlier spec may have kept settings that the move to an instance pool lost with consent.
+	if problem.Is(err, problem.Unsupported) && strings.Contains(err.Error(), "oke.native.") && !proto.Equal(spec, plan.SpecOf(m.pool())) {
+		m.reached["way out: an earlier spec is refused"]++
+		m.checkApplied(plan.SpecOf(m.pool()), f)
+		return
 	}
 	if err != nil {
 		m.breaks(wayOut, "with no fault, applying the spec fails: %s: %v", problem.From(err).Reason, err)

@@ -125,7 +125,7 @@ func (m *fleetMachine) noteOperation(op *state.Operation) {
 func (m *fleetMachine) decidedAt(p *memberPool) time.Time {
 	at := time.Now()
 	for _, c := range m.commands {
-		if strings.Contains(p.name, c.member+"-") && time.Since(c.until) < lag+turnTimeout && c.from.Before(at) {
+		if strings.Contains(p.name, c.member+"-") && m.reviewedAt.Sub(c.until) < lag+turnTimeout && c.from.Before(at) {
 			at = c.from
 		}
 	}
@@ -219,6 +219,7 @@ func (m *fleetMachine) review() {
 	for _, p := range arrivals {
 		m.checkCostLimit(p)
 	}
+	m.reviewedAt = time.Now()
 }
 
 // readPools brings the members up to date, and returns those in which a node that the

@@ -63,7 +63,9 @@ type fleetMachine struct {
 	// syncedAt and stirredAt are by cloud.
 	syncedAt, stirredAt map[string]time.Time
 	// wroteAt is the time of the last write, or of the last reason for one.
-	wroteAt    time.Time
+	wroteAt time.Time
+	// reviewedAt is when the clouds were last looked at. A cloud that hangs makes that long ago.
+	reviewedAt time.Time
 	controller sync.WaitGroup
 	saved      *fleetBackup
 }

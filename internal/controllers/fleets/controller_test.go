@@ -258,6 +258,20 @@ func TestNoNodeGoesFirstWhileALostClusterMayMakeUpTheTarget(t *testing.T) {
 	}, priced("1.5"), func(c *configpb.Config) { cluster(c, "gke").Prices.Spot["e2-standard-4"] = e2 })
 }
 
+func TestNodesThatAreBootingAreAwaitedAfterSomeAreGivenUp(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.do(r.create(twoTypes, `{"clusters":["oke-demo"]}`))
+		r.watch()
+		r.Begin(r.update("template.labels", `{"template":{"labels":{"team":"web"}}}`))
+		r.Soon("the new member, whose nodes have yet to boot", func() bool { return len(r.Emulator.Pools()) == 2 })
+		r.Begin(r.update("target,maxHourlyCost", `{"target":{"unit":"VCPUS","amount":12},"maxHourlyCost":{"amount":"3","currency":"USD"}}`))
+		time.Sleep(5 * poll)
+		want(r, "the old member's count meanwhile", r.status().GetMembers()[0].GetNodes(), 3)
+		r.rests(12)
+		want(r, "the fewest vCPUs", r.least, 12)
+	}, priced("1"))
+}
+
 func TestNoNodeGoesForWhatAClusterThatIsDownMayCost(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.do(r.create(twoTypes, `{"failoverAfter":"60s"}`))

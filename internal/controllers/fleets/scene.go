@@ -261,7 +261,11 @@ func (s *scene) busy() bool {
 	return slices.ContainsFunc(s.members, func(m *member) bool { return m.site.reach == reachable && !m.idle() })
 }
 
-// buying reports whether a member that can be reached waits for nodes that it asked for.
+// buying reports whether a member that can be reached waits for nodes that it asked for. They
+// may outlast the purchase, as when part of it has been given up since.
 func (s *scene) buying() bool {
-	return slices.ContainsFunc(s.members, func(m *member) bool { return m.site.reach == reachable && s.awaitsNodes(m) })
+	return slices.ContainsFunc(s.members, func(m *member) bool {
+		booting := m.ready < min(m.asked(), m.want) && !s.stuck(m) && !s.failed(m)
+		return m.site.reach == reachable && (s.awaitsNodes(m) || booting)
+	})
 }
