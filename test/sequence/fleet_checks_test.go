@@ -59,7 +59,7 @@ func costLimitOf(spec *pb.Fleet) float64 {
 // checkTargetKept judges the end of a VM, one of those that the fleet has just ended.
 // What others have taken since it decided on that still counts for it.
 func (m *fleetMachine) checkTargetKept(vm fleetVM, ended []fleetVM) {
-	since, left := m.decidedAt(vm.pool), m.vms()
+	since, left, running := m.decidedAt(vm.pool), m.vms(), slices.Concat(m.vms(), ended)
 	if up, seen := vm.pool.upAt[vm.ID]; !seen || up.After(since.Add(time.Second)) {
 		m.reached["VMs that came up after they were given up"]++
 		return
@@ -69,8 +69,7 @@ func (m *fleetMachine) checkTargetKept(vm fleetVM, ended []fleetVM) {
 			left = append(left, lost.fleetVM)
 		}
 	}
-	before := slices.Concat(left, ended)
-	committed := slices.Clone(before)
+	committed := slices.Concat(left, ended)
 	for _, p := range m.members {
 		for range p.target - len(p.nodes) {
 			committed = append(committed, fleetVM{p.kind, p})
@@ -81,7 +80,7 @@ func (m *fleetMachine) checkTargetKept(vm fleetVM, ended []fleetVM) {
 			return
 		}
 		// The cost limit wins, and a fleet that it keeps short may trade a node for better value.
-		if _, most := m.costsSince(since, committed); most > costLimitOf(w.spec) || (w.spec.GetMaxHourlyCost() != nil && amountIn(w.spec, before...) < targetOf(w.spec)) {
+		if _, most := m.costsSince(since, committed); most > costLimitOf(w.spec) || (w.spec.GetMaxHourlyCost() != nil && amountIn(w.spec, running...) < targetOf(w.spec)) {
 			m.reached["VMs ended for the cost limit"]++
 			return
 		}
