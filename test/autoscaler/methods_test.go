@@ -1,6 +1,7 @@
 package autoscaler
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -128,6 +129,29 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		instances, err := ca.Instances(ctx, a)
 		r.must(err)
 		r.equal("the spelling is taken up", owner == a && slices.Contains(instances, Instance{ID: spelled.ProviderID, State: Running}), true)
+	})
+}
+
+// The client deletes all of a group's placeholders in one call, and sends each Node with its labels.
+func TestOneCallDeletesManyNodes(t *testing.T) {
+	adaptertest.Simulate(t, func(t *testing.T) {
+		r, ctx := start(t, "ess", adaptertest.Options{}), t.Context()
+		a := r.group("a", 60, 2000)
+		r.Fault(sim.Fault{Kind: sim.StockOut})
+		r.increase("a", 1900)
+		r.must(r.ca().Delete(ctx, a, r.placeholders(1900)...))
+		r.equal("the target without the placeholders", r.target("a"), 60)
+
+		var nodes []Node
+		for _, n := range r.kubeNodes("a") {
+			node := sent(n)
+			for feature := range 200 {
+				node.Labels[fmt.Sprint("feature.node.kubernetes.io/cpu-", feature)] = "true"
+			}
+			nodes = append(nodes, node)
+		}
+		r.must(r.ca().Delete(ctx, a, nodes...))
+		r.equal("the target without the nodes", r.target("a"), 0)
 	})
 }
 

@@ -27,9 +27,6 @@ func (s *wireScan) message(message protoreflect.MessageDescriptor, data []byte, 
 		if err != nil {
 			return malformed(message, err)
 		}
-		if err := s.spend(at.depth); err != nil {
-			return err
-		}
 		if field := message.Fields().ByNumber(number); field != nil {
 			if err := s.field(field, kind, value, at); err != nil {
 				return err
@@ -54,6 +51,13 @@ func nextField(data []byte) (number protowire.Number, kind protowire.Type, value
 }
 
 func (s *wireScan) field(field protoreflect.FieldDescriptor, kind protowire.Type, value []byte, at place) error {
+	// Only these grow when they are decoded. The rest, such as the labels that
+	// cluster-autoscaler sends with each Node, are bounded by the request's bytes.
+	if field.Cardinality() == protoreflect.Repeated || field.Message() != nil {
+		if err := s.spend(at.depth); err != nil {
+			return err
+		}
+	}
 	if field.Cardinality() == protoreflect.Repeated {
 		if s.entries == nil {
 			s.entries = map[string]int{}
