@@ -63,6 +63,9 @@ func TestPlace(t *testing.T) {
 		}), []int64{3, 1, 0}},
 		"spread":             {request(24, spot(0, 4, 9), spot(1, 4, 5), spot(2, 4, 1)).with(func(r *Request) { r.Strategy = Spread }), []int64{2, 2, 2}},
 		"to those with less": {request(24, spot(0, 4, 1).running(4), spot(1, 4, 5), spot(2, 4, 9)).with(func(r *Request) { r.Strategy = Spread }), []int64{4, 1, 1}},
+		"the odd node where it is cheapest": {request(16, spot(0, 4, 9), spot(1, 4, 5), spot(2, 4, 1)).with(func(r *Request) {
+			r.Strategy = Spread
+		}), []int64{1, 1, 2}},
 		"large nodes where few are allowed": {request(32, spot(0, 4, 0.1), spot(0, 16, 0.9)).with(func(r *Request) {
 			r.Clusters[0].Nodes = 2
 		}), []int64{0, 2}},

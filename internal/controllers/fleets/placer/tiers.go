@@ -125,7 +125,7 @@ func (p *placement) fill(strategy Strategy, t tier, need int64) {
 }
 
 // spread gives the cluster that has least its share of what is needed, until nothing is,
-// or no cluster takes more.
+// or no cluster takes more. The first of equals gets what does not divide, so that is the cheapest.
 func (p *placement) spread(byCluster [][]choice, need int64) {
 	has := func(cluster int) int64 { return p.MaxPerCluster - p.left[cluster].amount }
 	var open []int
@@ -135,7 +135,9 @@ func (p *placement) spread(byCluster [][]choice, need int64) {
 		}
 	}
 	for need > 0 && len(open) > 0 {
-		slices.SortFunc(open, func(a, b int) int { return cmp.Or(cmp.Compare(has(a), has(b)), cmp.Compare(a, b)) })
+		slices.SortFunc(open, func(a, b int) int {
+			return cmp.Or(cmp.Compare(has(a), has(b)), cmp.Compare(byCluster[a][0].unit, byCluster[b][0].unit), cmp.Compare(a, b))
+		})
 		// Find the level to which the need raises the lowest clusters.
 		total, raised := need, int64(0)
 		for _, cluster := range open {
