@@ -145,7 +145,7 @@ func (s *Service) pageInOrder(reply *pb.ListNodePoolsResponse, sc scope, p page,
 func (s *Service) count(sc scope, filtered bool) (n int32) {
 	for cluster, whole := range sc.whole {
 		if whole && !filtered {
-			n += int32(s.Inventory.Count(cluster + "/"))
+			n += int32(s.Inventory.Count(cluster))
 			continue
 		}
 		s.Inventory.Each(cluster+"/", func(_ *state.Pool, pool *pb.NodePool) {

@@ -25,16 +25,22 @@ func (a *Adapter) Get(ctx context.Context, ref adapters.Ref) (*adapters.Pool, er
 
 // List implements adapters.Adapter. ESS lists only the whole region.
 func (a *Adapter) List(ctx context.Context) ([]*adapters.Pool, error) {
-	all, err := adapters.Share(ctx, a.client.env.Gate, "groups", func(ctx context.Context) (snapshot, error) {
-		return a.read(ctx, func() ([]*group, inGroup, error) {
+	type region struct {
+		groups adapters.Index[*group]
+		contents
+	}
+	all, err := adapters.Share(ctx, a.client.env.Gate, "groups", func(ctx context.Context) (region, error) {
+		found, err := a.read(ctx, func() ([]*group, inGroup, error) {
 			groups, err := a.groups(ctx, groupFilter{})
 			return slices.DeleteFunc(groups, (*group).runsContainers), inGroup{}, err
 		})
+		return region{adapters.NewIndex(found.groups, (*group).homes), found.contents}, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return a.pools(ctx, slices.DeleteFunc(slices.Clone(all.groups), func(g *group) bool { return !a.inCluster(g) }), all.contents)
+	ours := append([]string{taggedHome(a.cfg.GetClusterId())}, a.cfg.GetSubnets()...)
+	return a.pools(ctx, all.groups.Under(ours...), all.contents)
 }
 
 // Nodes implements adapters.Adapter.
@@ -101,16 +107,17 @@ func (c contents) contradicts(g *group) bool {
 // runsContainers reports whether the group's members are elastic container instances, which are no nodes.
 func (g *group) runsContainers() bool { return g.GroupType == "ECI" }
 
-// inCluster checks our cluster tag or, for a group without one, whether it uses one of the
-// cluster's vSwitches.
-func (a *Adapter) inCluster(g *group) bool {
+// homes returns what tells a group's cluster: our cluster tag or, without one, its vSwitches.
+func (g *group) homes() []string {
 	for _, tag := range g.Tags.Tag {
 		if tag.TagKey == clusterTag {
-			return tag.TagValue == a.cfg.GetClusterId()
+			return []string{taggedHome(tag.TagValue)}
 		}
 	}
-	return slices.ContainsFunc(g.vSwitches(), func(id string) bool { return slices.Contains(a.cfg.GetSubnets(), id) })
+	return g.vSwitches()
 }
+
+func taggedHome(cluster string) string { return clusterTag + "=" + cluster }
 
 // group finds one group. ESS answers an unknown ID or name with an empty list.
 func (a *Adapter) group(ctx context.Context, ref adapters.Ref) (*group, error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -73,6 +74,12 @@ func (c *cache) get(id string) *view {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.views[id]
+}
+
+func (c *cache) ids() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.views))
 }
 
 // put stores a view, unless a reading that began later has come in first.

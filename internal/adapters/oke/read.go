@@ -52,7 +52,8 @@ func (a *Adapter) get(ctx context.Context, ref adapters.Ref) (*view, error) {
 		if err != nil {
 			return nil, err
 		}
-		i := slices.IndexFunc(named, func(s summary) bool { return a.owns(s) && s.ref.NativeName == ref.NativeName && s.ref.UID == ref.UID })
+		named = a.own(indexSummaries(named))
+		i := slices.IndexFunc(named, func(s summary) bool { return s.ref.NativeName == ref.NativeName && s.ref.UID == ref.UID })
 		if i < 0 {
 			return nil, gone(ref.NativeName)
 		}
@@ -69,23 +70,23 @@ func (a *Adapter) get(ctx context.Context, ref adapters.Ref) (*view, error) {
 // date.
 func (a *Adapter) List(ctx context.Context) ([]*adapters.Pool, error) {
 	type list struct {
-		summaries []summary
+		summaries adapters.Index[summary]
 		began     time.Time
 	}
 	cluster := &a.cfg.ClusterId
 	if a.siblings {
 		cluster = nil
 	}
-	all, err := share(ctx, a, "pools", func(ctx context.Context) (l list, err error) {
-		l.began = a.now()
-		l.summaries, err = a.summaries(ctx, cluster, nil)
-		return l, err
+	all, err := share(ctx, a, "pools", func(ctx context.Context) (list, error) {
+		began := a.now()
+		summaries, err := a.summaries(ctx, cluster, nil)
+		return list{indexSummaries(summaries), began}, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	a.listed.Store(int64(len(all.summaries)))
-	listed := slices.DeleteFunc(slices.Clone(all.summaries), func(s summary) bool { return !a.owns(s) })
+	a.listed.Store(int64(all.summaries.Len()))
+	listed := a.own(all.summaries)
 	a.cache.keep(listed, all.began)
 
 	views, fetched := make([]*view, len(listed)), make([]*view, len(listed))
@@ -131,10 +132,14 @@ func (a *Adapter) summaries(ctx context.Context, cluster, name *string) ([]summa
 	return append(managed, selfManaged...), err
 }
 
-// owns reports whether a pool is the cluster's. An instance pool that lost its
-// tag after it was read still is.
-func (a *Adapter) owns(s summary) bool {
-	return s.cluster == a.cfg.GetClusterId() || a.cache.get(s.ref.NativeID) != nil
+func indexSummaries(summaries []summary) adapters.Index[summary] {
+	return adapters.NewIndex(summaries, func(s summary) []string { return []string{s.cluster, s.ref.NativeID} })
+}
+
+// own picks the cluster's pools. An instance pool that lost its tag after it was read
+// still is one.
+func (a *Adapter) own(summaries adapters.Index[summary]) []summary {
+	return summaries.Under(append(a.cache.ids(), a.cfg.GetClusterId())...)
 }
 
 // fetch reads a pool, but not yet its VMs.

@@ -9,7 +9,6 @@ package inventory
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,8 +53,7 @@ type Inventory struct {
 	scheduledChanged flight.Signal
 
 	mu       sync.RWMutex
-	pools    map[string]*entry
-	names    []string // sorted
+	pools    *table
 	fleets   map[string]*fleetEntry
 	clusters map[string]clusterState
 	// scheduled has the records of the pools with schedules, by name.
@@ -119,7 +117,7 @@ func (inv *Inventory) load(ctx context.Context) error {
 	}
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	inv.pools, inv.fleets, inv.names, inv.events, inv.floor = map[string]*entry{}, map[string]*fleetEntry{}, nil, nil, 0
+	inv.pools, inv.fleets, inv.events, inv.floor = newTable(), map[string]*fleetEntry{}, nil, 0
 	inv.scheduled, inv.scalable = map[string]*state.Pool{}, map[string]*state.Pool{}
 	if len(events) > 0 {
 		inv.floor = events[0].Revision - 1
@@ -197,7 +195,7 @@ func (inv *Inventory) applyPool(e store.Event) {
 	inv.noteMember(e.Pool, e.Removed)
 	name := e.Pool.GetSpec().GetName()
 	change := event{revision: e.Revision, removed: e.Removed}
-	if old := inv.pools[name]; old != nil {
+	if old := inv.pools.get(name); old != nil {
 		change.before = old.view
 		for _, native := range old.record.Natives() {
 			if now := e.Pool.Native(native.GetGeneration()); e.Removed || now.GetId() != native.GetId() {
@@ -207,9 +205,7 @@ func (inv *Inventory) applyPool(e store.Event) {
 	}
 	view := inv.put(e.Pool).view
 	if e.Removed {
-		i, _ := slices.BinarySearch(inv.names, name)
-		inv.names = slices.Delete(inv.names, i, i+1)
-		delete(inv.pools, name)
+		inv.pools.remove(name)
 		delete(inv.scheduled, name)
 		delete(inv.scalable, e.Pool.GetSpec().GetUid())
 	}
@@ -226,17 +222,16 @@ func (inv *Inventory) applyPool(e store.Event) {
 
 func (inv *Inventory) put(pool *state.Pool) *entry {
 	name := pool.GetSpec().GetName()
-	if i, found := slices.BinarySearch(inv.names, name); !found {
-		inv.names = slices.Insert(inv.names, i, name)
-	} else {
-		delete(inv.scalable, inv.pools[name].record.GetSpec().GetUid())
+	if old := inv.pools.get(name); old != nil {
+		delete(inv.scalable, old.record.GetSpec().GetUid())
 	}
 	if pool.Scalable() {
 		inv.scalable[pool.GetSpec().GetUid()] = pool
 	}
 	inv.noteScheduled(pool)
-	inv.pools[name] = &entry{record: pool, view: View(pool)}
-	return inv.pools[name]
+	e := &entry{record: pool, view: View(pool)}
+	inv.pools.set(name, e)
+	return e
 }
 
 func observedAt(pool *state.Pool) time.Time {
@@ -250,7 +245,7 @@ func observedAt(pool *state.Pool) time.Time {
 func (inv *Inventory) Get(name string) *pb.NodePool {
 	inv.mu.RLock()
 	defer inv.mu.RUnlock()
-	if e := inv.pools[name]; e != nil {
+	if e := inv.pools.get(name); e != nil {
 		return inv.present(e)
 	}
 	return nil
@@ -260,7 +255,7 @@ func (inv *Inventory) Get(name string) *pb.NodePool {
 func (inv *Inventory) Record(name string) *state.Pool {
 	inv.mu.RLock()
 	defer inv.mu.RUnlock()
-	if e := inv.pools[name]; e != nil {
+	if e := inv.pools.get(name); e != nil {
 		return e.record
 	}
 	return nil
@@ -286,33 +281,25 @@ func (inv *Inventory) List(prefix, after string, limit int, match func(*pb.NodeP
 func (inv *Inventory) Each(prefix string, visit func(record *state.Pool, view *pb.NodePool)) {
 	inv.mu.RLock()
 	defer inv.mu.RUnlock()
-	for _, name := range inv.namesWith(prefix) {
-		e := inv.pools[name]
+	for e := range inv.pools.scan(prefix, "") {
 		visit(e.record, e.view)
 	}
 }
 
-// Count returns how many pools have names that start with prefix.
-func (inv *Inventory) Count(prefix string) int {
+// Count returns how many pools a cluster has.
+func (inv *Inventory) Count(cluster string) int {
 	inv.mu.RLock()
 	defer inv.mu.RUnlock()
-	return len(inv.namesWith(prefix))
-}
-
-func (inv *Inventory) namesWith(prefix string) []string {
-	start, _ := slices.BinarySearch(inv.names, prefix)
-	end, _ := slices.BinarySearch(inv.names, prefix+"\xff")
-	return inv.names[start:end]
+	return inv.pools.counts[cluster]
 }
 
 func (inv *Inventory) list(prefix, after string, limit int, match func(*pb.NodePool) bool) []*pb.NodePool {
 	var pools []*pb.NodePool
-	start, _ := slices.BinarySearch(inv.names, max(prefix, after+"\x00"))
-	for _, name := range inv.names[start:] {
-		if len(pools) == limit || !strings.HasPrefix(name, prefix) {
+	for e := range inv.pools.scan(prefix, after) {
+		if len(pools) == limit {
 			break
 		}
-		if e := inv.pools[name]; match(e.view) {
+		if match(e.view) {
 			pools = append(pools, inv.present(e))
 		}
 	}
