@@ -375,7 +375,7 @@ func (x *GroupRequest) GetName() string {
 type NodeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The Node.
-	Node          *Node `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Node          *NodeRequest_Identity `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -410,7 +410,7 @@ func (*NodeRequest) Descriptor() ([]byte, []int) {
 	return file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *NodeRequest) GetNode() *Node {
+func (x *NodeRequest) GetNode() *NodeRequest_Identity {
 	if x != nil {
 		return x.Node
 	}
@@ -1252,6 +1252,52 @@ func (x *Instance_Status) GetError() *Instance_Error {
 	return nil
 }
 
+// A Node, with its annotations left undecoded: a loop makes this call for each.
+type NodeRequest_Identity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its `spec.providerID`.
+	ProviderId    string `protobuf:"bytes,1,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeRequest_Identity) Reset() {
+	*x = NodeRequest_Identity{}
+	mi := &file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeRequest_Identity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeRequest_Identity) ProtoMessage() {}
+
+func (x *NodeRequest_Identity) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeRequest_Identity.ProtoReflect.Descriptor instead.
+func (*NodeRequest_Identity) Descriptor() ([]byte, []int) {
+	return file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDescGZIP(), []int{5, 0}
+}
+
+func (x *NodeRequest_Identity) GetProviderId() string {
+	if x != nil {
+		return x.ProviderId
+	}
+	return ""
+}
+
 var File_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto protoreflect.FileDescriptor
 
 const file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDesc = "" +
@@ -1289,9 +1335,12 @@ const file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDes
 	"\aOptions\x125\n" +
 	"\bunneeded\x18\b \x01(\v2\x19.google.protobuf.DurationR\bunneeded\"\"\n" +
 	"\fGroupRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"X\n" +
-	"\vNodeRequest\x12I\n" +
-	"\x04node\x18\x01 \x01(\v25.clusterautoscaler.cloudprovider.v1.externalgrpc.NodeR\x04node\"9\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x95\x01\n" +
+	"\vNodeRequest\x12Y\n" +
+	"\x04node\x18\x01 \x01(\v2E.clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest.IdentityR\x04node\x1a+\n" +
+	"\bIdentity\x12\x1f\n" +
+	"\vprovider_id\x18\x01 \x01(\tR\n" +
+	"providerId\"9\n" +
 	"\rResizeRequest\x12\x14\n" +
 	"\x05delta\x18\x01 \x01(\x05R\x05delta\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"{\n" +
@@ -1365,7 +1414,7 @@ func file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDesc
 }
 
 var file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_goTypes = []any{
 	(Instance_State)(0),           // 0: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.State
 	(*Group)(nil),                 // 1: clusterautoscaler.cloudprovider.v1.externalgrpc.Group
@@ -1391,38 +1440,39 @@ var file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_goTypes 
 	nil,                           // 21: clusterautoscaler.cloudprovider.v1.externalgrpc.Node.AnnotationsEntry
 	(*Instance_Error)(nil),        // 22: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Error
 	(*Instance_Status)(nil),       // 23: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Status
-	nil,                           // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*anypb.Any)(nil),             // 27: google.protobuf.Any
-	(*emptypb.Empty)(nil),         // 28: google.protobuf.Empty
+	(*NodeRequest_Identity)(nil),  // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest.Identity
+	nil,                           // 25: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*anypb.Any)(nil),             // 28: google.protobuf.Any
+	(*emptypb.Empty)(nil),         // 29: google.protobuf.Empty
 }
 var file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_depIdxs = []int32{
 	21, // 0: clusterautoscaler.cloudprovider.v1.externalgrpc.Node.annotations:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Node.AnnotationsEntry
 	23, // 1: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.status:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Status
-	25, // 2: clusterautoscaler.cloudprovider.v1.externalgrpc.Options.unneeded:type_name -> google.protobuf.Duration
-	2,  // 3: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest.node:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Node
+	26, // 2: clusterautoscaler.cloudprovider.v1.externalgrpc.Options.unneeded:type_name -> google.protobuf.Duration
+	24, // 3: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest.node:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest.Identity
 	2,  // 4: clusterautoscaler.cloudprovider.v1.externalgrpc.DeleteRequest.nodes:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Node
 	4,  // 5: clusterautoscaler.cloudprovider.v1.externalgrpc.OptionsRequest.defaults:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Options
 	2,  // 6: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.node:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Node
-	26, // 7: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.start_time:type_name -> google.protobuf.Timestamp
-	26, // 8: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.end_time:type_name -> google.protobuf.Timestamp
-	26, // 9: clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest.start_time:type_name -> google.protobuf.Timestamp
-	26, // 10: clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest.end_time:type_name -> google.protobuf.Timestamp
+	27, // 7: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.start_time:type_name -> google.protobuf.Timestamp
+	27, // 8: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.end_time:type_name -> google.protobuf.Timestamp
+	27, // 9: clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest.start_time:type_name -> google.protobuf.Timestamp
+	27, // 10: clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest.end_time:type_name -> google.protobuf.Timestamp
 	1,  // 11: clusterautoscaler.cloudprovider.v1.externalgrpc.Groups.groups:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Group
 	1,  // 12: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroup.group:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Group
-	24, // 13: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.models:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry
+	25, // 13: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.models:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry
 	3,  // 14: clusterautoscaler.cloudprovider.v1.externalgrpc.Instances.instances:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance
 	4,  // 15: clusterautoscaler.cloudprovider.v1.externalgrpc.GroupOptions.options:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Options
 	0,  // 16: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Status.state:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.State
 	22, // 17: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Status.error:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Error
-	27, // 18: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry.value:type_name -> google.protobuf.Any
-	28, // 19: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroups:input_type -> google.protobuf.Empty
+	28, // 18: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry.value:type_name -> google.protobuf.Any
+	29, // 19: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroups:input_type -> google.protobuf.Empty
 	6,  // 20: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupForNode:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest
-	28, // 21: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:input_type -> google.protobuf.Empty
-	28, // 22: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:input_type -> google.protobuf.Empty
-	28, // 23: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:input_type -> google.protobuf.Empty
-	28, // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:input_type -> google.protobuf.Empty
+	29, // 21: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:input_type -> google.protobuf.Empty
+	29, // 22: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:input_type -> google.protobuf.Empty
+	29, // 23: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:input_type -> google.protobuf.Empty
+	29, // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:input_type -> google.protobuf.Empty
 	5,  // 25: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTargetSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GroupRequest
 	7,  // 26: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.ResizeRequest
 	7,  // 27: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.ResizeRequest
@@ -1434,14 +1484,14 @@ var file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_depIdxs 
 	11, // 33: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingPodPrice:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest
 	12, // 34: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroups:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Groups
 	13, // 35: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupForNode:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroup
-	28, // 36: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:output_type -> google.protobuf.Empty
-	28, // 37: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:output_type -> google.protobuf.Empty
+	29, // 36: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:output_type -> google.protobuf.Empty
+	29, // 37: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:output_type -> google.protobuf.Empty
 	14, // 38: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Label
 	15, // 39: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels
 	16, // 40: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTargetSize:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.TargetSize
-	28, // 41: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:output_type -> google.protobuf.Empty
-	28, // 42: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:output_type -> google.protobuf.Empty
-	28, // 43: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDeleteNodes:output_type -> google.protobuf.Empty
+	29, // 41: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:output_type -> google.protobuf.Empty
+	29, // 42: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:output_type -> google.protobuf.Empty
+	29, // 43: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDeleteNodes:output_type -> google.protobuf.Empty
 	17, // 44: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupNodes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instances
 	18, // 45: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTemplateNodeInfo:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Template
 	19, // 46: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupGetOptions:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GroupOptions
@@ -1465,7 +1515,7 @@ func file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_init() 
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDesc), len(file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
