@@ -9,16 +9,13 @@ import (
 	"strings"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
+	"github.com/nodepoold/nodepoold/internal/fields"
 )
-
-var unitNames = map[pb.Fleet_Target_Unit]string{
-	pb.Fleet_Target_NODES: "nodes", pb.Fleet_Target_VCPUS: "vCPUs", pb.Fleet_Target_MEMORY_GIB: "GiB", pb.Fleet_Target_GPUS: "GPUs",
-}
 
 func decimal(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
 
 func amountOf(fleet *pb.Fleet, amount float64) string {
-	return decimal(amount) + " " + unitNames[fleet.GetTarget().GetUnit()]
+	return fields.Amount(fleet.GetTarget().GetUnit(), amount)
 }
 
 func readyOf(fleet *pb.Fleet) string {

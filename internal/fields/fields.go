@@ -1,6 +1,6 @@
 // Package fields addresses the fields of a protobuf message by JSON path, such
 // as "shape.memoryGib". Update masks, capability tables, diffs and filters all
-// use it.
+// use it. It also words their values for people.
 package fields
 
 import (

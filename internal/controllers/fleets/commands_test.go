@@ -39,6 +39,7 @@ func TestWhatCannotWorkIsRefusedUpFront(t *testing.T) {
 			{`{"maxHourlyCost":{"amount":"0.001","currency":"USD"}}`, problem.CostLimit, []string{"maxHourlyCost", "the cheapest costs"}},
 			{`{"maxHourlyCost":{"amount":"100","currency":"EUR"}}`, problem.CostLimit, []string{"exchangeRates", "EUR"}},
 			{`{"maxPercentPerCluster":40,"clusters":["oke-demo","gke-demo"]}`, problem.InvalidSpec, []string{"maxPercentPerCluster"}},
+			{`{"maxPercentPerCluster":30,"target":{"unit":"NODES","amount":5}}`, problem.InvalidSpec, []string{"it allows 1 node in a cluster", "only 4 nodes of 5 nodes"}},
 			{`{"clusters":["nowhere"]}`, problem.NotFound, []string{"clusters/nowhere"}},
 			{`{"clusterSelector":{"tier":"none"}}`, problem.InvalidSpec, []string{"clusterSelector"}},
 			{`{"strategy":"PRIORITY"}`, problem.InvalidSpec, []string{"clusters"}},

@@ -128,7 +128,8 @@ func (s *scene) checkLimits() error {
 		return problem.Field(problem.CostLimit, "maxHourlyCost", "no placement meets it with the types that have a known price in %s%s", s.record.GetCurrency(), strings.Join(append([]string{""}, s.missingRates()...), "; "))
 	}
 	if anywhere := best(func(l *layout) { l.MaxCost, l.MaxPerCluster = math.Inf(1), placer.Unlimited }); !anywhere.short() {
-		return problem.Field(problem.InvalidSpec, "maxPercentPerCluster", "with it the clusters can hold only %s", describe(s.spec, limited.amount()))
+		return problem.Field(problem.InvalidSpec, "maxPercentPerCluster", "it allows %s in a cluster, so in whole nodes the clusters hold only %s of %s",
+			describe(s.spec, limited.MaxPerCluster), describe(s.spec, limited.amount()), describe(s.spec, s.target))
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package fleets
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -57,7 +56,7 @@ func validate(spec *pb.Fleet) error {
 	case unit == pb.Fleet_Target_GPUS && shape.GetGpu() == nil && len(shape.GetMachineTypes()) == 0:
 		return problem.Clash(problem.InvalidSpec, "target.unit", "template.shape", "a target in GPUS needs shape.gpu")
 	case spec.GetTemplate().GetAllocation().GetOnDemandBase() > 0 && leastNode(spec) == 0:
-		return problem.Clash(problem.InvalidSpec, "template.allocation.onDemandBase", "template.shape", "it counts nodes of the shape's size, so the shape must give its %s", unitNames[unit])
+		return problem.Clash(problem.InvalidSpec, "template.allocation.onDemandBase", "template.shape", "it counts nodes of the shape's size, so the shape must give its %s", fields.UnitName(unit))
 	}
 	return nil
 }
@@ -111,10 +110,6 @@ func failoverAfter(spec *pb.Fleet) time.Duration {
 
 // Amounts are whole numbers inside the package, so memory is counted in MiB.
 const mibPerGiB = 1024
-
-var unitNames = map[pb.Fleet_Target_Unit]string{
-	pb.Fleet_Target_NODES: "nodes", pb.Fleet_Target_VCPUS: "vCPUs", pb.Fleet_Target_MEMORY_GIB: "GiB", pb.Fleet_Target_GPUS: "GPUs",
-}
 
 // scaleOf returns how many of the package's units are one of the target's.
 func scaleOf(spec *pb.Fleet) int64 {
@@ -231,7 +226,7 @@ func memberNumber(spec *pb.Fleet, pool string) int32 {
 
 // describe returns an amount for people.
 func describe(spec *pb.Fleet, amount int64) string {
-	return strconv.FormatFloat(*shown(spec, amount), 'f', -1, 64) + " " + cmp.Or(unitNames[spec.GetTarget().GetUnit()], "units")
+	return fields.Amount(spec.GetTarget().GetUnit(), *shown(spec, amount))
 }
 
 // shown returns an amount in the target's unit.
