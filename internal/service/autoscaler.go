@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodepoold/nodepoold/internal/controllers/autoscaler"
@@ -139,7 +140,7 @@ func (p *CloudProvider) NodeGroupTemplateNodeInfo(ctx context.Context, req *ca.G
 		return nil, err
 	}
 	encoded, err := node.Marshal()
-	return &ca.Template{Node: encoded, NodeMessage: encoded}, err
+	return &ca.Template{Node: encoded, EarlyNode: encoded}, err
 }
 
 // NodeGroupGetOptions implements the RPC. It returns the client's own, except that no node
@@ -151,7 +152,7 @@ func (p *CloudProvider) NodeGroupGetOptions(ctx context.Context, req *ca.Options
 	}
 	options := req.GetDefaults()
 	if options != nil && g.Changing() {
-		options.Unneeded = durationpb.New(unneededDuringRoll)
+		options.Unneeded, options.EarlyUnneeded = durationpb.New(unneededDuringRoll), wrapperspb.Int64(unneededDuringRoll.Nanoseconds())
 	}
 	return &ca.GroupOptions{Options: options}, nil
 }
@@ -167,24 +168,37 @@ func (p *CloudProvider) PricingNodePrice(ctx context.Context, req *ca.NodePriceR
 		return nil, err
 	}
 	hourly, err := p.Autoscaler.NodePrice(cluster, g)
-	return priceFor(hourly, req.GetStartTime(), req.GetEndTime()), err
+	return priceFor(hourly, req), err
 }
 
 // PricingPodPrice implements the RPC.
 func (p *CloudProvider) PricingPodPrice(ctx context.Context, req *ca.PodPriceRequest) (*ca.Price, error) {
+	encoded := req.GetPod()
+	if len(encoded) == 0 {
+		encoded = req.GetEarlyPod()
+	}
 	var pod corev1.Pod
-	if err := pod.Unmarshal(req.GetPod()); err != nil {
+	if err := pod.Unmarshal(encoded); err != nil {
 		return nil, problem.Field(problem.InvalidSpec, "pod", "it is not a v1.Pod in Kubernetes' protobuf encoding: %v", err)
 	}
 	if err := p.Autoscaler.Refresh(ctx); err != nil {
 		return nil, err
 	}
 	hourly, err := p.Autoscaler.PodPrice(access.From(ctx).Scales, &pod)
-	return priceFor(hourly, req.GetStartTime(), req.GetEndTime()), err
+	return priceFor(hourly, req), err
+}
+
+// period is a request for a price.
+type period interface {
+	GetStartTime() *timestamppb.Timestamp
+	GetEndTime() *timestamppb.Timestamp
+	GetEarlyStartTime() *timestamppb.Timestamp
+	GetEarlyEndTime() *timestamppb.Timestamp
 }
 
 // priceFor takes an hour if the request gives no time.
-func priceFor(hourly float64, start, end *timestamppb.Timestamp) *ca.Price {
+func priceFor(hourly float64, req period) *ca.Price {
+	start, end := cmp.Or(req.GetStartTime(), req.GetEarlyStartTime()), cmp.Or(req.GetEndTime(), req.GetEarlyEndTime())
 	if start == nil || end == nil {
 		return &ca.Price{Amount: hourly}
 	}

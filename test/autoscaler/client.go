@@ -72,9 +72,12 @@ func (m Message) All(number protowire.Number) (all []Message) {
 func (m Message) Get(number protowire.Number) Message { return append(m.All(number), nil)[0] }
 
 // Int returns an int32.
-func (m Message) Int(number protowire.Number) int {
+func (m Message) Int(number protowire.Number) int { return int(int32(m.Int64(number))) }
+
+// Int64 returns an int64.
+func (m Message) Int64(number protowire.Number) int64 {
 	value, _ := protowire.ConsumeVarint(append(m.values(number, protowire.VarintType), nil)[0])
-	return int(int32(value))
+	return int64(value)
 }
 
 // Double returns a double.

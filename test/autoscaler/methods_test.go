@@ -87,6 +87,14 @@ func TestGPUsPricesAndOptions(t *testing.T) {
 		pod, err := (&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: asks}}}}}).Marshal()
 		r.must(err)
 		near("half a node", r.call("PricingPodPrice", Message{}.With(4, pod).With(5, seconds(3600)).With(6, seconds(4*3600))).Double(1), 1.5*hourly)
+		// Releases up to 1.34 use other numbers.
+		near("an early client's pod", r.call("PricingPodPrice", Message{}.With(1, pod).With(2, seconds(3600)).With(3, seconds(4*3600))).Double(1), 1.5*hourly)
+		near("its node", r.call("PricingNodePrice", Message{}.With(1, sent(r.kubeNodes("a")[0]).Encode()).With(2, seconds(3600)).With(3, seconds(3*3600))).Double(1), 2*hourly)
+		earlyUnneeded := func() time.Duration {
+			got := r.call("NodeGroupGetOptions", About(a).With(2, Message{}.With(3, Message{}.WithInt(1, int(10*time.Minute))))).Get(1)
+			return time.Duration(got.Get(3).Int64(1))
+		}
+		r.equal("its unneeded time", earlyUnneeded(), 10*time.Minute)
 
 		defaults := Message{}.WithDouble(1, 0.5).WithInt(7, 1).With(8, seconds(600)).With(10, seconds(900))
 		options := func() []float64 {
@@ -96,6 +104,7 @@ func TestGPUsPricesAndOptions(t *testing.T) {
 		r.equal("options", options(), []float64{0.5, 1, 600, 900})
 		r.stuckRoll("ubuntu")
 		r.equal("options during a roll", options(), []float64{0.5, 1, 48 * 3600, 900})
+		r.equal("an early client's unneeded time during a roll", earlyUnneeded(), 48*time.Hour)
 	})
 }
 

@@ -7,6 +7,9 @@
 // What cluster-autoscaler's externalgrpc provider calls. The package, service and
 // method names and the field numbers are that client's. All other names are ours,
 // and fields that nodepoold does not read are left out.
+//
+// A cluster runs the client of its own Kubernetes version. Those up to 1.34 have some
+// values under other numbers, which are the fields named `early_` here.
 
 package externalgrpc
 
@@ -18,6 +21,7 @@ import (
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
+	wrapperspb "google.golang.org/protobuf/types/known/wrapperspb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -282,6 +286,8 @@ func (x *Instance) GetStatus() *Instance_Status {
 // The client's settings for one group. Those not listed are sent back unchanged.
 type Options struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	// `unneeded`, in nanoseconds.
+	EarlyUnneeded *wrapperspb.Int64Value `protobuf:"bytes,3,opt,name=early_unneeded,json=earlyUnneeded,proto3" json:"early_unneeded,omitempty"`
 	// How long a node must be unneeded before it is removed.
 	Unneeded      *durationpb.Duration `protobuf:"bytes,8,opt,name=unneeded,proto3" json:"unneeded,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -316,6 +322,13 @@ func (x *Options) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Options.ProtoReflect.Descriptor instead.
 func (*Options) Descriptor() ([]byte, []int) {
 	return file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Options) GetEarlyUnneeded() *wrapperspb.Int64Value {
+	if x != nil {
+		return x.EarlyUnneeded
+	}
+	return nil
 }
 
 func (x *Options) GetUnneeded() *durationpb.Duration {
@@ -587,6 +600,10 @@ type NodePriceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The Node.
 	Node *Node `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// `start_time`.
+	EarlyStartTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=early_start_time,json=earlyStartTime,proto3" json:"early_start_time,omitempty"`
+	// `end_time`.
+	EarlyEndTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=early_end_time,json=earlyEndTime,proto3" json:"early_end_time,omitempty"`
 	// When the time begins.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// When it ends.
@@ -632,6 +649,20 @@ func (x *NodePriceRequest) GetNode() *Node {
 	return nil
 }
 
+func (x *NodePriceRequest) GetEarlyStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EarlyStartTime
+	}
+	return nil
+}
+
+func (x *NodePriceRequest) GetEarlyEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EarlyEndTime
+	}
+	return nil
+}
+
 func (x *NodePriceRequest) GetStartTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.StartTime
@@ -649,6 +680,12 @@ func (x *NodePriceRequest) GetEndTime() *timestamppb.Timestamp {
 // A request for a pod's price.
 type PodPriceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	// `pod`.
+	EarlyPod []byte `protobuf:"bytes,1,opt,name=early_pod,json=earlyPod,proto3" json:"early_pod,omitempty"`
+	// `start_time`.
+	EarlyStartTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=early_start_time,json=earlyStartTime,proto3" json:"early_start_time,omitempty"`
+	// `end_time`.
+	EarlyEndTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=early_end_time,json=earlyEndTime,proto3" json:"early_end_time,omitempty"`
 	// A `v1.Pod`, in Kubernetes' protobuf encoding.
 	Pod []byte `protobuf:"bytes,4,opt,name=pod,proto3" json:"pod,omitempty"`
 	// When the time begins.
@@ -687,6 +724,27 @@ func (x *PodPriceRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use PodPriceRequest.ProtoReflect.Descriptor instead.
 func (*PodPriceRequest) Descriptor() ([]byte, []int) {
 	return file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *PodPriceRequest) GetEarlyPod() []byte {
+	if x != nil {
+		return x.EarlyPod
+	}
+	return nil
+}
+
+func (x *PodPriceRequest) GetEarlyStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EarlyStartTime
+	}
+	return nil
+}
+
+func (x *PodPriceRequest) GetEarlyEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EarlyEndTime
+	}
+	return nil
 }
 
 func (x *PodPriceRequest) GetPod() []byte {
@@ -989,8 +1047,8 @@ func (x *Instances) GetInstances() []*Instance {
 // A new node of a group.
 type Template struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The same as `node`. Clients up to 1.34 read it here, as a message.
-	NodeMessage []byte `protobuf:"bytes,1,opt,name=node_message,json=nodeMessage,proto3" json:"node_message,omitempty"`
+	// `node`.
+	EarlyNode []byte `protobuf:"bytes,1,opt,name=early_node,json=earlyNode,proto3" json:"early_node,omitempty"`
 	// A `v1.Node`, in Kubernetes' protobuf encoding.
 	Node          []byte `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1027,9 +1085,9 @@ func (*Template) Descriptor() ([]byte, []int) {
 	return file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDescGZIP(), []int{17}
 }
 
-func (x *Template) GetNodeMessage() []byte {
+func (x *Template) GetEarlyNode() []byte {
 	if x != nil {
-		return x.NodeMessage
+		return x.EarlyNode
 	}
 	return nil
 }
@@ -1302,7 +1360,7 @@ var File_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto protoref
 
 const file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDesc = "" +
 	"\n" +
-	">clusterautoscaler/cloudprovider/v1/externalgrpc/provider.proto\x12/clusterautoscaler.cloudprovider.v1.externalgrpc\x1a\x1bbuf/validate/validate.proto\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"a\n" +
+	">clusterautoscaler/cloudprovider/v1/externalgrpc/provider.proto\x12/clusterautoscaler.cloudprovider.v1.externalgrpc\x1a\x1bbuf/validate/validate.proto\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\"a\n" +
 	"\x05Group\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03min\x18\x02 \x01(\x05R\x03min\x12\x10\n" +
@@ -1331,8 +1389,9 @@ const file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDes
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aRUNNING\x10\x01\x12\f\n" +
 	"\bCREATING\x10\x02\x12\f\n" +
-	"\bDELETING\x10\x03\"@\n" +
-	"\aOptions\x125\n" +
+	"\bDELETING\x10\x03\"\x84\x01\n" +
+	"\aOptions\x12B\n" +
+	"\x0eearly_unneeded\x18\x03 \x01(\v2\x1b.google.protobuf.Int64ValueR\rearlyUnneeded\x125\n" +
 	"\bunneeded\x18\b \x01(\v2\x19.google.protobuf.DurationR\bunneeded\"\"\n" +
 	"\fGroupRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x95\x01\n" +
@@ -1349,13 +1408,18 @@ const file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDes
 	"\x04name\x18\x02 \x01(\tR\x04name\"z\n" +
 	"\x0eOptionsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12T\n" +
-	"\bdefaults\x18\x02 \x01(\v28.clusterautoscaler.cloudprovider.v1.externalgrpc.OptionsR\bdefaults\"\xcf\x01\n" +
+	"\bdefaults\x18\x02 \x01(\v28.clusterautoscaler.cloudprovider.v1.externalgrpc.OptionsR\bdefaults\"\xd7\x02\n" +
 	"\x10NodePriceRequest\x12I\n" +
-	"\x04node\x18\x01 \x01(\v25.clusterautoscaler.cloudprovider.v1.externalgrpc.NodeR\x04node\x129\n" +
+	"\x04node\x18\x01 \x01(\v25.clusterautoscaler.cloudprovider.v1.externalgrpc.NodeR\x04node\x12D\n" +
+	"\x10early_start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x0eearlyStartTime\x12@\n" +
+	"\x0eearly_end_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\fearlyEndTime\x129\n" +
 	"\n" +
 	"start_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
-	"\bend_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xa0\x01\n" +
-	"\x0fPodPriceRequest\x12\x1b\n" +
+	"\bend_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xd0\x02\n" +
+	"\x0fPodPriceRequest\x12&\n" +
+	"\tearly_pod\x18\x01 \x01(\fB\t\xbaH\x06z\x04\x18\x80\x80@R\bearlyPod\x12D\n" +
+	"\x10early_start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x0eearlyStartTime\x12@\n" +
+	"\x0eearly_end_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\fearlyEndTime\x12\x1b\n" +
 	"\x03pod\x18\x04 \x01(\fB\t\xbaH\x06z\x04\x18\x80\x80@R\x03pod\x129\n" +
 	"\n" +
 	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
@@ -1375,9 +1439,10 @@ const file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_rawDes
 	"TargetSize\x12\x14\n" +
 	"\x05nodes\x18\x01 \x01(\x05R\x05nodes\"d\n" +
 	"\tInstances\x12W\n" +
-	"\tinstances\x18\x01 \x03(\v29.clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceR\tinstances\"A\n" +
-	"\bTemplate\x12!\n" +
-	"\fnode_message\x18\x01 \x01(\fR\vnodeMessage\x12\x12\n" +
+	"\tinstances\x18\x01 \x03(\v29.clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceR\tinstances\"=\n" +
+	"\bTemplate\x12\x1d\n" +
+	"\n" +
+	"early_node\x18\x01 \x01(\fR\tearlyNode\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\fR\x04node\"b\n" +
 	"\fGroupOptions\x12R\n" +
 	"\aoptions\x18\x01 \x01(\v28.clusterautoscaler.cloudprovider.v1.externalgrpc.OptionsR\aoptions\"\x1f\n" +
@@ -1442,66 +1507,72 @@ var file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_goTypes 
 	(*Instance_Status)(nil),       // 23: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Status
 	(*NodeRequest_Identity)(nil),  // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest.Identity
 	nil,                           // 25: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry
-	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*anypb.Any)(nil),             // 28: google.protobuf.Any
-	(*emptypb.Empty)(nil),         // 29: google.protobuf.Empty
+	(*wrapperspb.Int64Value)(nil), // 26: google.protobuf.Int64Value
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*anypb.Any)(nil),             // 29: google.protobuf.Any
+	(*emptypb.Empty)(nil),         // 30: google.protobuf.Empty
 }
 var file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_depIdxs = []int32{
 	21, // 0: clusterautoscaler.cloudprovider.v1.externalgrpc.Node.annotations:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Node.AnnotationsEntry
 	23, // 1: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.status:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Status
-	26, // 2: clusterautoscaler.cloudprovider.v1.externalgrpc.Options.unneeded:type_name -> google.protobuf.Duration
-	24, // 3: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest.node:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest.Identity
-	2,  // 4: clusterautoscaler.cloudprovider.v1.externalgrpc.DeleteRequest.nodes:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Node
-	4,  // 5: clusterautoscaler.cloudprovider.v1.externalgrpc.OptionsRequest.defaults:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Options
-	2,  // 6: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.node:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Node
-	27, // 7: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.start_time:type_name -> google.protobuf.Timestamp
-	27, // 8: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.end_time:type_name -> google.protobuf.Timestamp
-	27, // 9: clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest.start_time:type_name -> google.protobuf.Timestamp
-	27, // 10: clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest.end_time:type_name -> google.protobuf.Timestamp
-	1,  // 11: clusterautoscaler.cloudprovider.v1.externalgrpc.Groups.groups:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Group
-	1,  // 12: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroup.group:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Group
-	25, // 13: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.models:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry
-	3,  // 14: clusterautoscaler.cloudprovider.v1.externalgrpc.Instances.instances:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance
-	4,  // 15: clusterautoscaler.cloudprovider.v1.externalgrpc.GroupOptions.options:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Options
-	0,  // 16: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Status.state:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.State
-	22, // 17: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Status.error:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Error
-	28, // 18: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry.value:type_name -> google.protobuf.Any
-	29, // 19: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroups:input_type -> google.protobuf.Empty
-	6,  // 20: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupForNode:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest
-	29, // 21: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:input_type -> google.protobuf.Empty
-	29, // 22: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:input_type -> google.protobuf.Empty
-	29, // 23: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:input_type -> google.protobuf.Empty
-	29, // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:input_type -> google.protobuf.Empty
-	5,  // 25: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTargetSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GroupRequest
-	7,  // 26: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.ResizeRequest
-	7,  // 27: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.ResizeRequest
-	8,  // 28: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDeleteNodes:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.DeleteRequest
-	5,  // 29: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupNodes:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GroupRequest
-	5,  // 30: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTemplateNodeInfo:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GroupRequest
-	9,  // 31: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupGetOptions:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.OptionsRequest
-	10, // 32: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingNodePrice:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest
-	11, // 33: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingPodPrice:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest
-	12, // 34: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroups:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Groups
-	13, // 35: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupForNode:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroup
-	29, // 36: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:output_type -> google.protobuf.Empty
-	29, // 37: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:output_type -> google.protobuf.Empty
-	14, // 38: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Label
-	15, // 39: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels
-	16, // 40: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTargetSize:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.TargetSize
-	29, // 41: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:output_type -> google.protobuf.Empty
-	29, // 42: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:output_type -> google.protobuf.Empty
-	29, // 43: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDeleteNodes:output_type -> google.protobuf.Empty
-	17, // 44: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupNodes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instances
-	18, // 45: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTemplateNodeInfo:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Template
-	19, // 46: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupGetOptions:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GroupOptions
-	20, // 47: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingNodePrice:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Price
-	20, // 48: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingPodPrice:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Price
-	34, // [34:49] is the sub-list for method output_type
-	19, // [19:34] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	26, // 2: clusterautoscaler.cloudprovider.v1.externalgrpc.Options.early_unneeded:type_name -> google.protobuf.Int64Value
+	27, // 3: clusterautoscaler.cloudprovider.v1.externalgrpc.Options.unneeded:type_name -> google.protobuf.Duration
+	24, // 4: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest.node:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest.Identity
+	2,  // 5: clusterautoscaler.cloudprovider.v1.externalgrpc.DeleteRequest.nodes:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Node
+	4,  // 6: clusterautoscaler.cloudprovider.v1.externalgrpc.OptionsRequest.defaults:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Options
+	2,  // 7: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.node:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Node
+	28, // 8: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.early_start_time:type_name -> google.protobuf.Timestamp
+	28, // 9: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.early_end_time:type_name -> google.protobuf.Timestamp
+	28, // 10: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.start_time:type_name -> google.protobuf.Timestamp
+	28, // 11: clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest.end_time:type_name -> google.protobuf.Timestamp
+	28, // 12: clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest.early_start_time:type_name -> google.protobuf.Timestamp
+	28, // 13: clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest.early_end_time:type_name -> google.protobuf.Timestamp
+	28, // 14: clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest.start_time:type_name -> google.protobuf.Timestamp
+	28, // 15: clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 16: clusterautoscaler.cloudprovider.v1.externalgrpc.Groups.groups:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Group
+	1,  // 17: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroup.group:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Group
+	25, // 18: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.models:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry
+	3,  // 19: clusterautoscaler.cloudprovider.v1.externalgrpc.Instances.instances:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance
+	4,  // 20: clusterautoscaler.cloudprovider.v1.externalgrpc.GroupOptions.options:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Options
+	0,  // 21: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Status.state:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.State
+	22, // 22: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Status.error:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.Error
+	29, // 23: clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels.ModelsEntry.value:type_name -> google.protobuf.Any
+	30, // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroups:input_type -> google.protobuf.Empty
+	6,  // 25: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupForNode:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeRequest
+	30, // 26: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:input_type -> google.protobuf.Empty
+	30, // 27: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:input_type -> google.protobuf.Empty
+	30, // 28: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:input_type -> google.protobuf.Empty
+	30, // 29: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:input_type -> google.protobuf.Empty
+	5,  // 30: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTargetSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GroupRequest
+	7,  // 31: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.ResizeRequest
+	7,  // 32: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.ResizeRequest
+	8,  // 33: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDeleteNodes:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.DeleteRequest
+	5,  // 34: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupNodes:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GroupRequest
+	5,  // 35: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTemplateNodeInfo:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GroupRequest
+	9,  // 36: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupGetOptions:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.OptionsRequest
+	10, // 37: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingNodePrice:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodePriceRequest
+	11, // 38: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingPodPrice:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PodPriceRequest
+	12, // 39: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroups:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Groups
+	13, // 40: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupForNode:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroup
+	30, // 41: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:output_type -> google.protobuf.Empty
+	30, // 42: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:output_type -> google.protobuf.Empty
+	14, // 43: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Label
+	15, // 44: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GpuModels
+	16, // 45: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTargetSize:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.TargetSize
+	30, // 46: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:output_type -> google.protobuf.Empty
+	30, // 47: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:output_type -> google.protobuf.Empty
+	30, // 48: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDeleteNodes:output_type -> google.protobuf.Empty
+	17, // 49: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupNodes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instances
+	18, // 50: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTemplateNodeInfo:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Template
+	19, // 51: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupGetOptions:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GroupOptions
+	20, // 52: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingNodePrice:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Price
+	20, // 53: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingPodPrice:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.Price
+	39, // [39:54] is the sub-list for method output_type
+	24, // [24:39] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_clusterautoscaler_cloudprovider_v1_externalgrpc_provider_proto_init() }

@@ -7,6 +7,9 @@
 // What cluster-autoscaler's externalgrpc provider calls. The package, service and
 // method names and the field numbers are that client's. All other names are ours,
 // and fields that nodepoold does not read are left out.
+//
+// A cluster runs the client of its own Kubernetes version. Those up to 1.34 have some
+// values under other numbers, which are the fields named `early_` here.
 
 package externalgrpc
 
