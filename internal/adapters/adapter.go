@@ -207,12 +207,21 @@ type Traits struct {
 	// a pool shrinks to a resolved spec's size: to its count if fixed is set, and otherwise
 	// to its maximum. It answers for a later time, when there is no live pool for Effect.
 	DrainsShrink func(resolved *pb.NodePool, fixed bool) bool
+	// NodeMarks, if set, returns what the cloud itself puts on a pool's Nodes. That may
+	// be unknown until the pool's settings have been read.
+	NodeMarks func(*state.Native) (_ NodeMarks, known bool)
 	// Warnings, if set, returns what a plan should tell the caller about a change.
 	Warnings func(change *Change) []string
 	// MaxNameLength bounds a pool's native name.
 	MaxNameLength int
 	// ClusterSettings are what the cluster's config gives to pools.
 	ClusterSettings []ClusterSetting
+}
+
+// NodeMarks are labels and taints that decide which pods can run on a Node.
+type NodeMarks struct {
+	Labels map[string]string
+	Taints []*pb.Taint
 }
 
 // Field is one row of a capability table.

@@ -212,3 +212,11 @@ func CutSysctlScript(script string) (sysctls map[string]string, rest string) {
 	}
 	return sysctls, script[:start] + after
 }
+
+// GPUResource returns the name under which a Node offers such GPUs to pods.
+func GPUResource(gpu *pb.Gpu) string {
+	if strings.HasPrefix(gpu.GetModel(), "amd-") {
+		return "amd.com/gpu"
+	}
+	return "nvidia.com/gpu"
+}

@@ -135,7 +135,7 @@ func (p *CloudProvider) NodeGroupTemplateNodeInfo(ctx context.Context, req *ca.G
 	if err != nil {
 		return nil, err
 	}
-	node, err := g.Template(cluster)
+	node, err := g.Template(cluster.Adapter.Traits())
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters/adaptertest"
@@ -54,6 +55,52 @@ func TestTemplateDescribesTheNodesThatCome(t *testing.T) {
 	})
 }
 
+// The client would otherwise buy nodes that repel the pods, or none for pods that select them.
+func TestTemplateHasWhatTheCloudAdds(t *testing.T) {
+	const google, preemptible = "cloud.google.com/", "oci.oraclecloud.com/oke-is-preemptible"
+	const spot = `{"allocation":{"capacityType":"SPOT"}}`
+	type marks struct{ spec, labels, taints string }
+	for provider, cases := range map[string][]marks{
+		"gke": {
+			{spot, google + "gke-spot=true," + google + "gke-provisioning=spot,!" + google + "gke-accelerator", ""},
+			{`{"shape":{"machineTypes":["n1-standard-4"],"gpu":{"model":"nvidia-t4"}}}`, google + "gke-accelerator=nvidia-tesla-t4,!" + google + "gke-spot", "nvidia.com/gpu=present:NoSchedule"},
+			{`{"shape":{"machineTypes":["t2a-standard-4"]}}`, google + "machine-family=t2a", "kubernetes.io/arch=arm64:NoSchedule"},
+			{`{"shape":{"machineTypes":["t2a-standard-4"]},"gke":{"native":{"config":{"taintConfig":{"architectureTaintBehavior":"NONE"}}}}}`, "kubernetes.io/arch=arm64", ""},
+			{`{"gke":{"sandbox":"GVISOR"}}`, "sandbox.gke.io/runtime=gvisor", "sandbox.gke.io/runtime=gvisor:NoSchedule"},
+			{`{"image":{"os":{"family":"windows"}}}`, "kubernetes.io/os=windows", "node.kubernetes.io/os=windows:NoSchedule"},
+		},
+		"oke": {
+			{`{}`, "!" + preemptible, ""},
+			{spot, preemptible + "=true", preemptible + ":NoSchedule"},
+			{`{"shape":{"gpu":{"count":1}}}`, "!" + preemptible, "nvidia.com/gpu:NoSchedule"},
+			{`{"shape":{"gpu":{"count":1}},"taints":[{"key":"nvidia.com/gpu","value":"ours","effect":"NO_SCHEDULE"}]}`, "!" + preemptible, "nvidia.com/gpu=ours:NoSchedule"},
+		},
+	} {
+		t.Run(provider, func(t *testing.T) {
+			adaptertest.Simulate(t, func(t *testing.T) {
+				r := start(t, provider, withKubernetes)
+				for i, c := range cases {
+					id := fmt.Sprint("pool-", i)
+					node, err := r.ca().Template(t.Context(), r.group(id, 0, 9, c.spec))
+					r.must(err)
+					if provider == "gke" {
+						c.labels += "," + google + "gke-nodepool=" + r.Get(id).GetStatus().GetNativeName()
+					}
+					selector, err := labels.Parse(c.labels)
+					r.must(err)
+					var taints []string
+					for _, taint := range node.Spec.Taints {
+						taints = append(taints, taint.ToString())
+					}
+					if !selector.Matches(labels.Set(node.Labels)) || strings.Join(taints, ",") != c.taints {
+						t.Errorf("%s has %v and %q, want %s and %q", c.spec, node.Labels, taints, c.labels, c.taints)
+					}
+				}
+			})
+		})
+	}
+}
+
 func TestGPUsPricesAndOptions(t *testing.T) {
 	adaptertest.Simulate(t, func(t *testing.T) {
 		r := start(t, "gke", withKubernetes)
@@ -87,6 +134,17 @@ func TestGPUsPricesAndOptions(t *testing.T) {
 		pod, err := (&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: asks}}}}}).Marshal()
 		r.must(err)
 		near("half a node", r.call("PricingPodPrice", Message{}.With(4, pod).With(5, seconds(3600)).With(6, seconds(4*3600))).Double(1), 1.5*hourly)
+		gpuPod := func(name corev1.ResourceName) (Message, error) {
+			asks := corev1.ResourceList{name: resource.MustParse("1")}
+			pod, err := (&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: asks}}}}}).Marshal()
+			r.must(err)
+			return r.ca().Call(t.Context(), "PricingPodPrice", Message{}.With(4, pod))
+		}
+		price, err := gpuPod("nvidia.com/gpu")
+		r.must(err)
+		near("one of two GPUs", price.Double(1), r.call("PricingNodePrice", Message{}.With(1, Node{Annotations: map[string]string{"nodepoold.io/node-group": gpu}}.Encode())).Double(1)/2)
+		_, err = gpuPod("amd.com/gpu")
+		r.refused(err, problem.NotFound, "what the pod asks for")
 		// Releases up to 1.34 use other numbers.
 		near("an early client's pod", r.call("PricingPodPrice", Message{}.With(1, pod).With(2, seconds(3600)).With(3, seconds(4*3600))).Double(1), 1.5*hourly)
 		near("its node", r.call("PricingNodePrice", Message{}.With(1, sent(r.kubeNodes("a")[0]).Encode()).With(2, seconds(3600)).With(3, seconds(3*3600))).Double(1), 2*hourly)

@@ -22,6 +22,7 @@ func newTraits(cfg *configpb.Gke) *adapters.Traits {
 		DrainsShrink:    drainsShrink,
 		BooksCapacity:   booksCapacity,
 		StartsEmpty:     func(spec *pb.NodePool) bool { return spec.GetGke().GetQueuedProvisioning() },
+		NodeMarks:       nodeMarks,
 		Warnings:        warnings,
 		MaxNameLength:   39,
 	}

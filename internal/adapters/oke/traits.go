@@ -6,6 +6,7 @@ import (
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
 	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/config/configpb"
+	"github.com/nodepoold/nodepoold/internal/store/state"
 )
 
 // maxNameLength is OKE's limit on a node pool's name.
@@ -28,6 +29,7 @@ func newTraits(cfg *configpb.Oke, native *adapters.Native) *adapters.Traits {
 		MaxMachineTypes: 1,
 		MarksProtection: true,
 		DrainsShrink:    drainsShrink,
+		NodeMarks:       nodeMarks,
 		MaxNameLength:   maxNameLength,
 		DefaultImages:   []*pb.ImageSelector{{Selector: &pb.ImageSelector_Os{Os: &pb.Os{Family: oracleLinux}}}},
 		Fields:          own.LinkNative().Fields(),
@@ -41,4 +43,16 @@ func newTraits(cfg *configpb.Oke, native *adapters.Native) *adapters.Traits {
 			}},
 		},
 	}
+}
+
+func nodeMarks(native *state.Native) (marks adapters.NodeMarks, known bool) {
+	const preemptible = "oci.oraclecloud.com/oke-is-preemptible"
+	res := native.GetResolution()
+	if res.GetCapacityType() == pb.Allocation_SPOT {
+		marks.Labels, marks.Taints = map[string]string{preemptible: "true"}, []*pb.Taint{{Key: preemptible, Effect: pb.Taint_NO_SCHEDULE}}
+	}
+	if machines := res.GetMachines(); len(machines) > 0 && machines[0].GetGpu() != nil {
+		marks.Taints = append(marks.Taints, &pb.Taint{Key: adapters.GPUResource(machines[0].GetGpu()), Effect: pb.Taint_NO_SCHEDULE})
+	}
+	return marks, true
 }

@@ -2,9 +2,11 @@ package autoscaler
 
 import (
 	"math"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/pools/plan"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
@@ -42,21 +44,27 @@ func (m *Manager) NodePrice(cluster string, g Group) (float64, error) {
 // PodPrice returns what a pod costs an hour in the group where that is least. It pays for
 // as much of a node as it takes of the resource that it needs most.
 func (m *Manager) PodPrice(cluster string, pod *corev1.Pod) (float64, error) {
-	var vcpus, memory, gpus float64
+	var vcpus, memory float64
+	gpus := map[corev1.ResourceName]float64{}
 	for _, container := range pod.Spec.Containers {
 		asked := container.Resources.Requests
 		vcpus, memory = vcpus+asked.Cpu().AsApproximateFloat64(), memory+asked.Memory().AsApproximateFloat64()/(1<<30)
-		gpus += float64(asked.Name(gpuResource, "").Value())
+		for name, amount := range asked {
+			if strings.HasSuffix(string(name), "/gpu") && !amount.IsZero() {
+				gpus[name] += float64(amount.Value())
+			}
+		}
 	}
 	groups, least := m.Groups(cluster), math.Inf(1)
 	wanted := currencyOf(groups)
 	for _, g := range groups {
 		amount, currency := g.hourlyPrice()
 		t := g.Machine()
-		if currency == "" || currency != wanted || t.GetVcpus() == 0 || t.GetMemoryGib() == 0 || (gpus > 0 && t.GetGpu() == nil) {
+		own := gpus[corev1.ResourceName(adapters.GPUResource(t.GetGpu()))]
+		if currency == "" || currency != wanted || t.GetVcpus() == 0 || t.GetMemoryGib() == 0 || (len(gpus) > 0 && (t.GetGpu() == nil || own == 0)) {
 			continue
 		}
-		least = min(least, amount*max(vcpus/float64(t.GetVcpus()), memory/t.GetMemoryGib(), gpus/float64(max(t.GetGpu().GetCount(), 1))))
+		least = min(least, amount*max(vcpus/float64(t.GetVcpus()), memory/t.GetMemoryGib(), own/float64(max(t.GetGpu().GetCount(), 1))))
 	}
 	if math.IsInf(least, 1) {
 		return 0, problem.New(problem.NotFound, "no group of %s with a known price has what the pod asks for", cluster)

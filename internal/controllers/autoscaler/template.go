@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	pb "github.com/nodepoold/nodepoold/gen/nodepool/v1"
-	"github.com/nodepoold/nodepoold/internal/clusters"
+	"github.com/nodepoold/nodepoold/internal/adapters"
 	"github.com/nodepoold/nodepoold/internal/problem"
 )
 
@@ -23,7 +23,6 @@ const (
 	// GroupAnnotation names the group on a template, which has no provider ID to tell it by.
 	GroupAnnotation = "nodepoold.io/node-group"
 
-	gpuResource = corev1.ResourceName("nvidia.com/gpu")
 	// defaultPods is the kubelet's default.
 	defaultPods = 110
 	// defaultDiskGiB is less than any cloud's default boot disk.
@@ -53,18 +52,26 @@ func (g Group) Machine() *pb.MachineType {
 	return smallest
 }
 
-// Template describes a new node of the group, for the client to try pods on.
-func (g Group) Template(cluster *clusters.Cluster) (*corev1.Node, error) {
+// Template describes a new node of the group, for the client to try pods on. If it cannot,
+// the error is UNIMPLEMENTED: after any other, the client scales none of the cluster's groups.
+func (g Group) Template(traits *adapters.Traits) (*corev1.Node, error) {
 	machine, res := g.Machine(), g.Pool.GetCurrent().GetResolution()
 	if machine.GetVcpus() == 0 {
-		return nil, problem.New(problem.NoMatchingShape, "the size of the machine type of %s is not known, so it cannot be grown from no nodes", g.Name())
+		return nil, problem.New(problem.Unimplemented, "the size of the machine type of %s is not known, so it cannot be grown from no nodes", g.Name())
+	}
+	var marks adapters.NodeMarks
+	if traits.NodeMarks != nil {
+		var known bool
+		if marks, known = traits.NodeMarks(g.Pool.GetCurrent()); !known {
+			return nil, problem.New(problem.Unimplemented, "the settings of %s have yet to be read from the cloud", g.Name())
+		}
 	}
 	spec, name := res.GetSpec(), "template-"+path.Base(g.Name())
 	labels := map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", corev1.LabelInstanceTypeStable: machine.GetName()}
 	if machine.GetArchitecture() == pb.Shape_ARM64 {
 		labels[corev1.LabelArchStable] = "arm64"
 	}
-	labels[corev1.LabelTopologyRegion] = cluster.Adapter.Traits().Region
+	labels[corev1.LabelTopologyRegion] = traits.Region
 	if zones := res.GetZones(); len(zones) > 0 {
 		// A label has no room for the prefix that some clouds give a zone in each account.
 		zone := zones[0][strings.LastIndexByte(zones[0], ':')+1:]
@@ -72,13 +79,17 @@ func (g Group) Template(cluster *clusters.Cluster) (*corev1.Node, error) {
 			delete(labels, corev1.LabelTopologyRegion) // the cluster is in one zone, and that is all that its config names
 		}
 	}
+	maps.Copy(labels, marks.Labels)
 	maps.Copy(labels, spec.GetLabels())
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{GroupAnnotation: g.Name()}},
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}
-	for _, taint := range spec.GetTaints() {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: taint.GetKey(), Value: taint.GetValue(), Effect: effects[taint.GetEffect()]})
+	for _, taint := range slices.Concat(spec.GetTaints(), marks.Taints) {
+		next := corev1.Taint{Key: taint.GetKey(), Value: taint.GetValue(), Effect: effects[taint.GetEffect()]}
+		if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&next) }) {
+			node.Spec.Taints = append(node.Spec.Taints, next)
+		}
 	}
 	node.Status.Capacity, node.Status.Allocatable = resourcesOf(machine, spec)
 	return node, nil
@@ -97,7 +108,7 @@ func resourcesOf(machine *pb.MachineType, spec *pb.NodePool) (capacity, allocata
 			corev1.ResourcePods:             *resource.NewQuantity(int64(cmp.Or(spec.GetNetwork().GetMaxPodsPerNode(), defaultPods)), resource.DecimalSI),
 		}
 		if gpus := machine.GetGpu().GetCount(); gpus > 0 {
-			l[gpuResource] = *resource.NewQuantity(int64(gpus), resource.DecimalSI)
+			l[corev1.ResourceName(adapters.GPUResource(machine.GetGpu()))] = *resource.NewQuantity(int64(gpus), resource.DecimalSI)
 		}
 		return l
 	}
