@@ -188,6 +188,34 @@ func TestDecreaseEndsNoVM(t *testing.T) {
 	})
 }
 
+// The client gives up nodes that do not come, and after a refusal it scales no group at all.
+func TestAStockOutBelowTheMinimumHoldsUpNoOtherGroup(t *testing.T) {
+	onEachCloud(t, withKubernetes, func(r *rig) {
+		ctx := r.t.Context()
+		a := r.group("a", 1, 9)
+		r.Fault(sim.Fault{Kind: sim.StockOut})
+		r.refused(r.Finish(r.Begin(r.UpdateRequest("a", "size", `{"size":{"mode":"EXTERNAL","min":3,"max":9}}`))), problem.StockOut)
+		r.placeholders(2)
+		r.increase("a", 1)
+		failed := r.placeholders(3)
+		r.must(r.ca().Decrease(ctx, a, -2))
+		r.equal("the target after a decrease", r.target("a"), 2)
+		r.must(r.ca().Delete(ctx, a, failed...))
+		r.Restart()
+		r.await("a", "the minimum as the count", func() bool { return r.shows("a", 1) && r.cloudTarget("a") == 3 && !r.open("a") })
+		r.refused(r.ca().Decrease(ctx, a, -1), problem.InvalidSpec, "no VM")
+
+		r.Emulator.ClearFaults()
+		r.increase("a", 1)
+		r.settle("a", 4)
+		r.equal("VMs that ended", r.ended(), []string(nil))
+		// What was given up hides no later stock-out.
+		r.Fault(sim.Fault{Kind: sim.StockOut})
+		r.increase("a", 1)
+		r.placeholders(1)
+	})
+}
+
 func TestOutageAndRestartKeepTheNodes(t *testing.T) {
 	onEachCloud(t, withKubernetes, func(r *rig) {
 		r.group("a", 3, 9)

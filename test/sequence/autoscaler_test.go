@@ -81,8 +81,21 @@ func (s *scaler) step() {
 			must(s.clouds.AddFault(sim.Fault{Cloud: s.provider, Kind: sim.StockOut}))
 			s.logf("a stock-out")
 		}},
+		choice{when(!busy && s.pool().GetStatus().GetManaged(), 1), s.raiseMinimumInAStockOut},
 	)
 	s.judge()
+}
+
+func (s *scaler) raiseMinimumInAStockOut() {
+	spec := plan.SpecOf(s.pool())
+	if spec.GetSize().GetMode() != pb.Size_EXTERNAL {
+		return
+	}
+	must(s.clouds.AddFault(sim.Fault{Cloud: s.provider, Kind: sim.StockOut}))
+	s.logf("a stock-out")
+	spec.Size.Desired, spec.Size.Min = nil, new(min(s.group().GetCount()+2, spec.GetSize().GetMax()))
+	_, _ = s.apply(spec, "size", consenting())
+	s.loop(3)
 }
 
 // startRoll outdates the nodes, and leaves their roll under way.
@@ -158,6 +171,7 @@ func (s *scaler) call() {
 		by = 0
 	}
 	s.reached["autoscaler: "+what] += when(err == nil, 1)
+	s.reached["autoscaler: calls with the minimum unmet"] += when(s.group().GetUnmet() > 0, 1)
 	// A node that the cloud is removing already lowers nothing.
 	if after, _, _, _ := s.view(); after != max(before+by, 0) && (what != "delete a node" || after != before) {
 		s.breaks(scalesAsAsked, "the target is %d after %s, not %d", after, what, before+by)
@@ -302,7 +316,7 @@ func (s *scaler) comeToRest() {
 			s.breaks(showsTheNodes, "the group lacks %s", n.ProviderID)
 		}
 	}
-	if surge := s.group().GetSurge(); int(target+surge) != family[0].target || (surge != 0 && s.Inventory.Record(s.name).GetCurrent().GetSurge() == nil) {
+	if surge := s.group().GetSurge(); int(target+surge+s.group().GetUnmet()) != family[0].target || (surge != 0 && s.Inventory.Record(s.name).GetCurrent().GetSurge() == nil) {
 		s.breaks(showsTheNodes, "the target is %d with a surge of %d, and the cloud's %d", target, surge, family[0].target)
 	}
 }

@@ -233,8 +233,8 @@ func limitsOf(pool *state.Pool) (least, most int32) {
 	return size.GetMin(), size.GetMax()
 }
 
-// Target returns how many nodes it aims for, without a roll's surge.
-func (g Group) Target() int32 { return max(g.record.Target(), 0) }
+// Target returns how many nodes it aims for, without a roll's surge or those given up.
+func (g Group) Target() int32 { return shownTarget(g.record) }
 
 // Changing reports whether its nodes are being replaced. New ones then look unneeded
 // until the old ones have been drained onto them.

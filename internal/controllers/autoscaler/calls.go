@@ -46,11 +46,11 @@ func (m *Manager) Decrease(ctx context.Context, call Call, delta int32) error {
 		switch {
 		case delta >= 0:
 			return problem.Field(problem.InvalidSpec, "delta", "a decrease must be below 0")
-		case delta < -g.Missing():
-			return problem.Field(problem.InvalidSpec, "delta", "only %d of the %d nodes of %s have no VM, and a decrease removes none that has", g.Missing(), g.Target(), call.Group)
+		case delta < -shownMissing(g):
+			return problem.Field(problem.InvalidSpec, "delta", "only %d of the %d nodes of %s have no VM, and a decrease removes none that has", shownMissing(g), shownTarget(g), call.Group)
 		}
-		giveUp(g, -delta)
-		return checkMinimum(pool, g)
+		giveUp(pool, g, -delta)
+		return nil
 	})
 }
 
@@ -78,25 +78,31 @@ func (m *Manager) Delete(ctx context.Context, call Call, nodes []*externalgrpc.N
 				g.Removing = append(g.Removing, vm.GetNativeId())
 			}
 		}
-		if giveUp(g, min(int32(len(placeholders)), g.Missing())); g.Target() == before {
-			return nil
+		if least, _ := limitsOf(pool); g.Target() < min(least, before) {
+			return problem.New(problem.InvalidSpec, "%s would aim for %d nodes, below its size.min of %d", call.Group, g.Target(), least)
 		}
-		return checkMinimum(pool, g)
+		giveUp(pool, g, min(int32(len(placeholders)), shownMissing(g)))
+		return nil
 	})
 }
 
-func giveUp(g *state.NodeGroup, nodes int32) {
-	if g.Delta, g.Awaited = g.GetDelta()-nodes, max(g.GetAwaited()-nodes, 0); g.Missing() == 0 {
+// giveUp takes missing nodes off the target that the client sees, and off the count as far
+// as size.min allows. To refuse the rest would stop the client's loop, for all of its
+// groups, until the cloud had stock again.
+func giveUp(pool *state.Pool, g *state.NodeGroup, nodes int32) {
+	least, _ := limitsOf(pool)
+	spare := min(nodes, max(g.Target()-least, 0))
+	g.Unmet = unmet(g) + nodes - spare
+	if g.Delta, g.Awaited = g.GetDelta()-spare, max(g.GetAwaited()-nodes, 0); g.Missing() == 0 {
 		g.Refusal = nil
 	}
 }
 
-func checkMinimum(pool *state.Pool, g *state.NodeGroup) error {
-	if least, _ := limitsOf(pool); g.Target() < least {
-		return problem.New(problem.InvalidSpec, "%s would aim for %d nodes, below its size.min of %d", pool.GetSpec().GetName(), g.Target(), least)
-	}
-	return nil
-}
+func unmet(g *state.NodeGroup) int32 { return min(g.GetUnmet(), g.Missing()) }
+
+func shownTarget(g *state.NodeGroup) int32 { return max(g.Target()-unmet(g), 0) }
+
+func shownMissing(g *state.NodeGroup) int32 { return g.Missing() - unmet(g) }
 
 // accept stores a call's change to a group. It starts from the stored record, so calls
 // that come together, on any replicas, add up.

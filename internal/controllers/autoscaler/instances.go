@@ -49,7 +49,7 @@ func (g Group) Instances() []*externalgrpc.Instance {
 	if cause.Reason == problem.StockOut || cause.Reason == problem.QuotaExceeded {
 		status.Error.Class = outOfResources
 	}
-	for i := range g.record.Missing() {
+	for i := range shownMissing(g.record) {
 		instances = append(instances, &externalgrpc.Instance{ProviderId: fmt.Sprintf("%s%s/%d", placeholderScheme, g.record.GetUid(), i+1), Status: status})
 	}
 	return instances

@@ -47,6 +47,7 @@ func settle(g *state.NodeGroup, o *observation, lag time.Duration) {
 	floor := min(0, max(vms-kept-g.GetSurge(), least-kept))
 	g.Delta = min(max(g.GetDelta(), floor), max(most-kept, 0))
 	g.Awaited = max(min(g.GetAwaited(), g.Target()+g.GetSurge()-booted), 0)
+	g.Unmet = min(unmet(g), max(least-vms, 0))
 	old := g.OldFailureId != nil && g.GetOldFailureId() == o.live.FailureID && o.at.Before(g.GetOldFailureTime().AsTime())
 	if o.live.Failure != nil && !old && g.GetDelta() <= 0 {
 		g.Failure = problem.Proto(o.live.Failure)

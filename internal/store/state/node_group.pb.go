@@ -63,8 +63,11 @@ type NodeGroup struct {
 	OldFailureId *string `protobuf:"bytes,16,opt,name=old_failure_id,json=oldFailureId,proto3,oneof" json:"old_failure_id,omitempty"`
 	// Until when that failure is passed over.
 	OldFailureTime *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=old_failure_time,json=oldFailureTime,proto3" json:"old_failure_time,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How many missing nodes the client has given up although `size.min` requires them. They
+	// stay in the cloud's count, and the client is no longer shown them.
+	Unmet         int32 `protobuf:"varint,18,opt,name=unmet,proto3" json:"unmet,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeGroup) Reset() {
@@ -216,6 +219,13 @@ func (x *NodeGroup) GetOldFailureTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *NodeGroup) GetUnmet() int32 {
+	if x != nil {
+		return x.Unmet
+	}
+	return 0
+}
+
 // An operation that carries out a part of what was asked.
 type NodeGroup_Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -284,7 +294,7 @@ var File_nodepoold_state_v1_node_group_proto protoreflect.FileDescriptor
 
 const file_nodepoold_state_v1_node_group_proto_rawDesc = "" +
 	"\n" +
-	"#nodepoold/state/v1/node_group.proto\x12\x12nodepoold.state.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\x1a\x18nodepool/v1/status.proto\"\xea\x05\n" +
+	"#nodepoold/state/v1/node_group.proto\x12\x12nodepoold.state.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\x1a\x18nodepool/v1/status.proto\"\x80\x06\n" +
 	"\tNodeGroup\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12=\n" +
@@ -303,7 +313,8 @@ const file_nodepoold_state_v1_node_group_proto_rawDesc = "" +
 	"\arefusal\x18\x0e \x01(\v2\x12.google.rpc.StatusR\arefusal\x12\x18\n" +
 	"\aretries\x18\x0f \x01(\x05R\aretries\x12)\n" +
 	"\x0eold_failure_id\x18\x10 \x01(\tH\x00R\foldFailureId\x88\x01\x01\x12D\n" +
-	"\x10old_failure_time\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x0eoldFailureTime\x1aN\n" +
+	"\x10old_failure_time\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x0eoldFailureTime\x12\x14\n" +
+	"\x05unmet\x18\x12 \x01(\x05R\x05unmet\x1aN\n" +
 	"\x04Step\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\tR\toperation\x12\x14\n" +
 	"\x05delta\x18\x02 \x01(\x05R\x05delta\x12\x12\n" +
