@@ -226,11 +226,12 @@ func (m *Manager) holdersOf(vm string) []*entry {
 func (g Group) Name() string { return g.Pool.GetSpec().GetName() }
 
 // Limits returns the fewest and the most nodes that the client may ask for.
-func (g Group) Limits() (least, most int32) { return limitsOf(g.Pool) }
+func (g Group) Limits() (least, most int32) { return limitsOf(g.Pool, g.record) }
 
-func limitsOf(pool *state.Pool) (least, most int32) {
+// limitsOf heeds the cloud's own minimum too, since it would refuse each step below that.
+func limitsOf(pool *state.Pool, g *state.NodeGroup) (least, most int32) {
 	size := pool.GetSpec().GetSize()
-	return size.GetMin(), size.GetMax()
+	return max(size.GetMin(), min(g.GetCloudMin(), size.GetMax())), size.GetMax()
 }
 
 // Target returns how many nodes it aims for, without a roll's surge or those given up.

@@ -29,12 +29,14 @@ type Call struct {
 // Increase asks for more nodes.
 func (m *Manager) Increase(ctx context.Context, call Call, delta int32) error {
 	return m.accept(ctx, call, func(pool *state.Pool, g *state.NodeGroup) error {
-		switch _, most := limitsOf(pool); {
+		switch _, most := limitsOf(pool, g); {
 		case delta <= 0:
 			return problem.Field(problem.InvalidSpec, "delta", "an increase must be above 0")
 		case delta > most-g.Target():
 			return problem.Field(problem.InvalidSpec, "delta", "%s aims for %d nodes, and %d more would pass its size.max of %d", call.Group, g.Target(), delta, most)
 		}
+		// If someone else has shrunk the pool, more may have been taken off than it has.
+		g.Delta -= min(g.Target(), 0)
 		g.Delta, g.Awaited, g.Failure, g.Refusal = g.GetDelta()+delta, g.GetAwaited()+delta, nil, nil
 		return nil
 	})
@@ -78,7 +80,7 @@ func (m *Manager) Delete(ctx context.Context, call Call, nodes []*externalgrpc.N
 				g.Removing = append(g.Removing, vm.GetNativeId())
 			}
 		}
-		if least, _ := limitsOf(pool); g.Target() < min(least, before) {
+		if least, _ := limitsOf(pool, g); g.Target() < min(least, before) {
 			return problem.New(problem.InvalidSpec, "%s would aim for %d nodes, below its size.min of %d", call.Group, g.Target(), least)
 		}
 		giveUp(pool, g, min(int32(len(placeholders)), shownMissing(g)))
@@ -90,9 +92,9 @@ func (m *Manager) Delete(ctx context.Context, call Call, nodes []*externalgrpc.N
 // as size.min allows. To refuse the rest would stop the client's loop, for all of its
 // groups, until the cloud had stock again.
 func giveUp(pool *state.Pool, g *state.NodeGroup, nodes int32) {
-	least, _ := limitsOf(pool)
+	least, _ := limitsOf(pool, g)
 	spare := min(nodes, max(g.Target()-least, 0))
-	g.Unmet = unmet(g) + nodes - spare
+	g.Unmet += nodes - spare
 	if g.Delta, g.Awaited = g.GetDelta()-spare, max(g.GetAwaited()-nodes, 0); g.Missing() == 0 {
 		g.Refusal = nil
 	}
@@ -122,6 +124,8 @@ func (m *Manager) accept(ctx context.Context, call Call, change func(*state.Pool
 		if g == nil || !isGroup(pool) {
 			return noGroup(call.Cluster, call.Group)
 		}
+		// Or nodes that this call asks for could pass for ones that were given up.
+		g.Unmet = unmet(g)
 		if err := change(pool, g); err != nil {
 			return err
 		}

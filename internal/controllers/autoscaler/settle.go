@@ -21,7 +21,10 @@ const (
 func settle(g *state.NodeGroup, o *observation, lag time.Duration) {
 	first, target := g.GetObserveTime() == nil, o.live.Target()
 	own := o.pool.GetCurrent().OwnCount(target)
-	g.Nodes = o.nodes
+	g.Nodes, g.CloudMin = o.nodes, o.live.Spec.GetSize().GetMin()
+	least, most := limitsOf(o.pool, g)
+	staying, _ := g.Staying()
+	g.Unmet = min(g.GetUnmet(), max(least-staying, 0))
 	if g.GetStep() != nil && !endStep(g, o, own, lag) {
 		return
 	}
@@ -40,14 +43,13 @@ func settle(g *state.NodeGroup, o *observation, lag time.Duration) {
 	if g.Failure = nil; !o.quiet {
 		return
 	}
-	least, most := limitsOf(o.pool)
 	vms, booted := g.Staying()
 	kept := g.GetCount() - int32(len(g.GetRemoving()))
 	// A VM that came after it was given up stays, until the client finds it unneeded.
 	floor := min(0, max(vms-kept-g.GetSurge(), least-kept))
 	g.Delta = min(max(g.GetDelta(), floor), max(most-kept, 0))
 	g.Awaited = max(min(g.GetAwaited(), g.Target()+g.GetSurge()-booted), 0)
-	g.Unmet = min(unmet(g), max(least-vms, 0))
+	g.Unmet = unmet(g)
 	old := g.OldFailureId != nil && g.GetOldFailureId() == o.live.FailureID && o.at.Before(g.GetOldFailureTime().AsTime())
 	if o.live.Failure != nil && !old && g.GetDelta() <= 0 {
 		g.Failure = problem.Proto(o.live.Failure)
@@ -101,7 +103,7 @@ func refuse(g *state.NodeGroup, step *state.NodeGroup_Step, cause error) {
 // nextStep returns what to do next for a group, or nil. Pods may be waiting for new
 // nodes, so a change of the count goes before a removal, which can be slow.
 func nextStep(g *state.NodeGroup, o *observation) *state.NodeGroup_Step {
-	_, most := limitsOf(o.pool)
+	_, most := limitsOf(o.pool, g)
 	switch delta := g.GetDelta(); {
 	case !o.quiet || g.GetStep() != nil:
 		return nil

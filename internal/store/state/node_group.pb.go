@@ -65,7 +65,9 @@ type NodeGroup struct {
 	OldFailureTime *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=old_failure_time,json=oldFailureTime,proto3" json:"old_failure_time,omitempty"`
 	// How many missing nodes the client has given up although `size.min` requires them. They
 	// stay in the cloud's count, and the client is no longer shown them.
-	Unmet         int32 `protobuf:"varint,18,opt,name=unmet,proto3" json:"unmet,omitempty"`
+	Unmet int32 `protobuf:"varint,18,opt,name=unmet,proto3" json:"unmet,omitempty"`
+	// The minimum that the pool has in the cloud, which may have drifted above the spec's.
+	CloudMin      int32 `protobuf:"varint,19,opt,name=cloud_min,json=cloudMin,proto3" json:"cloud_min,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,6 +228,13 @@ func (x *NodeGroup) GetUnmet() int32 {
 	return 0
 }
 
+func (x *NodeGroup) GetCloudMin() int32 {
+	if x != nil {
+		return x.CloudMin
+	}
+	return 0
+}
+
 // An operation that carries out a part of what was asked.
 type NodeGroup_Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -294,7 +303,7 @@ var File_nodepoold_state_v1_node_group_proto protoreflect.FileDescriptor
 
 const file_nodepoold_state_v1_node_group_proto_rawDesc = "" +
 	"\n" +
-	"#nodepoold/state/v1/node_group.proto\x12\x12nodepoold.state.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\x1a\x18nodepool/v1/status.proto\"\x80\x06\n" +
+	"#nodepoold/state/v1/node_group.proto\x12\x12nodepoold.state.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\x1a\x18nodepool/v1/status.proto\"\x9d\x06\n" +
 	"\tNodeGroup\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12=\n" +
@@ -314,7 +323,8 @@ const file_nodepoold_state_v1_node_group_proto_rawDesc = "" +
 	"\aretries\x18\x0f \x01(\x05R\aretries\x12)\n" +
 	"\x0eold_failure_id\x18\x10 \x01(\tH\x00R\foldFailureId\x88\x01\x01\x12D\n" +
 	"\x10old_failure_time\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x0eoldFailureTime\x12\x14\n" +
-	"\x05unmet\x18\x12 \x01(\x05R\x05unmet\x1aN\n" +
+	"\x05unmet\x18\x12 \x01(\x05R\x05unmet\x12\x1b\n" +
+	"\tcloud_min\x18\x13 \x01(\x05R\bcloudMin\x1aN\n" +
 	"\x04Step\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\tR\toperation\x12\x14\n" +
 	"\x05delta\x18\x02 \x01(\x05R\x05delta\x12\x12\n" +
