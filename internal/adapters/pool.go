@@ -81,6 +81,9 @@ type Pool struct {
 	FailureID string
 	// GaveUp says that the cloud has stopped trying, until the count is sent again.
 	GaveUp bool
+	// Stuck says what work of the cloud's has stopped half way, and how to finish it. Unlike
+	// Failure it is only shown, and fails no operation.
+	Stuck *Error
 
 	// Drains says that the cloud drains the nodes that it picks, honouring
 	// disruption budgets: in a shrink, a roll or a delete. DrainsNamed says the

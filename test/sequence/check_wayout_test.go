@@ -1,6 +1,7 @@
 package sequence
 
 import (
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -156,6 +157,14 @@ func (m *machine) checkApplied(spec *pb.NodePool, f flags) {
 	}
 	m.settleSchedules()
 	m.sync()
+	// An apply replaces no node unasked, so a stopped blue-green upgrade takes the roll that its condition asks for.
+	if slices.ContainsFunc(m.pool().GetStatus().GetConditions(), func(c *pb.Condition) bool { return strings.Contains(c.GetMessage(), "roll the pool to finish it") }) {
+		m.reached["way out: a blue-green upgrade is finished"]++
+		if err := m.carryOut(send(m, m.RollNodePool, &pb.RollNodePoolRequest{Name: m.name}, consenting())); err != nil {
+			m.breaks(wayOut, "with no fault, the roll fails: %v", err)
+		}
+		m.sync()
+	}
 	m.checkReady(spec)
 	writes := m.reached["cloud writes"]
 	if err := m.carryOut(m.apply(spec, "*", f)); err != nil || m.reached["cloud writes"] > writes {

@@ -224,6 +224,9 @@ func (a *Adapter) observe(ctx context.Context, raw *nodePool, find groupFinder) 
 		Drains:     true,
 	}
 	pool.TargetFalls = green.target < blue.target
+	if layout.HalfUpgraded {
+		pool.Stuck = adapters.Errorf(adapters.Refused, "a blue-green upgrade has stopped half way, and both sets of nodes are kept; roll the pool to finish it")
+	}
 	// If someone resizes the pool during an upgrade, their nodes cannot be told from surge
 	// nodes.
 	pool.TargetEstimated = phase == adapters.Updating && (*pool.Outdated > 0 || slices.ContainsFunc(groups, group.upgrading))

@@ -41,8 +41,8 @@ func Observe(cluster *clusters.Cluster, pool *state.Pool, seen clusters.Snapshot
 		KubernetesVersion: live.Spec.GetKubernetesVersion(),
 		TargetNodes:       new(live.Target()), ReadyNodes: new(live.Ready), ReadinessSource: live.Readiness, OutdatedNodes: live.Outdated,
 	}
-	if live.Failure != nil {
-		status.Conditions = []*pb.Condition{condition(pb.Condition_CLOUD_FAULT, live.Failure.Problem())}
+	if fault := cmp.Or(live.Failure, live.Stuck); fault != nil {
+		status.Conditions = []*pb.Condition{condition(pb.Condition_CLOUD_FAULT, fault.Problem())}
 	}
 	allReady := live.Ready == live.Target() && live.Existing <= live.Target()
 	moved := old.GetStatus().GetTargetNodes() != live.Target() && (old.GetStatus() != nil || pool.Managed())
